@@ -1,0 +1,1 @@
+"""Connecting to databases safely: shared by sources, engines and the ledger."""

@@ -1,0 +1,89 @@
+"""Opening any database, and turning its driver's failures into our errors."""
+
+import importlib
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import URL, Connection, Engine
+from sqlalchemy.exc import NoSuchModuleError, SQLAlchemyError
+
+from apriori_db.databases.backend import Backend
+from apriori_db.errors import AprioriError, UsageError
+from apriori_db.watch import Watch
+
+_BACKEND_MODULES = {
+    "sqlite": "sqlite",
+    "postgresql": "postgres",
+    "mysql": "mysql",
+    "mariadb": "mysql",
+    "duckdb": "duckdb",
+}
+_DRIVER_PACKAGES = {"sqlite3", "psycopg", "pymysql", "duckdb", "_duckdb", "trino"}
+
+
+def backend_named(name: str) -> Backend:
+    if name not in _BACKEND_MODULES:
+        return Backend()
+    backend: Backend = importlib.import_module(f"{__package__}.{_BACKEND_MODULES[name]}").BACKEND
+    return backend
+
+
+def backend_of(connection: Connection | Engine) -> Backend:
+    return backend_named(connection.dialect.name)
+
+
+def open_engine(url: URL, *, writable: bool = False) -> Engine:
+    """Make an engine that keeps no connection open, and so needs no closing."""
+    try:
+        return backend_named(url.get_backend_name()).create_engine(url, writable=writable)
+    except (NoSuchModuleError, ImportError) as error:
+        raise UsageError(
+            f"No driver is installed for {url.drivername}:// URLs ({error})."
+        ) from error
+
+
+@contextmanager
+def cancellable(engine: Engine, watch: Watch) -> Iterator[Connection]:
+    """Connect, and let the watch stop whatever the connection runs."""
+    backend = backend_of(engine)
+    with engine.connect() as connection, watch.cancelling(lambda: backend.cancel(connection)):
+        yield connection
+
+
+@contextmanager
+def reading(engine: Engine, watch: Watch) -> Iterator[Connection]:
+    """Connect for one read-only snapshot."""
+    with cancellable(engine, watch) as connection, backend_of(engine).snapshot(connection):
+        yield connection
+
+
+@contextmanager
+def explained(kind: type[AprioriError], doing: str) -> Iterator[None]:
+    """Raise a database's or the disk's failure as `kind`, worded "`doing`: its cause"."""
+    try:
+        yield
+    except Exception as error:
+        cause = getattr(error, "orig", None) or error
+        if _was_interrupted(cause):
+            raise KeyboardInterrupt from None
+        from_driver = type(error).__module__.partition(".")[0] in _DRIVER_PACKAGES
+        if from_driver or isinstance(error, SQLAlchemyError | OSError):
+            raise kind(f"{doing}: {cause_of(error)}") from error
+        raise
+
+
+def cause_of(error: BaseException) -> str:
+    """Give the driver's own first line, without the statement and its parameters."""
+    cause = getattr(error, "orig", None) or error
+    words = getattr(cause, "strerror", None) or getattr(cause, "message", None) or str(cause)
+    if len(cause.args) == 2 and isinstance(cause.args[0], int):
+        words = cause.args[1]  # MySQL's drivers give (code, message).
+    return " ".join(str(words).strip().partition("\n")[0].split()) or type(cause).__name__
+
+
+def _was_interrupted(cause: BaseException) -> bool:
+    """SQLite and DuckDB report Ctrl-C as an ordinary error."""
+    return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT or (
+        isinstance(cause, RuntimeError) and str(cause) == "Query interrupted"
+    )

@@ -1,0 +1,77 @@
+"""The errors that callers can catch, and the helpers that word them."""
+
+import difflib
+import importlib
+import re
+from collections.abc import Iterable
+from types import ModuleType
+
+SECRET_KEY = re.compile(r"pass|pwd|secret|token|credential|odbc_connect|key$", re.IGNORECASE)
+_URL_PASSWORD = re.compile(r"(\w:/{1,3}[^:/\s]*:)\S*@")
+_KEYWORD_PASSWORD = re.compile(r"(password\s*=\s*)('[^']*'|[^&\s]+)", re.IGNORECASE)
+
+
+def hide_passwords(text: str) -> str:
+    """Mask whatever in a message looks like the password of a connection string."""
+    return _KEYWORD_PASSWORD.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+
+
+class AprioriError(Exception):
+    """The base of every error raised on purpose. Its message is fit to show to a user."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(hide_passwords(message))
+
+
+class UsageError(AprioriError):
+    """The call itself is wrong: a bad threshold, or options that do not go together."""
+
+
+class SourceError(AprioriError):
+    """The source cannot be read, or does not hold what was asked for."""
+
+
+class LedgerError(AprioriError):
+    """The ledger cannot be used, or does not hold what was asked for."""
+
+
+class EngineError(AprioriError):
+    """The database that counts has failed."""
+
+
+class LimitError(AprioriError):
+    """The job would pass a stated limit."""
+
+
+class TimedOutError(AprioriError):
+    """The job used up its `timeout`."""
+
+
+def nearest(name: str, names: Iterable[str], most: int = 3) -> list[str]:
+    """Pick the names that look most like a misspelt one, whatever their letter case."""
+    by_folded = {known.casefold(): known for known in names}
+    wanted = name.casefold()
+    holding = sorted((folded for folded in by_folded if wanted in folded), key=len)
+    alike = difflib.get_close_matches(wanted, by_folded, n=most)
+    return [by_folded[folded] for folded in dict.fromkeys(alike + holding)][:most]
+
+
+def suggest(name: str, names: Iterable[str]) -> str:
+    """Word the sentence that follows "there is no such name"."""
+    names = list(names)
+    if close := nearest(name, names):
+        return f"Did you mean {' or '.join(map(repr, close))}?"
+    if not names:
+        return "There are none."
+    return f"There are: {', '.join(map(repr, names[:12]))}{', ...' if names[12:] else '.'}"
+
+
+def require(module: str, extra: str) -> ModuleType:
+    """Import an optional library, or say how to install it."""
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise AprioriError(
+            f"This needs the {extra!r} extra, which is not installed. "
+            f'From the apriori-db checkout, run: pip install ".[{extra}]"'
+        ) from error

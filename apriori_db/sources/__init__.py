@@ -1,0 +1,1 @@
+"""Where baskets come from: stores, files and Python objects. A source is only ever read."""

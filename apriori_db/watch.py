@@ -1,0 +1,109 @@
+"""Progress, time limit and cancellation of one job, and the threads that work for it."""
+
+import os
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from typing import Self, TypeVar
+
+from apriori_db.errors import TimedOutError
+
+Job = TypeVar("Job")
+Answer = TypeVar("Answer")
+
+ProgressCallback = Callable[[str, int, int | None], None]
+"""Called with a stage's name, the units done, and their total where it is known."""
+
+# Memory grows with each worker's chunk, and Python's share of the work does not scale further.
+WORKERS = min(4, os.cpu_count() or 1)
+
+
+class Watch:
+    """Lets long steps report progress, and stops them on Ctrl-C or when time is up.
+
+    The time limit runs while the watch is entered as a context manager.
+    """
+
+    def __init__(
+        self, timeout: float | None = None, progress: ProgressCallback | None = None
+    ) -> None:
+        self._timeout = timeout
+        self._progress = progress
+        self._expired = False
+        self._ended = threading.Event()
+        self._cancellers: list[Callable[[], object]] = []
+        self._stage: tuple[str, int | None] = ("", None)
+        self._done = 0
+
+    def __enter__(self) -> Self:
+        if self._timeout is not None:
+            threading.Thread(target=self._expire, daemon=True).start()
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
+        self._ended.set()
+        if error is not None and not isinstance(error, TimedOutError):
+            self.check()  # A cancelled statement fails in its driver's words; give ours.
+
+    def check(self) -> None:
+        """Raise if time is up. Loops that do not call `advance` call this."""
+        if self._expired:
+            raise TimedOutError(f"Stopped at the --timeout of {self._timeout:g} seconds.")
+
+    def stage(self, name: str, total: int | None = None) -> None:
+        """Start a new stage of the progress display."""
+        self._stage, self._done = (name, total), 0
+        self.advance(0)
+
+    def advance(self, units: int = 1) -> None:
+        """Record progress within the stage, and raise if time is up."""
+        self.check()
+        self._done += units
+        if self._progress:
+            self._progress(self._stage[0], self._done, self._stage[1])
+
+    @contextmanager
+    def cancelling(self, cancel: Callable[[], object]) -> Iterator[None]:
+        """Within the block, `cancel` is called from another thread when the job must stop."""
+        self._cancellers.append(cancel)
+        try:
+            yield
+        finally:
+            self._cancellers.remove(cancel)
+
+    def map(self, work: Callable[[Job], Answer], jobs: Iterable[Job]) -> Iterator[Answer]:
+        """Do the jobs on worker threads, only a few ahead, and yield their answers in order."""
+        pending: deque[Future[Answer]] = deque()
+
+        def oldest() -> Answer:
+            answer = pending[0].result()
+            pending.popleft()
+            self.check()
+            return answer
+
+        with ThreadPoolExecutor(WORKERS) as pool:
+            try:
+                for job in jobs:
+                    pending.append(pool.submit(work, job))
+                    if len(pending) > WORKERS:
+                        yield oldest()
+                while pending:
+                    yield oldest()
+            finally:
+                running = [future for future in pending if not future.cancel()]
+                while wait(running, timeout=0.05).not_done:
+                    self._cancel_statements()
+
+    def _expire(self) -> None:
+        self._expired = not self._ended.wait(self._timeout)
+        # A cancel that lands between two statements is lost, so it is repeated.
+        while not self._ended.is_set():
+            self._cancel_statements()
+            self._ended.wait(0.2)
+
+    def _cancel_statements(self) -> None:
+        for cancel in list(self._cancellers):
+            with suppress(Exception):  # Its connection may be closed already.
+                cancel()

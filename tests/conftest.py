@@ -1,0 +1,81 @@
+import itertools
+from pathlib import Path
+
+import psycopg
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.servers import postgres_binaries, postgres_server, unavailable
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+_database_numbers = itertools.count(1)
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    """Keep the default ledger, ./apriori.db, inside each test's own folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("APRIORI_DB", raising=False)
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of public data sets and reference answers beside the checkout."""
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("../shared is absent")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    if postgres_binaries() is None:
+        unavailable("Postgres is not installed (Debian's package: postgresql)")
+    with postgres_server("fsync=off") as url:
+        yield url
+
+
+@pytest.fixture
+def new_postgres(postgres):
+    """A function that makes an empty Postgres database and returns its URL."""
+    made = []
+
+    def administer(statement):
+        with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
+            connection.execute(statement)
+
+    def make():
+        made.append(f"test_{next(_database_numbers)}")
+        administer(f"CREATE DATABASE {made[-1]}")
+        return f"{postgres}/{made[-1]}"
+
+    yield make
+    for name in made:
+        administer(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture
+def new_database(request, tmp_path):
+    """A function that gives the location of a new `sqlite` or `postgres` database."""
+
+    def make(kind):
+        if kind == "postgres":
+            return request.getfixturevalue("new_postgres")()
+        return str(tmp_path / f"database_{next(_database_numbers)}.sqlite")
+
+    return make
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def db(request, new_database):
+    """The location of a new ledger, on each kind of database."""
+    return new_database(request.param)
