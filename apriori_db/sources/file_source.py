@@ -1,0 +1,106 @@
+"""A table of lines as a source: picks each role's column and hands them over in batches."""
+
+from collections.abc import Iterator
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from apriori_db.errors import SourceError
+from apriori_db.sources.file_tables import Columns, Lines, find_column, tidy
+from apriori_db.sources.lines import BATCH_LINES, Batch, Catalog, Sink, Source, composite_key
+from apriori_db.sources.selection import Selection
+from apriori_db.watch import Watch
+
+if TYPE_CHECKING:
+    from sqlalchemy import Connection
+
+    from apriori_db.sources.file_sql import Scratch
+
+
+class LinesSource(Source):
+    def __init__(self, lines: Lines, selection: Selection, place: str, *, tidies: bool) -> None:
+        self.description, self.selection, self.tidies = place, selection, tidies
+        self._lines = lines
+
+    def as_table(self, watch: Watch) -> AbstractContextManager["Connection"]:
+        return self._scratch(watch).whole()
+
+    def resolve(self, watch: Watch) -> None:
+        """Settle the basket and item columns, and spell each column as the header does."""
+        chosen = self.selection
+        if chosen.layout == "lines":
+            basket = chosen.basket or ((self._lines.basket,) if self._lines.basket else ())
+            chosen = replace(chosen, basket=basket, item=chosen.item or self._lines.item)
+            if not (chosen.basket and chosen.item):
+                chosen = self._discovered(chosen, watch)
+            if not chosen.query:
+                chosen = replace(
+                    chosen,
+                    basket=tuple(map(self._column, chosen.basket)),
+                    item=chosen.item and self._column(chosen.item),
+                    label=chosen.label and self._column(chosen.label),
+                    category=chosen.category and self._column(chosen.category),
+                )
+        self.selection = chosen
+
+    def read(self, sink: Sink, watch: Watch) -> Catalog:
+        chosen = self.selection
+        keys = chosen.basket if chosen.layout == "lines" else ("basket",)
+        named = {"item": chosen.item or "item", "label": chosen.label, "category": chosen.category}
+        roles = {role: name for role, name in named.items() if name}
+        group = self._group_column()
+        names = [*keys, *roles.values(), *([group] if group else [])]
+        computes_group = bool(chosen.by) and not group
+        if chosen.where is not None or chosen.query is not None or computes_group:
+            chunks = self._scratch(watch).select(names, with_group=computes_group)
+        else:
+            chunks = self._lines.read([self._lines.header.index(name) for name in names])
+        for columns in _batched(chunks, watch):
+            rest = zip([*roles, "group"], columns[len(keys) :], strict=False)
+            sink(Batch.of(basket=self._keys(columns[: len(keys)]), **dict(rest)))
+        return Catalog()
+
+    def _keys(self, parts: Columns) -> list[str]:
+        if len(parts) == 1:
+            return parts[0]
+        rows = list(zip(*parts, strict=True))
+        keys = {
+            row: composite_key(list(map(tidy, row)) if self.tidies else row) for row in set(rows)
+        }
+        return list(map(keys.__getitem__, rows))
+
+    def _column(self, name: str) -> str:
+        return self._lines.header[find_column(name, self._lines.header, self.description)]
+
+    def _group_column(self) -> str | None:
+        try:
+            return self.selection.by and self._column(self.selection.by)
+        except SourceError:
+            return None  # It is an expression, or SQL will say what is wrong with it.
+
+    def _discovered(self, chosen: Selection, watch: Watch) -> Selection:
+        from apriori_db.sources.discovery import complete_selection
+
+        asked = replace(chosen, table=None if chosen.query else "lines")
+        with self.as_table(watch) as connection:
+            found = complete_selection(connection, asked, self.description, watch)
+        return replace(found, table=chosen.table, layout=chosen.layout)
+
+    def _scratch(self, watch: Watch) -> "Scratch":
+        from apriori_db.sources.file_sql import Scratch
+
+        return Scratch(self._lines, self.selection, self.description, watch, tidies=self.tidies)
+
+
+def _batched(chunks: Iterator[Columns], watch: Watch) -> Iterator[Columns]:
+    batch: Columns = []
+    for columns in chunks:
+        watch.check()
+        batch = batch or [[] for _ in columns]
+        for values, more in zip(batch, columns, strict=True):
+            values.extend(more)
+        if len(batch[0]) >= BATCH_LINES:
+            yield batch
+            batch = []
+    if batch and batch[0]:
+        yield batch

@@ -1,0 +1,53 @@
+"""The rows of a spreadsheet."""
+
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from apriori_db.errors import SourceError, require
+from apriori_db.sources.file_layouts import Grid
+from apriori_db.sources.file_tables import Row, chunked, text_of
+from apriori_db.sources.file_text import File
+from apriori_db.sources.selection import match_name
+
+MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
+
+
+def sheet_grid(file: File, name: str | None) -> Grid:
+    """Read the named sheet, or the only one that shows anything."""
+    calamine = require("python_calamine", "xlsx")
+    try:
+        with file.binary() as raw:
+            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(raw.read()))
+        if name is not None:
+            names = [match_name(name, book.sheet_names, "sheet", file.place)]
+        else:
+            visible = calamine.SheetVisibleEnum.Visible
+            names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
+        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+    except calamine.CalamineError as error:
+        raise SourceError(
+            f"Cannot read {file.place} as a workbook ({error}). If it is an archive, unpack it."
+        ) from error
+    if len(sheets) > 1:
+        choices = ", ".join(repr(sheet.name) for sheet in sheets)
+        raise SourceError(f"{file.place} has several sheets. Pick one with --table: {choices}.")
+    cells = _cells(sheets[0]) if sheets else []
+
+    def chunks() -> Iterator[list[Row]]:
+        for rows in chunked(cells):
+            file.watch.check()
+            yield [list(map(text_of, row)) for row in rows]
+
+    return Grid(file.place, chunks)
+
+
+def _cells(sheet: Any) -> list[list[Any]]:
+    """Give the used cells. One merged down an order's lines has its value on each of them."""
+    rows: list[list[Any]] = sheet.to_python()
+    top, left = sheet.start
+    for (first, column), (last, _) in sheet.merged_cell_ranges or ():
+        if top <= first < top + len(rows) and 0 <= column - left < sheet.width:
+            for row in rows[first - top + 1 : last - top + 1]:
+                row[column - left] = rows[first - top][column - left]
+    return rows
