@@ -1,0 +1,66 @@
+"""Targets, and the Markdown rows that say whether they are met."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from .timing import Job
+
+COLUMNS = ["workload", "contender", "found", "seconds", "peak MB", "ratio", "target", "verdict"]
+
+
+@dataclass
+class Goal:
+    job: Job
+    kind: str  # "speed" is the others' time over the job's; "time" and "memory" are the reverse.
+    others: list  # With none, the bound is on the job's own megabytes.
+    bound: float | None = None
+    combine: Callable = min
+
+    def judge(self):
+        """The ratio, the target and the verdict; None where a side is missing or unchecked."""
+        sides = [self.job, *self.others]
+        if self.job.is_cut_off or any(job.failure or not job.times for job in sides):
+            return None
+        if not self.others:
+            megabytes = self.job.megabytes
+            return f"{megabytes:,.0f} MB", f"< {self.bound:,} MB", verdict(megabytes < self.bound)
+        measure = "megabytes" if self.kind == "memory" else "seconds"
+        theirs = self.combine(getattr(job, measure) for job in self.others)
+        counted = self.others
+        if self.combine is min:
+            counted = [min(self.others, key=lambda job: getattr(job, measure))]
+        is_speed, is_open = self.kind == "speed", any(job.is_cut_off for job in counted)
+        ratio = (getattr(self.job, measure) / theirs) ** (-1 if is_speed else 1)
+        names = " + ".join(self.name(job) for job in counted)
+        sign = ">" if is_speed else "<"
+        text = f"{f'{sign} ' * is_open}{ratio:.2f}x the {self.kind} of {names}"
+        if self.bound is None:
+            return text, "none", "-"
+        is_met = ratio >= self.bound if is_speed else ratio <= self.bound
+        outcome = "unknown" if is_open and not is_met else verdict(is_met)
+        return text, f"{'≥' if is_speed else '≤'} {self.bound:g}x", outcome
+
+    def name(self, other):
+        return other.contender if other.workload == self.job.workload else other.workload
+
+
+def verdict(is_met):
+    return "met" if is_met else "**missed**"
+
+
+def print_row(*cells):
+    cells = (" ".join(str(cell).split()).replace("|", "\\|") for cell in cells)
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def print_job(job, goals):
+    if job.failure:
+        print_row(job.workload, job.contender, "", "failed", "", job.failure[:200], "", "")
+        return
+    found = "" if job.n_found is None else f"{job.n_found:,}"
+    seconds = f"{job.seconds:.{4 if job.seconds < 0.1 else 2}f}"
+    if job.is_cut_off:
+        seconds = f"> {job.seconds:g} s"
+    judged = [cells for goal in goals if goal.job is job and (cells := goal.judge())]
+    cells = ["<br>".join(column) for column in zip(*judged, strict=True)] or ["", "", ""]
+    print_row(job.workload, job.contender, found, seconds, f"{job.megabytes:,.0f}", *cells)

@@ -1,0 +1,61 @@
+"""Time one call without its imports; print the seconds and the number of rows.
+
+python in_process.py FUNCTION LEDGER ARGUMENT
+"""
+
+import json
+import sqlite3
+import sys
+import time
+
+
+def sql(ledger, query):
+    connection = sqlite3.connect(ledger)
+    connection.execute("SELECT * FROM sqlite_master LIMIT 1")  # Parses the schema.
+    return lambda: len(connection.execute(query).fetchall())
+
+
+def rules_total(ledger, confidence):
+    import apriori_db
+
+    run = apriori_db.open_ledger(ledger).run(1)
+    return lambda: run.rules(min_confidence=confidence).total
+
+
+def rules_frame(ledger, confidence):
+    import pandas  # noqa: F401
+
+    import apriori_db
+
+    run = apriori_db.open_ledger(ledger).run(1)
+    return lambda: len(run.rules(min_confidence=confidence).to_pandas())
+
+
+def mlxtend_rules(ledger, confidence):
+    import pandas as pd
+    from mlxtend.frequent_patterns import association_rules
+
+    connection = sqlite3.connect(ledger)
+    (n_baskets,) = connection.execute("SELECT n_baskets FROM apriori_runs").fetchone()
+    rows = connection.execute("SELECT support, items FROM apriori_itemsets")
+    itemsets = [(support, frozenset(json.loads(items))) for support, items in rows]
+    frame = pd.DataFrame(itemsets, columns=["support", "itemsets"])
+    threshold = float(confidence) - 1e-12  # Its division would lose rules at the boundary.
+    return lambda: association_rules(frame, n_baskets, min_threshold=threshold)
+
+
+def mlxtend_frame(ledger, confidence):
+    derive = mlxtend_rules(ledger, confidence)
+    return lambda: len(derive())
+
+
+if __name__ == "__main__":
+    function, *arguments = sys.argv[1:]
+    if function == "mlxtend_csv":
+        mlxtend_rules(*arguments)().to_csv(sys.stdout, index=False)
+    else:
+        calls = (sql, rules_total, rules_frame, mlxtend_frame)
+        call = {call.__name__: call for call in calls}[function](*arguments)
+        started = time.perf_counter()
+        n_rows = call()
+        print(time.perf_counter() - started, n_rows)
