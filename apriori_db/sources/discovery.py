@@ -1,0 +1,197 @@
+"""Finding the order lines of a store or file, or saying why that cannot be done."""
+
+import logging
+import shlex
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+from sqlalchemy import Connection, TextClause, text
+
+from apriori_db.databases.connect import backend_of, explained
+from apriori_db.databases.user_sql import one_expression, verbatim
+from apriori_db.errors import SourceError
+from apriori_db.sources.discovery_distortions import Distortion, Examiner
+from apriori_db.sources.discovery_roles import (
+    Reading,
+    finer_readings,
+    is_rival,
+    label_of,
+    readings_of,
+)
+from apriori_db.sources.discovery_sample import Sampler
+from apriori_db.sources.discovery_schema import LINES, Table, query_table, read_tables
+from apriori_db.sources.selection import Selection, match_name
+from apriori_db.watch import Watch
+
+log = logging.getLogger(__name__)
+
+_SAMPLED_ROWS = 40_000
+"""Shared among the tables, though each gets at least `_LEAST_SAMPLED_ROWS`."""
+_LEAST_SAMPLED_ROWS = 2_000
+_MOST_CHOICES = 6
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The likeliest way to read a source, and the ways that come close."""
+
+    selection: Selection
+    is_settled: bool
+    distortions: tuple[Distortion, ...]
+    others: tuple[Selection, ...]
+
+    @property
+    def filtered(self) -> Selection:
+        """The selection with a `where` that leaves out whatever distorts it."""
+        wheres = [found.where for found in self.distortions if found.where]
+        if wheres and self.selection.where:
+            wheres.insert(0, f"({one_expression(self.selection.where, '--where')})")
+        return replace(self.selection, where=" AND ".join(wheres) or self.selection.where)
+
+
+def complete_selection(
+    connection: Connection, selection: Selection, location: str, watch: Watch
+) -> Selection:
+    """Fill in the table, basket, item and label, unless the result could be a wrong one."""
+    finding = discover(connection, selection, location, watch, examine=not selection.where)
+    chosen = finding.selection
+    if not finding.is_settled:
+        choices = [finding.filtered, *finding.others]
+        raise SourceError(
+            f"It is not clear where the baskets are in {location}. Add your threshold to one of "
+            "these, or name other columns:\n"
+            + "\n".join(f"  {command_for(location, choice)}" for choice in choices)
+        )
+    if finding.distortions:
+        raise SourceError(
+            f"{location} holds rows that would distort the result:\n"
+            + "".join(f"  {found.description}: {found.n_rows:,}\n" for found in finding.distortions)
+            + "To leave them out, add your threshold to this; to keep them, drop its --where:\n"
+            + f"  {command_for(location, finding.filtered)}"
+        )
+    added = {name: value for name, value in asdict(chosen).items() if not getattr(selection, name)}
+    log.info("Chose %s", shlex.join(_arguments(Selection(**added))))
+    return chosen
+
+
+def discover(
+    connection: Connection, selection: Selection, location: str, watch: Watch, *, examine: bool
+) -> Finding:
+    """Rank the readings that agree with `selection`; with `examine`, seek distortions too."""
+    watch.stage("Looking for the order lines")
+    with explained(SourceError, f"Cannot inspect {location}"):
+        tables = _candidates(connection, selection, location)
+        is_file = _is_file(connection, tables, location)
+        sampler = Sampler(connection, watch, max(_SAMPLED_ROWS // len(tables), _LEAST_SAMPLED_ROWS))
+        readings = _readings([t for t in tables if not t.is_view], sampler, selection, location)
+        if not any(reading.is_convincing for reading in readings):
+            readings += _readings([t for t in tables if t.is_view], sampler, selection, location)
+        if not readings:
+            raise _nothing_found(tables, selection, location)
+        readings.sort(key=lambda reading: -reading.points)
+        finer = [] if selection.basket else list(finer_readings(readings[0], sampler))
+        best, *rest = finer + readings
+        is_settled = (best.is_convincing or bool(selection.basket and selection.item)) and not any(
+            is_rival(reading, best, sampler) for reading in rest
+        )
+        if is_settled:  # Still worth a mention: the best reading of each other table.
+            elsewhere = {r.table: r for r in reversed(rest) if r.is_convincing}
+            rest = [r for r in rest if r.table is not best.table and elsewhere.get(r.table) is r]
+
+        def selection_for(reading: Reading) -> Selection:
+            return replace(
+                selection,
+                table=None if is_file or selection.query else reading.table.name,
+                basket=reading.basket,
+                item=reading.item,
+                label=selection.label or label_of(reading, sampler),
+            )
+
+        examiner = Examiner(best, sampler, is_file=is_file)
+        return Finding(
+            selection_for(best),
+            is_settled,
+            tuple(examiner.distortions(_conditions(connection, selection)) if examine else ()),
+            tuple(map(selection_for, rest[: _MOST_CHOICES - 1])),
+        )
+
+
+def command_for(location: str, selection: Selection, *more: str) -> str:
+    """Spell the `mine` command for a POSIX shell."""
+    return " ".join(map(_quoted, ["apriori-db", "mine", location, *_arguments(selection), *more]))
+
+
+def _arguments(selection: Selection) -> list[str]:
+    arguments = []
+    for name, value in asdict(selection).items():
+        option = "--" + name.replace("_", "-")
+        for one in value if isinstance(value, tuple) else [value]:
+            arguments += [option] if one is True else [option, one] if one else []
+    return arguments
+
+
+def _quoted(argument: str) -> str:
+    """SQL is full of single quotes, and reads better in double ones where those are safe."""
+    if "'" in argument and not set(argument) & set('"$`\\!'):
+        return f'"{argument}"'
+    return shlex.quote(argument)
+
+
+def _candidates(connection: Connection, selection: Selection, location: str) -> list[Table]:
+    if selection.query:
+        return [query_table(connection, selection.query)]
+    tables = {table.name: table for table in read_tables(connection)}
+    if selection.table:
+        spellings = {name.rpartition(".")[2]: table for name, table in tables.items()}
+        spellings |= {table.qualified_name: table for table in tables.values()} | tables
+        return [spellings[match_name(selection.table, spellings, "table", location)]]
+    if not tables:
+        raise SourceError(f"There are no tables to read in {location}.")
+    return list(tables.values())
+
+
+def _is_file(connection: Connection, tables: list[Table], location: str) -> bool:
+    """Whether the table is the scratch copy of a file, and not one in the database `location`."""
+    if connection.dialect.name != "sqlite" or [table.name for table in tables] != [LINES]:
+        return False
+    database = connection.engine.url.database
+    return not database or Path(database).resolve() != Path(location).resolve()
+
+
+def _readings(
+    tables: list[Table], sampler: Sampler, selection: Selection, location: str
+) -> list[Reading]:
+    readings = []
+    for table in tables:
+        try:
+            basket = tuple(
+                match_name(c, table.columns, "column", location) for c in selection.basket
+            )
+            item = selection.item and match_name(selection.item, table.columns, "column", location)
+        except SourceError:
+            if selection.table or table.name == LINES:
+                raise
+            continue
+        if any(column.values for column in sampler.of(table).values()):
+            readings += readings_of(table, sampler, basket, item)
+    return readings
+
+
+def _conditions(connection: Connection, selection: Selection) -> list[TextClause]:
+    if not selection.where:
+        return []
+    sql = backend_of(connection).strict_names(one_expression(selection.where, "--where"))
+    return [text(f"({verbatim(sql).text})")]
+
+
+def _nothing_found(tables: list[Table], selection: Selection, location: str) -> SourceError:
+    named = " and ".join(repr(name) for name in (*selection.basket, selection.item) if name)
+    if len(tables) == 1:
+        way_out, kind, names = "--basket and --item", "columns", tables[0].columns
+    else:
+        way_out, kind, names = "--table, --basket and --item", "tables", [t.name for t in tables]
+    return SourceError(
+        f"Found no order lines{f' with {named}' if named else ''} in {location}: no rows group "
+        f"into baskets of several items. Name them with {way_out}. The {kind} are: "
+        f"{', '.join(names[:30])}{', ...' if names[30:] else '.'}"
+    )

@@ -1,0 +1,70 @@
+"""What names and status words hint at. A hint adds to the evidence and is never required."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+_WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(?<=\D)(?=\d)")
+
+
+@lru_cache(maxsize=4096)
+def words_of(name: str) -> str:
+    """Spell `NaročiloID` as `narocilo id`."""
+    bare = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
+    return " ".join(_WORD_BREAK.sub(" ", bare).casefold().split())
+
+
+class Hint:
+    """Beginnings of words; one that ends in `$` is a whole word. `name in hint` tests a name."""
+
+    def __init__(self, stems: str, unspaced: str = "") -> None:
+        starts = [r"\b" + stem.replace("$", r"\b") for stem in stems.split()]
+        self._pattern = re.compile("|".join(starts + unspaced.split()))
+
+    def __contains__(self, name: str) -> bool:
+        return self._pattern.search(words_of(name)) is not None
+
+
+BASKET = Hint(
+    "order invoice basket transa[ck] txn tid$ receipt ticket bill$ sales?$ bestell auftrag "
+    "rechnung beleg bon$ commande fa[ck]?tur fattur pedido venta$ venda$ ordin[ei]$ orden "
+    "narocil racun zamowien objednav siparis tilaus заказ чек",
+    "订单 訂單 注文 受注",
+)
+ITEM = Hint(
+    "produ[ckit] prodott sku item arti[ck] stock variant track goods upc ean$ gtin isbn "
+    "barcode izdel towar urun tuote товар артикул",
+    "商品 产品 製品",
+)
+LINE = Hint("lines?$ lineitem items?$ detail detalle posi[tcz] lign linea rig[ah] postavk", "明细")
+NOT_SALES = Hint(
+    "carts?$ quote wish playlist favou?rite purchase supplier ship deliver refund return credit "
+    "review rating stock inventory warenkorb panier carrito"
+)
+PERSON = Hint("customer client user member kunde employee staff cashier seller vendor supplier")
+GROUPING = Hint("categor kategor type$ group class brand famil department aisle")
+LABEL = Hint(
+    "name title label desc nom$ nombre nome$ bezeich titel titre titulo libell designation "
+    "naziv nazwa nazev naam navn namn назван наимен",
+    "name\\b 名",
+)
+QUANTITY = Hint(
+    "qty quant units$ menge anzahl cantidad qte kolicin ilosc aantal antal adet колич", "数量"
+)
+MONEY = Hint(
+    "price amount total revenue cost preis betrag prix montant precio importe prezzo preco "
+    "valor cena prijs цена сумма",
+    "价 価 金额 金額",
+)
+ADJUSTMENT = Hint("discount rabat remise descuento sconto profit margin tax balance")
+MOMENT = Hint("date$ time$ timestamp at$ datum fecha")
+STATUS = Hint("stat[eou]s?$ statut estado etat zustand stanje статус", "status\\b 状态 状態")
+PARENT = Hint("parent linked padre eltern")
+VOID = Hint(
+    "cancel refund returns?$ returned void drafts?$ failed expired trash rejected declined "
+    "deleted abandon storn storen retour erstatt entwurf abgebroch annul anul rembours "
+    "brouillon devuel devol reembols borrador rimbors reso$ geannul preklic vracil vrnjen "
+    "zwrot zrusen otkaz iptal iade$ makuler avbrut peruut torol отмен возврат скасов",
+    "取消 退款 退货 返品 キャンセル",
+)
+NOT_QUITE = Hint("not$ non no$ nicht never part parcial teil cancell?able refundable policy")
