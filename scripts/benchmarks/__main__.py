@@ -8,6 +8,7 @@ import re
 import sqlite3
 import subprocess
 import sys
+import sysconfig
 import tempfile
 from contextlib import ExitStack
 from importlib.metadata import distributions
@@ -77,8 +78,7 @@ def print_header(options):
 def main():
     options = parse_options()
     options.data.mkdir(parents=True, exist_ok=True)
-    # pip has compiled the libraries, but compiles nothing of an editable install.
-    for folder in (ROOT / "apriori_db", ROOT / "migrations"):
+    for folder in (ROOT / "apriori_db", ROOT / "migrations", sysconfig.get_path("purelib")):
         compileall.compile_dir(folder, quiet=2)
     print_header(options)
     with ExitStack() as exits:

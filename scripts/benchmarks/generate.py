@@ -52,7 +52,8 @@ def _sorted_lines(n_lines, bundles, random):
         buyers = random.integers(n_baskets, size=round(n_baskets * 0.1 / (rank + 8)))
         whole = (buyers[:, None] << ITEM_BITS | bundle).ravel()
         lines.append(whole[random.random(len(whole)) < 0.9])
-    return np.unique(np.concatenate(lines))[:n_lines]
+    lines = np.sort(np.concatenate(lines))  # Far quicker than np.unique, which hashes.
+    return lines[np.append(True, lines[1:] != lines[:-1])][:n_lines]
 
 
 def lines_of(baskets):

@@ -8,6 +8,8 @@ TABLES = [*PUBLIC, "store-1M", "store-10M"]
 DENSE = ["chess", "mushroom"]
 SHAPES = ["giant-basket", "million-items", "in-every-basket", "15-levels", "50-baskets"]
 DUCKDB = ["--engine", "duckdb"]
+TAKE_LISTS = ["pyfim", "efficient-apriori"]
+# The fastest comes first. Rusket's "lcm" is left out: it finds closed itemsets only.
 ALGORITHMS = {
     "pyfim": ["eclat", "fpgrowth", "apriori"],
     "rusket": ["fpgrowth", "eclat", "fin"],
@@ -18,7 +20,9 @@ ALGORITHMS = {
 
 def best_peer(bench, workload, kind, peer):
     """The peer with the algorithm and the loader that won in the suite `peers`."""
-    loader = "parquet" if kind == "parquet" else "columns"
+    # On small tables, importing NumPy costs more than it saves.
+    is_small = peer in TAKE_LISTS and WORKLOADS[workload].n_lines < 600_000
+    loader = "parquet" if kind == "parquet" else "grouped" if is_small else "columns"
     return bench.peer(workload, kind, peer, ALGORITHMS[peer][0], loader)
 
 
@@ -120,10 +124,9 @@ def peers(bench):
     for workload in bench.choose(TABLES, ["store-100k"]):
         for kind in bench.databases():
             for peer, algorithms in ALGORITHMS.items():
-                takes_lists = peer in ("pyfim", "efficient-apriori")
                 jobs = []
                 for algorithm in algorithms:
-                    for loader in ["columns", "grouped"] if takes_lists else ["columns"]:
+                    for loader in ["columns", "grouped"] if peer in TAKE_LISTS else ["columns"]:
                         jobs.append(bench.peer(workload, kind, peer, algorithm, loader))
                         jobs[-1].contender = f"{kind}-{peer}-{algorithm}-{loader}"
                 bench.compare(jobs)
