@@ -271,7 +271,7 @@ def test_no_row_order_or_choice_of_columns_gives_a_wrong_answer(seed):
     try:
         found = complete("store.db")
     except SourceError:
-        assert seed % 3, "lines in the order in which they were sold leave no doubt"
+        assert seed % 3 or not {"price", "quantity", "day"} & set(chosen)
     else:
         assert (found.basket, found.item) == ((names["basket"],), names["item"])
 

@@ -3,7 +3,6 @@
 import logging
 import shlex
 from dataclasses import asdict, dataclass, replace
-from pathlib import Path
 
 from sqlalchemy import Connection, TextClause, text
 
@@ -29,16 +28,15 @@ _SAMPLED_ROWS = 40_000
 """Shared among the tables, though each gets at least `_LEAST_SAMPLED_ROWS`."""
 _LEAST_SAMPLED_ROWS = 2_000
 _MOST_CHOICES = 6
+_CLOSE_POINTS = 4
 
 
 @dataclass(frozen=True)
-class Finding:
-    """The likeliest way to read a source, and the ways that come close."""
+class Choice:
+    """One way to read a source."""
 
     selection: Selection
-    is_settled: bool
     distortions: tuple[Distortion, ...]
-    others: tuple[Selection, ...]
 
     @property
     def filtered(self) -> Selection:
@@ -49,25 +47,34 @@ class Finding:
         return replace(self.selection, where=" AND ".join(wheres) or self.selection.where)
 
 
+@dataclass(frozen=True)
+class Finding:
+    """The likeliest choice, the ones that come close, and whether the evidence rules those out."""
+
+    best: Choice
+    others: tuple[Choice, ...]
+    is_settled: bool
+
+
 def complete_selection(
     connection: Connection, selection: Selection, location: str, watch: Watch
 ) -> Selection:
     """Fill in the table, basket, item and label, unless the result could be a wrong one."""
     finding = discover(connection, selection, location, watch, examine=not selection.where)
-    chosen = finding.selection
+    chosen, distortions = finding.best.selection, finding.best.distortions
     if not finding.is_settled:
-        choices = [finding.filtered, *finding.others]
+        choices = [choice.filtered for choice in (finding.best, *finding.others)]
         raise SourceError(
             f"It is not clear where the baskets are in {location}. Add your threshold to one of "
             "these, or name other columns:\n"
             + "\n".join(f"  {command_for(location, choice)}" for choice in choices)
         )
-    if finding.distortions:
+    if distortions:
         raise SourceError(
             f"{location} holds rows that would distort the result:\n"
-            + "".join(f"  {found.description}: {found.n_rows:,}\n" for found in finding.distortions)
+            + "".join(f"  {found.description}: {found.n_rows:,}\n" for found in distortions)
             + "To leave them out, add your threshold to this; to keep them, drop its --where:\n"
-            + f"  {command_for(location, finding.filtered)}"
+            + f"  {command_for(location, finding.best.filtered)}"
         )
     added = {name: value for name, value in asdict(chosen).items() if not getattr(selection, name)}
     log.info("Chose %s", shlex.join(_arguments(Selection(**added))))
@@ -81,7 +88,6 @@ def discover(
     watch.stage("Looking for the order lines")
     with explained(SourceError, f"Cannot inspect {location}"):
         tables = _candidates(connection, selection, location)
-        is_file = _is_file(connection, tables, location)
         sampler = Sampler(connection, watch, max(_SAMPLED_ROWS // len(tables), _LEAST_SAMPLED_ROWS))
         readings = _readings([t for t in tables if not t.is_view], sampler, selection, location)
         if not any(reading.is_convincing for reading in readings):
@@ -91,29 +97,31 @@ def discover(
         readings.sort(key=lambda reading: -reading.points)
         finer = [] if selection.basket else list(finer_readings(readings[0], sampler))
         best, *rest = finer + readings
-        is_settled = (best.is_convincing or bool(selection.basket and selection.item)) and not any(
-            is_rival(reading, best, sampler) for reading in rest
+        others = [reading for reading in rest if is_rival(reading, best, sampler)]
+        is_settled = not others and (
+            best.is_convincing or bool(selection.basket and selection.item)
         )
-        if is_settled:  # Still worth a mention: the best reading of each other table.
-            elsewhere = {r.table: r for r in reversed(rest) if r.is_convincing}
-            rest = [r for r in rest if r.table is not best.table and elsewhere.get(r.table) is r]
+        if not others:
+            others = [reading for reading in rest if best.points - reading.points < _CLOSE_POINTS]
+        examined: dict[tuple[Table, tuple[str, ...]], tuple[Distortion, ...]] = {}
 
-        def selection_for(reading: Reading) -> Selection:
-            return replace(
+        def choice_for(reading: Reading) -> Choice:
+            key = reading.table, reading.basket
+            if examine and key not in examined:
+                # A --where was written for one table, and may not run on another.
+                selected = _conditions(connection, selection) if reading.table is best.table else []
+                examined[key] = tuple(Examiner(reading, sampler).distortions(selected))
+            completed = replace(
                 selection,
-                table=None if is_file or selection.query else reading.table.name,
+                table=None if selection.query else reading.table.name,
                 basket=reading.basket,
                 item=reading.item,
                 label=selection.label or label_of(reading, sampler),
             )
+            return Choice(completed, examined.get(key, ()))
 
-        examiner = Examiner(best, sampler, is_file=is_file)
-        return Finding(
-            selection_for(best),
-            is_settled,
-            tuple(examiner.distortions(_conditions(connection, selection)) if examine else ()),
-            tuple(map(selection_for, rest[: _MOST_CHOICES - 1])),
-        )
+        shown = others[: _MOST_CHOICES - 1]
+        return Finding(choice_for(best), tuple(map(choice_for, shown)), is_settled)
 
 
 def command_for(location: str, selection: Selection, *more: str) -> str:
@@ -122,7 +130,9 @@ def command_for(location: str, selection: Selection, *more: str) -> str:
 
 
 def _arguments(selection: Selection) -> list[str]:
-    arguments = []
+    arguments: list[str] = []
+    if selection.table == LINES:  # A file has no tables to name.
+        selection = replace(selection, table=None)
     for name, value in asdict(selection).items():
         option = "--" + name.replace("_", "-")
         for one in value if isinstance(value, tuple) else [value]:
@@ -148,14 +158,6 @@ def _candidates(connection: Connection, selection: Selection, location: str) -> 
     if not tables:
         raise SourceError(f"There are no tables to read in {location}.")
     return list(tables.values())
-
-
-def _is_file(connection: Connection, tables: list[Table], location: str) -> bool:
-    """Whether the table is the scratch copy of a file, and not one in the database `location`."""
-    if connection.dialect.name != "sqlite" or [table.name for table in tables] != [LINES]:
-        return False
-    database = connection.engine.url.database
-    return not database or Path(database).resolve() != Path(location).resolve()
 
 
 def _readings(

@@ -10,7 +10,7 @@ from apriori_db.databases.user_sql import verbatim
 from apriori_db.sources import discovery_names as names
 from apriori_db.sources.discovery_roles import Reading, numbers_lines
 from apriori_db.sources.discovery_sample import Column, Sampler, as_text
-from apriori_db.sources.discovery_schema import LINES, Table
+from apriori_db.sources.discovery_schema import LINES, Link, Table
 
 _MOST_STATUSES = 40
 _YES = {"1", "true", "t", "yes", "y", "ja", "j", "oui", "si", "sí", "da", "x"}
@@ -23,7 +23,7 @@ _TEXT_AS_NUMBER = {
 
 @dataclass(frozen=True)
 class Distortion:
-    """Rows that would skew a result. `where` leaves them out; it is None if none is needed."""
+    """Rows that would skew a result, and the `where` that leaves them out if one is needed."""
 
     description: str
     n_rows: int
@@ -45,13 +45,12 @@ class _Suspicion:
 class Examiner:
     """Suspects columns from the sample, then counts in the whole table: returns may come late."""
 
-    def __init__(self, reading: Reading, sampler: Sampler, *, is_file: bool) -> None:
+    def __init__(self, reading: Reading, sampler: Sampler) -> None:
         self._reading = reading
         self._sampler = sampler
-        self._is_file = is_file
         self._dialect = sampler.connection.dialect
         self._sample = sampler.of(reading.table)
-        self._basket = self._sample.get(reading.basket[-1])
+        self._basket = self._sample.get(reading.basket[0]) if len(reading.basket) == 1 else None
 
     def distortions(self, selected: list[TextClause]) -> list[Distortion]:
         """Examine the lines that pass the `selected` conditions, and their orders."""
@@ -67,7 +66,7 @@ class Examiner:
                     f"WHERE {key} IS NOT NULL AND {suspicion.bad})"
                 )
             found.append(Distortion(f"lines {suspicion.what}", n_rows, where))
-        if self._basket and (link := self._basket.link) and len(self._reading.basket) == 1:
+        if self._basket and (link := self._link_to_orders(self._basket)):
             orders, key = link.table, self._basket.name
             mined = orders.rows.c[link.column].in_(select(lines.rows.c[key]).where(*selected))
             suspicions = list(self._cancellations(orders))
@@ -79,6 +78,15 @@ class Examiner:
                 )
                 found.append(Distortion(f"rows of {orders.name} {suspicion.what}", n_rows, where))
         return found
+
+    def _link_to_orders(self, basket: Column) -> Link | None:
+        link = basket.link
+        if not link or link.is_declared:
+            return link
+        key = self._sampler.of(link.table).get(link.column)
+        # A like name is not enough: Postgres refuses to compare text with a number.
+        is_text = self._holds_text(self._reading.table, basket)
+        return link if key and key.counts and self._holds_text(link.table, key) == is_text else None
 
     def _confirmed(
         self,
@@ -108,8 +116,7 @@ class Examiner:
         ]
         named = [c for c in shaped if c.name in names.QUANTITY]
         if named:
-            # Of qty_ordered, qty_invoiced and qty_shipped, the first is the least often zero.
-            quantity = max(named, key=lambda c: (c.name in names.BASKET, c.filled))
+            quantity = max(named, key=_how_surely_ordered)
             bought, what = self._number(quantity), f"with {quantity.name} of zero or less"
             yield self._unless_blank(quantity, what, f"{bought} <= 0", f"{bought} > 0")
             undone = [c for c in columns if c.name in names.QUANTITY and c.name in names.VOID]
@@ -142,7 +149,8 @@ class Examiner:
             if declared or (named and any(parents <= line.counts.keys() for line in ids)):
                 none = self._blank(lines, column)
                 if "0" in column.counts:
-                    none = f"coalesce({self._quote(column.name)}, '0') IN ('0')"
+                    zero = self._literal(lines, column, "0")
+                    none = f"({self._quote(column.name)} = {zero} OR {none})"
                 what = f"that belong to another line, through {column.name}"
                 yield _Suspicion(what, f"NOT {none}", none)
 
@@ -158,7 +166,7 @@ class Examiner:
                 and within is None
                 and (column.filled < 1 and bool(basket.repeats))
                 and not any(column.values[row] for row, _ in basket.repeats)
-                and self._is_file
+                and isinstance(table.rows, TableClause)
             )
             if is_flag and (
                 column.is_moment or (column.name in names.MOMENT and not column.counts)
@@ -175,7 +183,7 @@ class Examiner:
             else:
                 continue
             if void:
-                listed = ", ".join(map(self._literal, void))
+                listed = ", ".join(self._literal(table, column, value) for value in void)
                 what = f"with {column.name} {' or '.join(map(repr, void.values()))}"
                 good = f"({name} NOT IN ({listed}) OR {name} IS NULL)"
                 yield _Suspicion(what, f"{name} IN ({listed})", good, False, on_first_line)
@@ -197,7 +205,10 @@ class Examiner:
             }
         if column.numbers or (column.name in names.LABEL and column.name not in names.STATUS):
             return {}
-        return {value: value for value in self._values(table, column) if _says_void(value)}
+        void = {value: value for value in self._values(table, column) if _says_void(value)}
+        # Outside a status, "draft" alone says where an order came from, or how beer is served.
+        is_status = column.name in names.STATUS or any(value not in names.DRAFT for value in void)
+        return void if is_status else {}
 
     def _values(self, table: Table, column: Column) -> list[str]:
         """List all values of a column that has few."""
@@ -206,18 +217,29 @@ class Examiner:
         few = len(values) <= _MOST_STATUSES
         return sorted(filter(None, values)) if few else []
 
+    def _holds_text(self, table: Table, column: Column) -> bool:
+        """Ask a value, since a query's columns, and some of SQLite's, declare no type."""
+        values = table.rows.c[column.name]
+        first = self._sampler.connection.scalar(select(values).where(values.is_not(None)).limit(1))
+        return isinstance(first, str)
+
     def _blank(self, table: Table, column: Column) -> str:
         name = self._quote(column.name)
-        is_text = self._is_file or column.name in table.text_columns
-        return f"(coalesce({name}, '') = '')" if is_text else f"({name} IS NULL)"
+        return (
+            f"coalesce({name}, '') = ''" if self._holds_text(table, column) else f"{name} IS NULL"
+        )
 
     def _number(self, column: Column) -> str:
         name = self._quote(column.name)
-        if self._is_file or column.name not in self._reading.table.text_columns:
+        if not self._holds_text(self._reading.table, column):
             return name
+        if any("," in value for value in column.counts):
+            name = f"replace({name}, ',', '.')"
         return _TEXT_AS_NUMBER.get(self._dialect.name, "{}").format(name)
 
-    def _literal(self, value: str) -> str:
+    def _literal(self, table: Table, column: Column, value: str) -> str:
+        if value.isdecimal() and not self._holds_text(table, column):
+            return value
         if self._dialect.name in ("mysql", "mariadb"):
             value = value.replace("\\", "\\\\")
         return "'" + value.replace("'", "''") + "'"
@@ -226,7 +248,11 @@ class Examiner:
         preparer = self._dialect.identifier_preparer
         # Only Postgres needs quotes to keep a capital letter.
         plain = name.lower() if self._dialect.name != "postgresql" else name
-        return name if preparer.quote(plain) == plain else _undoubled(preparer.quote(name), name)
+        if preparer.quote(plain) == plain:
+            return name
+        if self._dialect.name == "sqlite" and not set(name) & set("[]'\""):
+            return f"[{name}]"  # Unlike double quotes, these need no escape in a shell.
+        return _undoubled(preparer.quote(name), name)
 
     def _from(self, table: Table) -> str:
         if not isinstance(table.rows, TableClause):
@@ -237,6 +263,12 @@ class Examiner:
 def _undoubled(quoted: str, name: str) -> str:
     """Undo the doubling of % that is meant for the driver."""
     return quoted if quoted.count("%") == name.count("%") else quoted.replace("%%", "%")
+
+
+def _how_surely_ordered(quantity: Column) -> tuple[float, bool]:
+    """Of qty_ordered, qty_invoiced and qty_shipped, the first is the least often zero."""
+    positive = sum(number > 0 for number in quantity.numbers) / len(quantity.numbers)
+    return round(positive * quantity.filled, 1), "order" in quantity.name.casefold()
 
 
 def _says_void(value: str) -> bool:

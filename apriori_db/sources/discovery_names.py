@@ -32,7 +32,7 @@ BASKET = Hint(
     "订单 訂單 注文 受注",
 )
 ITEM = Hint(
-    "produ[ckit] prodott sku item arti[ck] stock variant track goods upc ean$ gtin isbn "
+    "produ[ckit] prodott sku item lineitem arti[ck] stock variant track goods upc ean$ gtin isbn "
     "barcode izdel towar urun tuote товар артикул",
     "商品 产品 製品",
 )
@@ -67,4 +67,5 @@ VOID = Hint(
     "zwrot zrusen otkaz iptal iade$ makuler avbrut peruut torol отмен возврат скасов",
     "取消 退款 退货 返品 キャンセル",
 )
+DRAFT = Hint("drafts?$")
 NOT_QUITE = Hint("not$ non no$ nicht never part parcial teil cancell?able refundable policy")

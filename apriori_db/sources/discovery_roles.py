@@ -68,7 +68,12 @@ def is_rival(other: Reading, best: Reading, sampler: Sampler) -> bool:
     """Whether the best reading fails to rule another out."""
     if best.points - other.points < _CLEAR_LEAD:
         return True
-    if (other.table, other.basket) != (best.table, best.basket):
+    if other.table is not best.table:  # A second kind of sales, though with fewer clues.
+        sample = sampler.of(other.table)
+        roles = ((other.basket[0], names.BASKET), (other.item, names.ITEM))
+        named = all(name in sample and _is_named(sample[name], role) for name, role in roles)
+        return named and other.table.name not in names.NOT_SALES and best.points - other.points < 6
+    if other.basket != best.basket:
         return False
     # Products or their variants: that is the user's choice, whatever the points.
     sample = sampler.of(best.table)
@@ -79,6 +84,8 @@ def is_rival(other: Reading, best: Reading, sampler: Sampler) -> bool:
 
 def _could_be_key(column: Column) -> bool:
     if column.is_primary_key or column.is_moment or column.is_amount or column.filled < 0.5:
+        return False
+    if column.mostly(lambda value: value.casefold() in ("true", "false")):
         return False
     if column.is_unique:  # In a few rows, or a large catalogue, nothing need repeat.
         named = _is_named(column, names.ITEM) or _is_named(column, names.BASKET)
@@ -136,6 +143,7 @@ def _item_points(column: Column, sample: Sample, keys: list[Column], sampler: Sa
         + priced
         + (column.is_wordy or _label_of(column, sample, sampler) is not None)
         - few_small_numbers
+        - (column.filled < 0.98 and not column.link)
         - 4 * (column.is_unique and not column.link)  # A catalogue lists each product once.
         - _NAMED * (column.name in names.PERSON or column.name in names.STATUS)
     )

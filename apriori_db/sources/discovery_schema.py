@@ -42,7 +42,6 @@ class Table:
     """As `--table` takes it: with its schema, unless that is the default one."""
     rows: FromClause
     primary_key: tuple[str, ...] = ()
-    text_columns: frozenset[str] = frozenset()
     opaque_columns: frozenset[str] = frozenset()
     """Those that hold bytes or documents, and so are not sampled."""
     is_view: bool = False
@@ -92,7 +91,6 @@ def _reflect(connection: Connection) -> list[Table]:
                 f"{schema}.{name}" if schema else name,
                 table(name, *(column(c["name"]) for c in columns), schema=schema),
                 tuple(primary_keys[key]["constrained_columns"]) if key in primary_keys else (),
-                frozenset(c["name"] for c in columns if isinstance(c["type"], types.String)),
                 frozenset(c["name"] for c in columns if isinstance(c["type"], _OPAQUE)),
                 is_view=key not in primary_keys,
                 qualified_name=f"{schema or default or 'main'}.{name}",
@@ -153,9 +151,13 @@ def _imply_links(tables: list[Table]) -> None:
     for child in tables:
         for name in child.columns:
             links = [link for link in owners.get(words_of(name), ()) if link.table is not child]
-            if len(links) > 1:
-                links = [
-                    link for link in links if words_of(link.table.name)[:4] == name[:4].lower()
-                ]
-            if len(links) == 1:
-                child.links.setdefault(name, links[0])
+            fits = [_fit(link.table, child, name) for link in links]
+            if links and fits.count(max(fits)) == 1:
+                child.links.setdefault(name, links[fits.index(max(fits))])
+
+
+def _fit(parent: Table, child: Table, key: str) -> tuple[bool, int]:
+    """For `order_id`, prefer `orders` to `order_totals`, and then the table with a like name."""
+    noun = words_of(parent.name).rpartition(" ")[2]
+    is_namesake = noun.startswith(words_of(key).partition(" ")[0])
+    return is_namesake, len(set(parent.name.split("_")) & set(child.name.split("_")))
