@@ -1,4 +1,7 @@
-"""A throwaway MariaDB server on loopback."""
+"""A throwaway MariaDB server on loopback.
+
+Tests load it as a plugin, for its fixtures, and also import it: PYTEST_DONT_REWRITE.
+"""
 
 import itertools
 import os

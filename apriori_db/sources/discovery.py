@@ -4,7 +4,7 @@ import logging
 import shlex
 from dataclasses import asdict, dataclass, replace
 
-from sqlalchemy import Connection, TextClause, text
+from sqlalchemy import Connection, TextClause, inspect, text
 
 from apriori_db.databases.connect import backend_of, explained
 from apriori_db.databases.user_sql import one_expression, verbatim
@@ -113,7 +113,7 @@ def discover(
                 examined[key] = tuple(Examiner(reading, sampler).distortions(selected))
             completed = replace(
                 selection,
-                table=None if selection.query else reading.table.name,
+                table=None if selection.query else _name_of(reading.table, selection),
                 basket=reading.basket,
                 item=reading.item,
                 label=selection.label or label_of(reading, sampler),
@@ -122,6 +122,14 @@ def discover(
 
         shown = others[: _MOST_CHOICES - 1]
         return Finding(choice_for(best), tuple(map(choice_for, shown)), is_settled)
+
+
+def is_laid_out(connection: Connection) -> bool:
+    """Whether this is a file of whole baskets, which shows as two columns that need no naming."""
+    inspector = inspect(connection)
+    if inspector.get_table_names() + inspector.get_view_names() != [LINES]:
+        return False
+    return [column["name"] for column in inspector.get_columns(LINES)] == ["basket", "item"]
 
 
 def command_for(location: str, selection: Selection, *more: str) -> str:
@@ -151,13 +159,17 @@ def _candidates(connection: Connection, selection: Selection, location: str) -> 
     if selection.query:
         return [query_table(connection, selection.query)]
     tables = {table.name: table for table in read_tables(connection)}
-    if selection.table:
+    if selection.table and list(tables) != [LINES]:  # Of a workbook, --table names a sheet.
         spellings = {name.rpartition(".")[2]: table for name, table in tables.items()}
         spellings |= {table.qualified_name: table for table in tables.values()} | tables
         return [spellings[match_name(selection.table, spellings, "table", location)]]
     if not tables:
         raise SourceError(f"There are no tables to read in {location}.")
     return list(tables.values())
+
+
+def _name_of(table: Table, selection: Selection) -> str:
+    return selection.table if table.name == LINES and selection.table else table.name
 
 
 def _readings(

@@ -1,6 +1,6 @@
 """Finding lines that were not bought: returns, cancelled orders and the parts of a bundle."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
@@ -92,7 +92,7 @@ class Examiner:
         self,
         table: Table,
         suspicions: list[_Suspicion],
-        selected: list[TextClause] | list[ColumnElement[bool]],
+        selected: Sequence[TextClause | ColumnElement[bool]],
     ) -> Iterator[tuple[_Suspicion, int]]:
         if not suspicions:
             return

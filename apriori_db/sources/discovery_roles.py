@@ -15,6 +15,7 @@ from apriori_db.sources.discovery_schema import Table
 _CLEAR_LEAD = 2
 _NAMED = 3
 _LABEL_HOPS = 3
+_FEW_ROWS = 50
 _WHOLE_BASKETS = 200
 
 
@@ -26,11 +27,13 @@ class Reading:
     basket: tuple[str, ...]
     item: str
     points: int
+    is_oriented: bool
+    """Whether anything but their numbers tells the basket from the item."""
 
     @property
     def is_convincing(self) -> bool:
         """Fewer columns offer fewer clues, and fewer ways to be wrong."""
-        return self.points >= min(len(self.table.columns) + 1, 6)
+        return self.is_oriented and self.points >= min(len(self.table.columns) + 1, 6)
 
 
 def readings_of(
@@ -52,10 +55,12 @@ def readings_of(
         as_basket = _basket_points(group, sample, keys, sampler)
         others = [c for c in items if c is not group and c.name not in basket]
         fitting = [c for c in others if item or _varies_within(c, group)]
-        ranked = sorted(fitting, key=lambda c: (c.is_wordy, -as_item[c]))
+        ranked = sorted(fitting, key=lambda c: (c.is_wordy, -as_item[c], _is_bare_number(c)))
         for column in _without_twins(ranked):
             points = as_basket + as_item[column] + _pair_points(group, column, sample, table)
-            readings.append(Reading(table, basket or (group.name,), column.name, points))
+            is_oriented = as_basket > 0 or column.is_wordy or _is_named(column, names.ITEM)
+            key = basket or (group.name,)
+            readings.append(Reading(table, key, column.name, points, is_oriented or bool(basket)))
     readings.sort(key=lambda reading: -reading.points)
     if basket:
         return readings
@@ -75,9 +80,13 @@ def is_rival(other: Reading, best: Reading, sampler: Sampler) -> bool:
         return named and other.table.name not in names.NOT_SALES and best.points - other.points < 6
     if other.basket != best.basket:
         return False
-    # Products or their variants: that is the user's choice, whatever the points.
     sample = sampler.of(best.table)
-    coarse, fine = sorted((sample[best.item], sample[other.item]), key=lambda c: len(c.counts))
+    chosen, rival = sample[best.item], sample[other.item]
+    if not chosen.link and not _is_named(chosen, names.ITEM):  # It may be the rival's category.
+        is_finer = len(rival.counts) >= len(chosen.counts)
+        return is_finer and (rival.is_unique or rival.determines(chosen, 0.99))
+    # Products or their variants: that is the user's choice, whatever the points.
+    coarse, fine = sorted((chosen, rival), key=lambda column: len(column.counts))
     both_named = all(_is_named(c, names.ITEM) and not c.is_wordy for c in (coarse, fine))
     return both_named and fine.determines(coarse) and len(fine.counts) <= 8 * len(coarse.counts)
 
@@ -89,7 +98,7 @@ def _could_be_key(column: Column) -> bool:
         return False
     if column.is_unique:  # In a few rows, or a large catalogue, nothing need repeat.
         named = _is_named(column, names.ITEM) or _is_named(column, names.BASKET)
-        return bool(column.link) or named or column.is_wordy
+        return bool(column.link) or named or column.is_wordy or column.n_filled < _FEW_ROWS
     return len(column.counts) > 1 or _is_named(column, names.BASKET)
 
 
@@ -137,14 +146,17 @@ def _item_points(column: Column, sample: Sample, keys: list[Column], sampler: Sa
     priced = any(
         c.is_amount and c.chance < 0.5 and column.determines(c, 0.6) for c in sample.values()
     )
-    few_small_numbers = column.could_be_quantity and len(column.counts) <= 12
+    is_catalogue = column.is_unique and not column.link and column.n_filled >= _FEW_ROWS
+    few_small_numbers = (
+        column.could_be_quantity and len(column.counts) <= 12 and _is_bare_number(column)
+    )
     return (
         _name_points(column, names.ITEM, keys)
         + priced
         + (column.is_wordy or _label_of(column, sample, sampler) is not None)
-        - few_small_numbers
+        - 2 * (few_small_numbers and len(sample) > 2)
         - (column.filled < 0.98 and not column.link)
-        - 4 * (column.is_unique and not column.link)  # A catalogue lists each product once.
+        - 4 * is_catalogue
         - _NAMED * (column.name in names.PERSON or column.name in names.STATUS)
     )
 
@@ -159,7 +171,8 @@ def _pair_points(basket: Column, item: Column, sample: Sample, table: Table) -> 
     name = table.name.rpartition(".")[2]
     return (
         (repeated <= 0.05)  # A basket seldom lists an item twice.
-        + (len(basket.counts) > len(item.counts))
+        - 2 * (repeated > 0.25 and _is_bare_number(item))
+        + (1 if len(basket.counts) > len(item.counts) else -_is_bare_number(basket))
         + (has_quantity or has_price)
         + has_quantity
         + has_price
@@ -198,8 +211,15 @@ def _without_twins(columns: list[Column], share: float = 0.9) -> list[Column]:
     return kept
 
 
+def _is_bare_number(column: Column) -> bool:
+    named = _is_named(column, names.ITEM) or _is_named(column, names.BASKET)
+    return bool(column.numbers) and not column.link and not named
+
+
 def _are_twins(first: Column, second: Column, share: float) -> bool:
     if first.filled < second.filled - 0.02:  # The first would lose lines that the second keeps.
+        return False
+    if _is_bare_number(first) and not second.is_wordy:  # It may as well be a price in cents.
         return False
     if first.is_unique and second.is_unique:
         return True
