@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, FromClause, column, inspect, table, text, types
+from sqlalchemy import Connection, FromClause, column, inspect, select, table, text, types
 from sqlalchemy.engine import Inspector
 from sqlalchemy.engine.interfaces import ReflectedColumn
 from sqlalchemy.exc import SAWarning, SQLAlchemyError
@@ -57,7 +57,8 @@ class Table:
 def query_table(connection: Connection, query: str) -> Table:
     """Describe a user's query."""
     sql = verbatim(backend_of(connection).strict_names(one_query(query, "--query")))
-    names = connection.execute(text(f"SELECT * FROM ({sql.text}) AS {LINES} LIMIT 0")).keys()
+    nothing = select(text("*")).select_from(sql.columns().subquery(LINES)).limit(0)
+    names = connection.execute(nothing).keys()
     return Table(LINES, sql.columns(*map(column, names)).subquery(LINES))
 
 
