@@ -1,0 +1,102 @@
+"""`inspect`, and `mine` with nothing named."""
+
+import csv
+import io
+import json
+import shlex
+from collections import Counter
+from itertools import combinations
+from pathlib import Path
+
+import pytest
+
+import apriori_db
+from tests.support import cli, counts
+from tests.test_discovery import build, sales
+
+LINES = "order,product,qty\n1,a,1\n1,b,2\n1,a,1\n2,a,1\n2,b,1\n2,c,1\n3,a,1\n3,,1\n4,c,-1\n"
+
+
+def run_printed(command):
+    result = cli(*shlex.split(command)[1:])
+    assert result.exit_code == 0, result.stderr
+    return json.loads(cli("itemsets", "--format", "json").stdout)
+
+
+def test_figures_are_those_left_after_the_filter():
+    Path("my lines.csv").write_text(LINES)
+    found = apriori_db.inspect("my lines.csv")
+    assert (found.is_settled, found.n_baskets, found.n_items) == (True, 3, 3)
+    assert vars(found.basket_sizes) == {"median": 2, "mean": 2, "largest": 3, "n_single": 1}
+    assert [(top.item, top.support_count) for top in found.top_items] == [
+        ("a", 3),
+        ("b", 2),
+        ("c", 1),
+    ]
+    assert [(d.n_rows, d.where) for d in found.distortions] == [(1, "qty > 0"), (1, None)]
+    assert not Path("apriori.db").exists()
+    assert "--table" not in found.command
+    assert [row["items"] for row in run_printed(found.command) if row["size"] == 2] == [["a", "b"]]
+
+
+def test_a_given_filter_is_kept_and_added_to():
+    Path("lines.csv").write_text(LINES)
+    found = apriori_db.inspect("lines.csv", where="product = 'b' OR product = 'c' -- not a")
+    assert (found.n_baskets, found.n_items) == (2, 2)
+    assert found.selection.where == "(product = 'b' OR product = 'c') AND qty > 0"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_the_threshold_admits_the_twenty_best_pairs(db, seed):
+    rows = [(order, product) for order, _, product, _ in sales(seed)]
+    build(db, "CREATE TABLE t (order_id int, sku int)", t=rows)
+    baskets = [[p for o, p in rows if o == order] for order in range(1, 121)]
+    pairs = Counter(pair for basket in baskets for pair in combinations(sorted(basket), 2))
+    twentieth = pairs.most_common(20)[-1][1]
+    run = apriori_db.mine(db, min_support=apriori_db.inspect(db).min_support)
+    assert run.min_count == twentieth
+
+
+def test_a_file_of_whole_baskets_needs_no_columns():
+    Path("baskets.csv").write_text("a,b\na,b,c\nb\nb,c,d,e\n")
+    found = apriori_db.inspect("baskets.csv")
+    assert (found.n_baskets, found.n_items, found.is_settled) == (4, 5, True)
+    assert len(run_printed(found.command)) == 5
+
+
+def test_doubt_is_shown_with_the_other_choices():
+    rows = [(order, product, quantity) for order, _, product, quantity in sales()]
+    script = "CREATE TABLE web (order_id, sku, qty); CREATE TABLE till (order_id, sku, qty)"
+    result = cli("inspect", build("store.db", script, web=rows, till=rows))
+    assert result.exit_code == 0
+    assert all(part in result.stdout for part in ("not certain", "--table web", "--table till"))
+
+
+def test_every_format_gives_the_same_command():
+    Path("lines.csv").write_text(LINES.replace(",b,", ",\x1b[2Jb,"))
+    table, as_json, as_csv = (
+        cli("inspect", "lines.csv", "--db", "x.db", "--format", name).stdout
+        for name in ("table", "json", "csv")
+    )
+    [row] = csv.DictReader(io.StringIO(as_csv))
+    assert row["command"] == json.loads(as_json)["command"]
+    assert row["command"] in table
+    assert "\x1b" not in table
+
+
+@pytest.mark.parametrize(
+    ("file", "n_baskets", "n_items"), [("northwind.sqlite", 830, 77), ("chinook.sqlite", 412, 1984)]
+)
+def test_sample_stores_give_pairs_at_the_suggested_threshold(shared, file, n_baskets, n_items):
+    found = apriori_db.inspect(shared / "data" / file)
+    assert (found.n_baskets, found.n_items, found.distortions) == (n_baskets, n_items, ())
+    run = apriori_db.mine(shared / "data" / file, min_support=found.min_support)
+    assert run.min_count > 1
+    assert 20 <= sum(len(items) == 2 for items in counts(run)) < 200
+
+
+def test_online_retail(shared):
+    found = apriori_db.inspect(shared / "data" / "online_retail.csv.gz")
+    options = "--basket InvoiceNo --item StockCode --label Description --where 'Quantity > 0'"
+    assert options in found.command
+    assert (found.n_baskets, found.n_items, found.basket_sizes.largest) == (20_728, 3941, 1110)
