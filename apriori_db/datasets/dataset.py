@@ -1,0 +1,80 @@
+"""What a dataset is, wherever its baskets happen to be held."""
+
+import hashlib
+import json
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+
+@dataclass(frozen=True)
+class Items:
+    """A dataset's items in code-point order. An item's id is its position."""
+
+    texts: list[str]
+    labels: list[str | None]
+    categories: list[str | None]
+    support_counts: NDArray[np.int64]
+    spellings: Mapping[int, list[str]] = field(default_factory=dict)
+    """How the source writes an item, for those that it does not write just as their text."""
+
+
+@dataclass(frozen=True)
+class Part:
+    """Some whole baskets: the size of each, and then all their items, ascending in each."""
+
+    sizes: NDArray[np.int64]
+    items: NDArray[np.int32]
+
+    @classmethod
+    def of_lines(cls, lines: NDArray[np.int64]) -> Self:
+        """Group sorted, distinct lines, each being `basket << 32 | item`."""
+        starts = np.flatnonzero(np.diff(lines >> 32, prepend=-1))
+        return cls(np.diff(starts, append=len(lines)), lines.astype(np.int32))
+
+    def basket_of_line(self) -> NDArray[np.int64]:
+        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+
+
+PartLoader = Callable[[], Part]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Dataset:
+    """The baskets of one reading of a source."""
+
+    items: Items
+    n_baskets: int
+    n_rows_dropped: int
+    fingerprint: str
+    group: str | None = None
+    """Under `--by`, the value that these baskets share."""
+    parts: Sequence[PartLoader] = ()
+    """The baskets, unless they stayed in the engine's database."""
+    blocks: Callable[[], Iterable[bytes]] = tuple
+    """The baskets as the ledger keeps them, unless they stayed in the engine's database."""
+    staged: Any = None
+    """Otherwise, the engine's work table that holds them."""
+    staged_blocks: Any = None
+    """And that which holds them as the ledger does, if the engine is the ledger's database."""
+
+    @property
+    def n_lines(self) -> int:
+        return int(self.items.support_counts.sum())
+
+
+def fingerprint(items: Items, block_digests: Iterable[bytes]) -> str:
+    """Hash the items and, in order, the SHA-256 of each block of baskets."""
+    digest = hashlib.sha256(json.dumps([items.texts, items.labels, items.categories]).encode())
+    digest.update(b"".join(block_digests))
+    return digest.hexdigest()
+
+
+def sorted_distinct(values: NDArray[np.int64]) -> NDArray[np.int64]:
+    """Sort in place and drop repeats; `np.unique` hashes first, which is far slower."""
+    values.sort()
+    repeated = values[1:] == values[:-1]
+    return values[np.concatenate(([True], ~repeated))] if repeated.any() else values

@@ -1,0 +1,53 @@
+"""Arrays set aside on disk, so that memory follows the chunk and not the store."""
+
+import tempfile
+import threading
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apriori_db.datasets.dataset import Part, PartLoader
+
+
+class Spool:
+    """A temporary file with no name, so that not even a kill leaves it behind."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile(prefix="apriori-db-")  # noqa: SIM115
+        self._end = 0
+        self._lock = threading.Lock()
+
+    def put(self, array: NDArray[Any]) -> "Spooled":
+        with self._lock:
+            start = self._file.seek(self._end)
+            self._end += self._file.write(np.ascontiguousarray(array).data)
+        return Spooled(self, start, len(array), array.dtype)
+
+    def put_part(self, part: Part) -> PartLoader:
+        sizes, items = self.put(part.sizes), self.put(part.items)
+        return lambda: Part(sizes.load(), items.load())
+
+    def read_into(self, array: NDArray[Any], start: int) -> None:
+        with self._lock:
+            self._file.seek(start)
+            self._file.readinto(array.data)
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@dataclass(frozen=True)
+class Spooled:
+    """A one-dimensional array in a spool."""
+
+    spool: Spool
+    offset: int
+    length: int
+    dtype: np.dtype[Any]
+
+    def load(self, start: int = 0, stop: int | None = None) -> NDArray[Any]:
+        array = np.empty((self.length if stop is None else stop) - start, self.dtype)
+        self.spool.read_into(array, self.offset + start * self.dtype.itemsize)
+        return array

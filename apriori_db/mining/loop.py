@@ -1,0 +1,145 @@
+"""The level loop: join, prune, count, filter."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+
+from apriori_db.errors import LimitError
+from apriori_db.mining.candidates import joined_and_pruned, joined_unpruned
+from apriori_db.mining.levels import Counted, Counts, Itemsets, Lattice, Level
+from apriori_db.mining.settings import Settings
+from apriori_db.mining.universe import Universe
+
+
+@dataclass(frozen=True)
+class Answer:
+    """Supports, and how the engine got them."""
+
+    counted: Counted
+    method: str
+    sql: str | None
+
+
+class Counter(Protocol):
+    """Counts supports in one dataset."""
+
+    def items(self) -> Answer:
+        """Count every item that is not excluded."""
+
+    def pairs_within_baskets(self, items: Counted) -> int:
+        """Say how many pairs of these items the baskets hold, repeats included."""
+
+    def pairs(self, items: Counted) -> Answer:
+        """Count the pairs of these items. Those that never occur are left out."""
+
+    def itemsets(self, items: Counted, candidates: Itemsets) -> Answer:
+        """Count the given itemsets, each made of three or more of these items."""
+
+
+@dataclass(frozen=True)
+class Miner:
+    counter: Counter
+    universe: Universe
+    settings: Settings
+    announce: Callable[[int], None]
+    """Called with a level's size as it starts, and again between its pieces of work."""
+
+    def levels(self, lattice: Lattice, min_count: int) -> Iterator[Level]:
+        """Yield each level after those in the lattice, and add its frequent itemsets to it."""
+        while level := self._next_level(lattice, min_count):
+            lattice.add(level.frequent)
+            yield level
+
+    def top_threshold(self, wanted: int) -> int:
+        """Find the count of the `wanted`-th most frequent itemset of two or more items."""
+        supports = np.sort(self.counter.items().counted.counts)[::-1]
+        n_items = int((2 * wanted) ** 0.5) + 2  # Fewer items than this have too few pairs.
+        floor = 0
+        while True:
+            tried = max(floor, int(supports[n_items - 1]) if n_items < len(supports) else 1)
+            # Every count is a real one, so the wanted-th best bounds the answer from below.
+            floor = self._nth_best_count(wanted, tried)
+            if floor >= tried or tried == 1:
+                return max(floor, 1)
+            n_items = max(4 * n_items, int((supports >= tried).sum()) + 1)
+
+    def _nth_best_count(self, wanted: int, min_count: int) -> int:
+        lattice, best, floor = Lattice(len(self.universe)), np.empty(0, np.int64), 0
+        # An itemset that only ties the floor has no superset that could raise it.
+        while level := self._next_level(lattice, min_count):
+            if level.counted.size > 1:
+                best = np.sort(np.concatenate((best, level.counted.counts)))[-wanted:]
+                floor = int(best[0]) if len(best) == wanted else 0
+                min_count = max(min_count, floor + 1)
+            lattice.add(replace(level, min_count=min_count).frequent)
+        return floor
+
+    def _next_level(self, lattice: Lattice, min_count: int) -> Level | None:
+        size = len(lattice.levels) + 1
+        if size > (self.settings.max_size or size):
+            return None
+        self.announce(size)
+        started = time.perf_counter()
+        if size == 1:
+            answer = self.counter.items()
+            n_candidates = len(answer.counted)
+        elif size == 2:
+            if not (n_candidates := self.n_pairs(lattice[1])):
+                return None
+            answer = self._count_pairs(lattice[1], n_candidates)
+        else:
+            candidates = self._candidates(lattice)
+            if not (n_candidates := len(candidates)):
+                return None
+            answer = self.counter.itemsets(lattice[1], candidates)
+        return Level(
+            counted=answer.counted,
+            n_candidates=n_candidates,
+            min_count=min_count,
+            method=answer.method,
+            sql=answer.sql,
+            seconds=time.perf_counter() - started,
+        )
+
+    def n_pairs(self, items: Counted) -> int:
+        ids = items.itemsets[:, 0]
+        with_own_category = int(np.isin(self.universe.categories[ids], ids).sum())
+        return len(ids) * (len(ids) - 1) // 2 - with_own_category
+
+    def _count_pairs(self, items: Counted, n_pairs: int) -> Answer:
+        limit = self.settings.candidate_limit(2)
+        if n_pairs > limit and self.counter.pairs_within_baskets(items) > limit:
+            raise _too_many(2, limit, items.counts, fitting=int((2 * limit) ** 0.5))
+        answer = self.counter.pairs(items)
+        if not self.universe.is_category.any():
+            return answer
+        allowed = self.universe.may_pair(*answer.counted.itemsets.T)
+        return replace(answer, counted=answer.counted.where(allowed))
+
+    def _candidates(self, lattice: Lattice) -> Itemsets:
+        last = lattice.levels[-1]
+        limit, n_found, found = self.settings.candidate_limit(last.size + 1), 0, []
+        if self.settings.prune:
+            pieces = joined_and_pruned(lattice)
+        else:
+            pieces = joined_unpruned(lattice, self.universe)
+        for piece in pieces:
+            found.append(piece)
+            if (n_found := n_found + len(piece)) > limit:
+                raise _too_many(last.size + 1, limit, last.counts, fitting=len(last) // 10)
+            self.announce(last.size + 1)
+        candidates = np.concatenate(found)
+        return candidates if self.settings.prune else candidates[np.lexsort(candidates.T[::-1])]
+
+
+def _too_many(size: int, limit: int, counts: Counts, fitting: int) -> LimitError:
+    """Word the refusal, with a threshold that leaves at most `fitting` of the last level."""
+    min_count = int(np.sort(counts)[::-1][min(fitting, len(counts) - 1)]) + 1
+    return LimitError(
+        f"Level {size} would have more than {limit:,} candidates (--max-candidates). "
+        f"The finished levels are kept. Try a higher threshold such as --min-count {min_count}, "
+        f"or --max-size {size - 1}."
+    )

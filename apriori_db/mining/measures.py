@@ -1,0 +1,82 @@
+"""The measures of a rule X -> Y, each defined once. 0/0 is NaN (undefined), and n/0 is infinite."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apriori_db.mining.levels import Counts
+
+Floats = NDArray[np.float64]
+
+
+@dataclass(frozen=True)
+class Table:
+    """The baskets in all, those that hold X, those that hold Y, and those that hold both."""
+
+    n: int
+    x: Counts
+    y: Counts
+    xy: Counts
+
+    @property
+    def excess(self) -> Counts:
+        return self.n * self.xy - self.x * self.y
+
+    @property
+    def either(self) -> Counts:
+        return self.x + self.y - self.xy
+
+
+def fisher_p(table: Table) -> Floats:
+    """Give the chance of `xy` or more under independence: a hypergeometric tail."""
+    n, x, y = table.n, table.x, table.y
+    # Terms shrink away from the mean, so the tail on the far side of it is the one summed.
+    upper = table.excess > 0
+    y, k = np.where(upper, y, n - y), np.where(upper, table.xy, x - table.xy + 1)
+    rest = n - x - y
+    possible = (k <= x) & (k <= y)
+    k = np.minimum(k, np.minimum(x, y))
+    margins = sum(map(_log_factorial, (x, y, n - x, n - y))) - math.lgamma(n + 1)
+    first = np.exp(margins - sum(map(_log_factorial, (k, x - k, y - k, rest + k)))) * possible
+    tail, rows, term = np.ones(len(k)), np.arange(len(k)), np.ones(len(k))
+    while len(rows):
+        term = term * ((x - k) * (y - k) / ((k + 1) * (rest + k + 1)))
+        tail[rows] += term
+        k = k + 1
+        going = term > 1e-17
+        if 2 * going.sum() < len(rows):
+            rows, term, x, y, k, rest = (array[going] for array in (rows, term, x, y, k, rest))
+    return np.clip(np.where(upper, first * tail, 1 - first * tail), 0, 1)
+
+
+def _log_factorial(values: Counts) -> Floats:
+    distinct, inverse = np.unique(values, return_inverse=True)
+    return np.array([math.lgamma(value + 1) for value in distinct.tolist()])[inverse]
+
+
+_FORMULAS: dict[str, Callable[[Table], Floats]] = {
+    "support": lambda t: t.xy / t.n,
+    "confidence": lambda t: t.xy / t.x,
+    "lift": lambda t: t.n * t.xy / (t.x * t.y),
+    "leverage": lambda t: t.excess / t.n**2,
+    "conviction": lambda t: t.x * (t.n - t.y) / (t.n * (t.x - t.xy)),
+    "zhang": lambda t: t.excess / np.maximum(t.xy * (t.n - t.x), t.x * (t.y - t.xy)),
+    "jaccard": lambda t: t.xy / t.either,
+    "kulczynski": lambda t: (t.xy / t.x + t.xy / t.y) / 2,
+    "cosine": lambda t: t.xy / np.sqrt(t.x * t.y),
+    "certainty": lambda t: t.excess / (t.x * (t.n - t.y)),
+    "all_confidence": lambda t: t.xy / np.maximum(t.x, t.y),
+    "imbalance_ratio": lambda t: np.abs(t.x - t.y) / t.either,
+    "odds_ratio": lambda t: t.xy * (t.n - t.either) / ((t.x - t.xy) * (t.y - t.xy)),
+    "phi": lambda t: t.excess / np.sqrt(1.0 * t.x * t.y * (t.n - t.x) * (t.n - t.y)),
+    "fisher_p": fisher_p,
+}
+MEASURES = tuple(_FORMULAS)
+
+
+def measure(name: str, table: Table) -> Floats:
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _FORMULAS[name](table)

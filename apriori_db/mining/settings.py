@@ -1,0 +1,91 @@
+"""What to mine, checked once and kept exact."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+
+from apriori_db.errors import UsageError
+
+Share = str | float | Decimal | Fraction
+"""A fraction such as `0.005`, or a percentage such as `"0.5%"`."""
+
+MAX_PAIRS = 100_000_000
+MAX_CANDIDATES = 10_000_000
+MAX_RULES = 20_000_000
+
+
+def exact_share(share: Share, option: str) -> Fraction:
+    """Read a share between 0 and 1 as the decimal that was typed, not the nearest float."""
+    typed = str(share).strip()
+    number = typed.removesuffix("%")
+    try:
+        if "/" not in number and abs(Decimal(number).adjusted()) > 1000:
+            raise ValueError(number)
+        value = Fraction(number) / (100 if typed.endswith("%") else 1)
+    except (ValueError, ZeroDivisionError, InvalidOperation):
+        raise UsageError(
+            f"{option} takes a fraction such as 0.05 or a percentage such as 5%, not {typed!r}."
+        ) from None
+    if value > 1 and number == typed:
+        as_count = option == "--min-support" and value.denominator == 1
+        raise UsageError(
+            f"{option} {typed} is above 1. For a percentage write {typed}%"
+            + (f"; for a number of baskets use --min-count {value}." if as_count else ".")
+        )
+    if not 0 <= value <= 1:
+        raise UsageError(f"{option} must be between 0 and 100%, not {typed}.")
+    return value
+
+
+def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
+    return (names,) if isinstance(names, str) else tuple(map(str, names))
+
+
+def check_count(value: int | None, option: str) -> None:
+    if value is not None and (not isinstance(value, int) or not 1 <= value < 2**63):
+        raise UsageError(f"{option} takes a whole number of at least 1, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings:
+    """The options that decide a run's result. Each has the meaning of its command-line twin."""
+
+    min_support: Share | None = None
+    min_count: int | None = None
+    top: int | None = None
+    max_size: int | None = None
+    prune: bool = True
+    exclude: tuple[str, ...] = ()
+    min_confidence: Share | None = None
+    max_candidates: int | None = None
+    max_rules: int = MAX_RULES
+
+    def __post_init__(self) -> None:
+        if [self.min_support, self.min_count, self.top].count(None) != 2:
+            raise UsageError(
+                "Give exactly one threshold: --min-support 1%, --min-count 20 or --top 50."
+            )
+        for name in ("min_count", "top", "max_size", "max_candidates", "max_rules"):
+            check_count(getattr(self, name), "--" + name.replace("_", "-"))
+        if self.support == 0:
+            raise UsageError(
+                "--min-support 0 would make every imaginable itemset frequent. "
+                "For all that occur, use --min-count 1."
+            )
+        if self.min_confidence is not None:
+            exact_share(self.min_confidence, "--min-confidence")
+        if self.top and self.max_size == 1:
+            raise UsageError("--top ranks itemsets of two or more items, so --max-size 1 has none.")
+
+    @property
+    def support(self) -> Fraction | None:
+        return None if self.min_support is None else exact_share(self.min_support, "--min-support")
+
+    def count_needed(self, n_baskets: int) -> int | None:
+        """Give the least frequent count, unless `top` leaves it to be found."""
+        return self.min_count if self.support is None else math.ceil(self.support * n_baskets)
+
+    def candidate_limit(self, size: int) -> int:
+        return self.max_candidates or (MAX_PAIRS if size == 2 else MAX_CANDIDATES)
