@@ -1,7 +1,7 @@
 """What the rest of the package asks of a database, with the answers that suit most."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
@@ -20,6 +20,10 @@ class Backend:
             yield
         finally:
             connection.rollback()
+
+    def attempt(self, connection: Connection) -> AbstractContextManager[object]:
+        """Let a statement fail within a snapshot, and leave the connection usable."""
+        return nullcontext()
 
     def cancel(self, connection: Connection) -> None:
         """From another thread, stop the statement that a connection is running."""

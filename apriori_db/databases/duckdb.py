@@ -14,8 +14,6 @@ from apriori_db.databases.backend import Backend, driver_of
 from apriori_db.databases.urls import file_of
 from apriori_db.errors import require
 
-MAGIC = b"DUCK"
-MAGIC_OFFSET = 8
 _TYPES: dict[str, type[types.TypeEngine[Any]]] = {
     "INTERVAL": types.Interval,
     "[": types.NullType,

@@ -1,7 +1,7 @@
 """Postgres, through psycopg 3."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
@@ -37,6 +37,9 @@ class Postgres(Backend):
         connection.execution_options(isolation_level="REPEATABLE READ", postgresql_readonly=True)
         with super().snapshot(connection):
             yield
+
+    def attempt(self, connection: Connection) -> AbstractContextManager[object]:
+        return connection.begin_nested()
 
     def cancel(self, connection: Connection) -> None:
         driver_of(connection).cancel()

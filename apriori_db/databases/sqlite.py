@@ -3,8 +3,10 @@
 import sqlite3
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
 
@@ -12,8 +14,8 @@ from apriori_db.databases.backend import Backend, driver_of
 from apriori_db.databases.urls import file_of
 from apriori_db.databases.user_sql import TOKEN
 
-HEADER = b"SQLite format 3\0"
 _LOCK_PATIENCE_SECONDS = 600
+_FIRST_READ = "SELECT count(*) FROM sqlite_master"
 _READING_ACTIONS = {
     sqlite3.SQLITE_SELECT,
     sqlite3.SQLITE_READ,
@@ -71,20 +73,35 @@ def open_file(path: Path | None, *, writable: bool) -> sqlite3.Connection:
     name = f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}" if path else ":memory:"
     # The wait for a lock cannot be interrupted, so it is short, and `patiently` repeats it.
     driver = sqlite3.connect(
-        name, uri=True, timeout=0.5, isolation_level=None, check_same_thread=False
+        name,
+        uri=True,
+        timeout=0.5,
+        isolation_level=None,
+        check_same_thread=False,
+        factory=_Connection,
     )
     # Python sees Ctrl-C only while Python code runs, so a long statement runs a little.
     driver.set_progress_handler(lambda: 0, 5_000_000)
     return driver
 
 
-def patiently(driver: sqlite3.Connection, statement: str) -> None:
+def is_database(path: Path) -> bool:
+    """Ask SQLite, since closing a file of our own would drop every lock that this process has."""
+    try:
+        with closing(open_file(path.resolve(), writable=False)) as driver:
+            return bool(patiently(driver, "PRAGMA page_count")[0][0])
+    except sqlite3.DatabaseError as error:
+        if error.sqlite_errorcode != sqlite3.SQLITE_NOTADB:
+            raise
+        return False
+
+
+def patiently(driver: sqlite3.Connection, statement: str) -> list[Any]:
     """Run a statement that takes a lock, waiting for other processes to finish with it."""
     give_up = time.monotonic() + _LOCK_PATIENCE_SECONDS
     while True:
         try:
-            driver.execute(statement).fetchall()
-            return
+            return driver.execute(statement).fetchall()
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
                 raise
@@ -93,8 +110,47 @@ def patiently(driver: sqlite3.Connection, statement: str) -> None:
 
 def begin_reading(driver: sqlite3.Connection) -> None:
     """Fix the snapshot now: BEGIN alone leaves that to the first read."""
+    if isinstance(driver, _Connection):
+        driver.note_version()
     driver.execute("BEGIN")
-    patiently(driver, "SELECT count(*) FROM sqlite_master")
+    patiently(driver, _FIRST_READ)
+
+
+def begin_beside(twin: sqlite3.Connection, driver: sqlite3.Connection) -> bool:
+    """Begin reading on `twin`, and say whether it sees the snapshot that `driver` holds."""
+    try:
+        twin.execute("BEGIN")
+        twin.execute(_FIRST_READ).fetchall()
+        return isinstance(driver, _Connection) and driver.nothing_committed_since()
+    except sqlite3.OperationalError:  # A writer is waiting for `driver` to finish.
+        return False
+
+
+class _Connection(sqlite3.Connection):
+    """Can tell whether anyone has committed since it began reading, by asking a witness."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._connect_witness = partial(
+            sqlite3.connect, *arguments, **options | {"factory": sqlite3.Connection}
+        )
+        self._witness: sqlite3.Connection | None = None
+        self._version: list[Any] = []
+
+    def note_version(self) -> None:
+        self._witness = self._witness or self._connect_witness()
+        self._version = patiently(self._witness, "PRAGMA data_version")
+
+    def nothing_committed_since(self) -> bool:
+        return (
+            self._witness is not None
+            and self._witness.execute("PRAGMA data_version").fetchall() == self._version
+        )
+
+    def close(self) -> None:
+        if self._witness:
+            self._witness.close()
+        super().close()
 
 
 def _allow_reading(action: int, subject: str | None, *_: object) -> int:

@@ -69,8 +69,8 @@ class Source(ABC):
     def read(self, sink: Sink, watch: Watch) -> Catalog:
         """Pass every selected line to the sink, unusable ones too, from one snapshot."""
 
-    def recount_sql(self, spellings: Sequence[Sequence[str]], group: str | None) -> str | None:
-        """Write a query for the baskets that hold one of each list of items, if SQL applies."""
+    def lines_sql(self) -> str | None:
+        """Give a standalone query for the usable lines as text, if the source takes SQL."""
         return None
 
 

@@ -1,0 +1,51 @@
+"""What the level loop needs of a database that counts."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import Protocol
+
+from sqlalchemy import FromClause
+
+from apriori_db.counting.workspace import Workspace
+from apriori_db.databases.statements import Query
+from apriori_db.datasets.dataset import Dataset
+from apriori_db.sources.lines import Source
+from apriori_db.watch import Watch
+
+
+class Lease(Protocol):
+    """A job's proof that it is alive, by which later jobs tell what they may clear away."""
+
+    token: str
+
+    def is_abandoned(self, token: str) -> bool:
+        """Say whether a token belongs to a dead job of the same ledger."""
+
+
+class CountingEngine(ABC):
+    description: str
+    """What the run records: no password, and enough to open it again."""
+    is_ledger_server = False
+    """Whether baskets can pass between engine and ledger without leaving the server."""
+
+    def __init__(self, watch: Watch) -> None:
+        self.watch = watch
+
+    def running(self, lease: Lease) -> AbstractContextManager[None]:
+        """Connect, and on leaving drop every work table. Only `holds` works outside this."""
+        return nullcontext()
+
+    def holds(self, source: Source) -> bool:
+        """Say whether a source is in this very database, so that its baskets need not leave."""
+        return False
+
+    def stage(self, source: Source) -> list[Dataset]:
+        """Make the datasets of a source that the engine holds."""
+        raise NotImplementedError
+
+    def unpack(self, blocks: Query) -> FromClause:
+        """Stage the stored blocks of a dataset, where `is_ledger_server`."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def workspace(self, dataset: Dataset) -> Workspace: ...

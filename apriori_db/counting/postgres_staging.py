@@ -1,0 +1,83 @@
+"""Making a dataset inside Postgres, when the ledger is the store's own database."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+
+from sqlalchemy import FromClause, and_, func, select
+from sqlalchemy.dialects.postgresql import aggregate_order_by
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.sql.expression import TableClause
+
+from apriori_db.counting.queries import work_table
+from apriori_db.counting.staging import Staging
+from apriori_db.counting.work_tables import Expression
+from apriori_db.databases.statements import Query
+from apriori_db.datasets.blocks import BLOCK_BASKETS
+from apriori_db.sources.lines import Catalog
+from apriori_db.sources.store_postgres import Reader
+
+
+class PostgresStaging(Staging):
+    reader: Reader
+
+    @contextmanager
+    def snapshot(self, lines: Query) -> Iterator[tuple[FromClause, Catalog]]:
+        tables, connection = self.tables, self.tables.connection
+        key_types = [
+            self.reader.type_of(connection, part) for part in self.source.lines.columns["basket"]
+        ]
+        self._has_integer_keys = set(key_types) <= {"smallint", "integer", "bigint"}
+        if not self.source.lines.has_user_sql and self.reader.pages(connection) is not None:
+            with self._transaction("ISOLATION LEVEL REPEATABLE READ"):
+                yield lines.subquery("lines"), self.reader.catalog(connection)
+            return
+        # A user's SQL, or a view's, runs read-only, and then only a temporary table can be filled.
+        copy = work_table("apriori_lines", *lines.selected_columns.keys())
+        tables.run(f"CREATE TEMPORARY TABLE {copy.name} AS {tables.sql(lines)} WITH NO DATA")
+        with self._transaction("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
+            tables.run(f"INSERT INTO {copy.name} {tables.sql(lines)}")
+            catalog = self.reader.catalog(connection)
+        tables.run(f"ANALYZE {copy.name}")
+        yield copy, catalog
+        tables.run(f"DROP TABLE {copy.name}")
+
+    def has_key(self, parts: list[Expression]) -> Expression:
+        if self._has_integer_keys:  # These cannot be blank, and need not be spelt for each line.
+            return and_(*(part.is_not(None) for part in parts))
+        return super().has_key(parts)
+
+    def item_list(self, item: Expression) -> Expression:
+        return func.array_agg(aggregate_order_by(item.distinct(), item))
+
+    def byte_length(self, text: Expression) -> Expression:
+        return func.octet_length(text)
+
+    def lines_of(self, baskets: FromClause) -> FromClause:
+        return unpacked(baskets)
+
+    def hash_blocks(self, baskets: TableClause) -> tuple[list[bytes], TableClause]:
+        blocks = self.tables.create("blocks", block="INTEGER", baskets="TEXT")
+        name = self.tables.quoted(blocks)
+        self.tables.run(f"ALTER TABLE {name} ALTER baskets SET STORAGE EXTERNAL")
+        hashed = self.tables.run(
+            f"INSERT INTO {name} SELECT basket / {BLOCK_BASKETS}, '{{' || "
+            "string_agg(to_json(key)::text || ':' || to_json(items)::text, ',' ORDER BY basket) "
+            f"|| '}}' FROM {self.tables.quoted(baskets)} GROUP BY 1 "
+            "RETURNING block, sha256(convert_to(baskets, 'UTF8'))"
+        )
+        return [digest for _, digest in sorted(hashed)], blocks
+
+    @contextmanager
+    def _transaction(self, mode: str) -> Iterator[None]:
+        self.tables.run(f"BEGIN {mode}")
+        try:
+            yield
+        except BaseException:
+            with suppress(SQLAlchemyError):
+                self.tables.run("ROLLBACK")
+            raise
+        self.tables.run("COMMIT")
+
+
+def unpacked(baskets: FromClause) -> FromClause:
+    return select(baskets.c.basket, func.unnest(baskets.c["items"]).label("item")).subquery("lines")

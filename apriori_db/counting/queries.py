@@ -1,0 +1,81 @@
+"""The counting queries, built once for every engine.
+
+They read these work tables, in which items go by dense codes:
+
+    lines(basket, item)                one row for each item of each basket
+    bitmaps(item, block, bits)         which baskets of a block hold the item
+    candidates(id, item_1, item_2...)  one level's itemsets, the rarest item first
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+from sqlalchemy import ColumnElement, FromClause, column, func, select, table
+from sqlalchemy.sql.expression import TableClause
+
+from apriori_db.databases.statements import Query
+
+CommonBits = Callable[[list[ColumnElement[Any]]], ColumnElement[Any]]
+"""Spells the number of bits that some bitmaps all have set."""
+
+
+def work_table(name: str, *columns: str, schema: str | None = None) -> TableClause:
+    return table(name, *map(column, columns), schema=schema)
+
+
+def candidate_columns(size: int) -> list[str]:
+    return ["id", *(f"item_{place}" for place in range(1, size + 1))]
+
+
+def pairs_by_rows(lines: FromClause) -> Query:
+    a, b = lines.alias("a"), lines.alias("b")
+    joined = a.join(b, (a.c.basket == b.c.basket) & (a.c.item < b.c.item))
+    return pair_counts(a.c.item, b.c.item, func.count()).select_from(joined)
+
+
+def pairs_by_bitmaps(bitmaps: FromClause, common_bits: CommonBits) -> Query:
+    a, b = bitmaps.alias("a"), bitmaps.alias("b")
+    joined = a.join(b, (a.c.block == b.c.block) & (a.c.item < b.c.item))
+    support_count = func.sum(common_bits([a.c.bits, b.c.bits]))
+    return pair_counts(a.c.item, b.c.item, support_count).select_from(joined)
+
+
+def pair_counts(
+    first: ColumnElement[Any], second: ColumnElement[Any], support_count: ColumnElement[Any]
+) -> Query:
+    named = first.label("item_1"), second.label("item_2"), support_count.label("support_count")
+    return select(*named).group_by(first, second)
+
+
+def itemsets_by_rows(candidates: FromClause, lines: FromClause) -> Query:
+    return _itemset_counts(candidates, lines, "basket", lambda _: func.count())
+
+
+def itemsets_by_bitmaps(
+    candidates: FromClause, bitmaps: FromClause, common_bits: CommonBits
+) -> Query:
+    def support_count(copies: list[FromClause]) -> ColumnElement[Any]:
+        return func.sum(common_bits([copy.c.bits for copy in copies]))
+
+    return _itemset_counts(candidates, bitmaps, "block", support_count)
+
+
+def _itemset_counts(
+    candidates: FromClause,
+    by_item: FromClause,
+    shared: str,
+    support_count: Callable[[list[FromClause]], ColumnElement[Any]],
+) -> Query:
+    """Join one copy of a table for each item of a candidate, all on the `shared` column."""
+    candidate = candidates.alias("candidate")
+    joined: FromClause = candidate
+    copies: list[FromClause] = []
+    for place, item in enumerate(list(candidate.c)[1:], 1):
+        copy = by_item.alias(f"t{place}")
+        matches = copy.c.item == item
+        if copies:
+            matches &= copy.c[shared] == copies[0].c[shared]
+        joined = joined.join(copy, matches)
+        copies.append(copy)
+    counts = select(candidate.c.id, support_count(copies).label("support_count"))
+    return counts.select_from(joined).group_by(candidate.c.id)

@@ -1,0 +1,243 @@
+"""Counting on an engine that holds a whole dataset in work tables. This is the portable default."""
+
+import re
+import secrets
+from abc import abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import reduce
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import ColumnElement, Connection, FromClause, func, inspect, literal_column, select
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.sql.expression import TableClause
+
+from apriori_db.counting import queries
+from apriori_db.counting.pair_totals import PairTotals
+from apriori_db.counting.queries import work_table
+from apriori_db.counting.workspace import Form, Recoding, Shape, Workspace
+from apriori_db.databases.statements import Query, Result, render, run
+from apriori_db.datasets.dataset import Dataset, Part
+from apriori_db.mining.levels import Counted, Counts, Itemsets
+from apriori_db.watch import Watch
+
+_PREFIX = "apriori_work_"
+_WORK_NAME = re.compile(_PREFIX + r"(?P<lease>[0-9a-f]{20})_")
+Expression = ColumnElement[Any]
+
+
+class WorkTables:
+    """Makes, reads and drops the work tables of one job. Their names carry the job's lease."""
+
+    table_kind = "TABLE"
+
+    def __init__(self, connection: Connection, lease: str, schema: str | None = None) -> None:
+        self.connection, self.schema = connection, schema
+        self._prefix = f"{_PREFIX}{lease}_"
+        self._made: list[TableClause] = []
+
+    def run(self, sql: str) -> Result:
+        return run(self.connection, sql)
+
+    def sql(self, query: Query) -> str:
+        return render(query, self.connection.dialect)
+
+    def quoted(self, table: TableClause) -> str:
+        return self.connection.dialect.identifier_preparer.format_table(table)
+
+    def named(self, role: str, columns: Sequence[str]) -> TableClause:
+        name = f"{self._prefix}{role}"
+        if any(table.name == name for table in self._made):
+            name += f"_{secrets.token_hex(3)}"
+        self._made.append(work_table(name, *columns, schema=self.schema))
+        return self._made[-1]
+
+    def create(self, role: str, **types: str) -> TableClause:
+        table = self.named(role, list(types))
+        columns = ", ".join(f"{name} {kind}" for name, kind in types.items())
+        self.run(f"CREATE {self.table_kind} {self.quoted(table)} ({columns})")
+        return table
+
+    def create_as(self, role: str, query: Query) -> TableClause:
+        table = self.named(role, query.selected_columns.keys())
+        self.run(f"CREATE {self.table_kind} {self.quoted(table)} AS {self.sql(query)}")
+        self.filled(table)
+        return table
+
+    def upload(self, role: str, columns: Sequence[str], rows: NDArray[np.integer]) -> TableClause:
+        table = self.create(role, **dict.fromkeys(columns, "INTEGER"))
+        self.append(table, rows)
+        self.filled(table)
+        return table
+
+    def append(self, table: TableClause, rows: NDArray[np.integer]) -> None:
+        """Add rows of integers, in statements short enough for any engine."""
+        at_once = 80_000 // rows.shape[1]
+        for start in range(0, len(rows), at_once):
+            values = ",".join(
+                f"({','.join(map(str, row))})" for row in rows[start : start + at_once].tolist()
+            )
+            self.run(f"INSERT INTO {self.quoted(table)} VALUES {values}")
+
+    def filled(self, table: TableClause) -> None:
+        """Called once a table has all its rows."""
+
+    def fetch(self, query: Query) -> list[Counts]:
+        """Run a query of integers and give its columns."""
+        result, width = self.run(self.sql(query)), len(query.selected_columns)
+        pages = [np.array(list(map(tuple, page))) for page in result.partitions(100_000)]
+        return list(np.concatenate([np.empty((0, width), np.int64), *pages]).T)
+
+    def drop(self, *tables: TableClause | None) -> None:
+        for table in tables:
+            if table is not None:
+                self.run(f"DROP TABLE IF EXISTS {self.quoted(table)}")
+                self._made.remove(table)
+
+    def sweep(self, is_abandoned: Callable[[str], bool]) -> None:
+        """Drop the work tables of jobs that were killed."""
+        for name in inspect(self.connection).get_table_names(self.schema):
+            if (ours := _WORK_NAME.match(name)) and is_abandoned(ours["lease"]):
+                with suppress(SQLAlchemyError):  # Another role may own it.
+                    self.run(f"DROP TABLE {self.quoted(work_table(name, schema=self.schema))}")
+
+    def close(self) -> None:
+        """Drop what is left. If the server is gone, the next run sweeps it up."""
+        with suppress(SQLAlchemyError):
+            self.connection.rollback()
+            self.drop(*self._made)
+            self.connection.commit()
+
+
+class TableWorkspace(Workspace):
+    """Keeps `lines(basket, item)`, and makes bitmaps of 64 baskets from it when they are wanted."""
+
+    def __init__(self, dataset: Dataset, watch: Watch, tables: WorkTables) -> None:
+        super().__init__(dataset, watch)
+        self.tables = tables
+        self._built: dict[str, TableClause] = {}
+
+    def close(self) -> None:
+        super().close()
+        with suppress(SQLAlchemyError):
+            self._discard()
+
+    def count_codes(self, recoding: Recoding) -> Counts:
+        if self.dataset.staged is None:
+            return super().count_codes(recoding)
+        lines = self._recoded(recoding).subquery()
+        query = select(lines.c.item, func.count().label("baskets")).group_by(lines.c.item)
+        codes, found = self.tables.fetch(query)
+        counts = np.zeros(recoding.n_codes, np.int64)
+        counts[codes] = found
+        return counts
+
+    def narrow(self, recoding: Recoding) -> None:
+        self._discard()
+        if self.dataset.staged is None:
+            super().narrow(recoding)
+            return
+        sizes = self.narrow_staged(self._recoded(recoding)).subquery()
+        n = sizes.c[0]
+        query = select(n, func.count().label("baskets")).group_by(n)
+        size, baskets = self.tables.fetch(query)
+        totals = (baskets, baskets * size, baskets * (size * (size - 1) // 2))
+        self.shape = Shape(recoding.n_codes, *(int(total.sum()) for total in totals))
+
+    def block_baskets(self, n_items: int) -> int:
+        return 64
+
+    def pairs(self, form: Form) -> tuple[Counted, str]:
+        if form == "bitmaps":
+            query = queries.pairs_by_bitmaps(self._bitmaps(None), self.common_bits)
+        else:
+            query = self.pairs_by_rows() if form == "rows" else queries.pairs_by_rows(self.lines())
+        totals = PairTotals(self.shape.n_items)
+        totals.add(*self.tables.fetch(query))
+        return totals.counted(), self.tables.sql(query)
+
+    def itemsets(self, form: Form, candidates: Itemsets) -> tuple[Counts, str]:
+        counts = np.zeros(len(candidates), np.int64)
+        rows = np.column_stack((np.arange(len(candidates), dtype=np.int32), candidates))
+        names = queries.candidate_columns(candidates.shape[1])
+        table = self.tables.upload("candidates", names, rows)
+        if form == "bitmaps":
+            used = np.flatnonzero(np.bincount(candidates.ravel()))
+            query = queries.itemsets_by_bitmaps(table, self._bitmaps(used), self.common_bits)
+        else:
+            query = queries.itemsets_by_rows(table, self.lines())
+        ids, found = self.tables.fetch(query)
+        counts[ids] = found
+        self.tables.drop(table)
+        return counts, self.tables.sql(query)
+
+    def lines(self) -> TableClause:
+        if "lines" not in self._built:
+            self._built["lines"] = self.load_lines()
+        return self._built["lines"]
+
+    def load_lines(self) -> TableClause:
+        table = self.tables.create("lines", basket="INTEGER", item="INTEGER")
+        for first, part in self.numbered_parts():
+            self.tables.append(table, np.column_stack((part.basket_of_line() + first, part.items)))
+        self.tables.filled(table)
+        return table
+
+    def numbered_parts(self) -> Iterator[tuple[int, Part]]:
+        """Yield each narrowed part with the number of its first basket."""
+        first = 0
+        for load in self.parts:
+            self.watch.check()
+            yield first, (part := load())
+            first += len(part.sizes)
+
+    def staged_lines(self) -> FromClause:
+        """Give (basket, item) of a dataset that never left the engine."""
+        staged: FromClause = self.dataset.staged
+        return staged
+
+    def narrow_staged(self, lines: Query) -> Query:
+        """Store the recoded lines, and select the size of each basket."""
+        table = self._built["lines"] = self.tables.create_as("lines", lines)
+        return select(func.count().label("size")).select_from(table).group_by(table.c.basket)
+
+    def pairs_by_rows(self) -> Query:
+        return queries.pairs_by_rows(self.lines())
+
+    def bitmap_lines(self) -> FromClause:
+        return self.lines()
+
+    @abstractmethod
+    def block_and_bits(self, basket: Expression) -> tuple[Expression, Expression]:
+        """Spell a basket's block, and the aggregate that sets the bits of a block's baskets."""
+
+    def common_bits(self, bits: list[Expression]) -> Expression:
+        return func.bit_count(reduce(lambda ours, theirs: ours.op("&")(theirs), bits))
+
+    def _bitmaps(self, items: NDArray[np.intp] | None) -> TableClause:
+        """Build the bitmaps once: each later level uses only items that this one does."""
+        if "bitmaps" not in self._built:
+            lines = self.bitmap_lines()
+            block, bits = self.block_and_bits(lines.c.basket)
+            query = select(lines.c.item, block.label("block"), bits.label("bits"))
+            if items is not None and len(items) < self.shape.n_items:
+                self._built["used"] = used = self.tables.upload("used", ["item"], items[:, None])
+                query = query.where(lines.c.item.in_(select(used.c.item)))
+            grouped = query.group_by(literal_column("1"), literal_column("2"))
+            self._built["bitmaps"] = self.tables.create_as("bitmaps", grouped)
+        return self._built["bitmaps"]
+
+    def _recoded(self, recoding: Recoding) -> Query:
+        self.tables.drop(self._built.pop("codes", None))
+        codes = self.tables.upload("codes", ["item", "code"], recoding.rows())
+        self._built["codes"] = codes
+        lines = self.staged_lines()
+        query = select(lines.c.basket, codes.c.code.label("item"))
+        query = query.join_from(lines, codes, codes.c.item == lines.c.item)
+        return query.distinct() if recoding.has_categories else query
+
+    def _discard(self) -> None:
+        self.tables.drop(*self._built.values())
+        self._built.clear()

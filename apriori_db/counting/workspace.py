@@ -1,0 +1,120 @@
+"""What an engine must do for one dataset, and what its work costs."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apriori_db.datasets.dataset import Dataset, Part, PartLoader, sorted_distinct
+from apriori_db.datasets.spool import Spool
+from apriori_db.mining.levels import Counted, Counts, Itemsets
+from apriori_db.watch import Watch
+
+Form = Literal["rows", "bitmaps", "plain"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Costs:
+    """Rough nanoseconds for each unit of an engine's work, to choose a form by."""
+
+    line: float
+    """A line on the outer side of the pair join."""
+    pair: float
+    """A pair that the join yields."""
+    indexed_line: float
+    """Making a line ready for look-ups by item and basket."""
+    line_lookup: float
+    bit: float
+    """Setting a line's bit."""
+    bitmap_lookup: float
+    bitmap_byte: float
+
+
+@dataclass(frozen=True)
+class Recoding:
+    """For each item of the dataset, its own code and its category's; -1 where it has none."""
+
+    own: NDArray[np.int32]
+    category: NDArray[np.int32]
+    n_codes: int
+
+    @property
+    def has_categories(self) -> bool:
+        return bool((self.category >= 0).any())
+
+    def rows(self) -> NDArray[np.int64]:
+        """List it as (item, code)."""
+        items = np.tile(np.arange(len(self.own)), 2)
+        codes = np.concatenate((self.own, self.category))
+        return np.column_stack((items, codes))[codes >= 0]
+
+    def apply(self, part: Part) -> Part:
+        """Recode some baskets. Those left empty are dropped."""
+        codes = self.own.take(part.items)
+        if self.has_categories:
+            baskets = np.tile(part.basket_of_line(), 2)
+            codes = np.concatenate((codes, self.category.take(part.items)))
+            return Part.of_lines(sorted_distinct((baskets << 32 | codes)[codes >= 0]))
+        kept = codes >= 0
+        sizes = np.add.reduceat(kept, np.cumsum(part.sizes) - part.sizes, dtype=np.int64)
+        return Part(sizes[sizes > 0], codes.compress(kept))
+
+
+@dataclass(frozen=True)
+class Shape:
+    """The size of what is left to count: baskets with two or more frequent items."""
+
+    n_items: int
+    n_baskets: int
+    n_lines: int
+    n_pairs: int
+
+
+class Workspace(ABC):
+    """One dataset inside an engine."""
+
+    costs: Costs
+
+    def __init__(self, dataset: Dataset, watch: Watch) -> None:
+        self.dataset, self.watch = dataset, watch
+        self.shape = Shape(0, 0, 0, 0)
+        self.parts: list[PartLoader] = []
+        self._spool = Spool()
+
+    def close(self) -> None:
+        self._spool.close()
+
+    def count_codes(self, recoding: Recoding) -> Counts:
+        """Count the baskets that hold each code."""
+        counts = np.zeros(recoding.n_codes, np.int64)
+        for part in self.watch.map(lambda load: recoding.apply(load()), self.dataset.parts):
+            counts += np.bincount(part.items, minlength=recoding.n_codes)
+        return counts
+
+    def narrow(self, recoding: Recoding) -> None:
+        """Keep only the coded items, and the baskets with two or more. This sets `shape`."""
+
+        def narrowed(load: PartLoader) -> tuple[PartLoader, tuple[int, int, int]]:
+            part = recoding.apply(load())
+            sizes = part.sizes[part.sizes > 1]
+            part = Part(sizes, part.items.compress(np.repeat(part.sizes > 1, part.sizes)))
+            totals = len(sizes), len(part.items), int((sizes * (sizes - 1) // 2).sum())
+            return self._spool.put_part(part), totals
+
+        found = list(self.watch.map(narrowed, self.dataset.parts))
+        self.parts = [load for load, totals in found if totals[0]]
+        self.shape = Shape(recoding.n_codes, *map(sum, zip(*(t for _, t in found), strict=True)))
+
+    @abstractmethod
+    def block_baskets(self, n_items: int) -> int:
+        """Say how many baskets one bitmap would cover."""
+
+    @abstractmethod
+    def pairs(self, form: Form) -> tuple[Counted, str]:
+        """Count, in order, the pairs of codes that occur. Give the SQL too."""
+
+    @abstractmethod
+    def itemsets(self, form: Form, candidates: Itemsets) -> tuple[Counts, str]:
+        """Count each candidate, given as codes with the rarest first. Give the SQL too."""

@@ -1,0 +1,21 @@
+"""Statements as whole text: what is shown and stored is exactly what is run."""
+
+from typing import Any
+
+from sqlalchemy import Connection, CursorResult, Dialect, Select
+from sqlalchemy.sql import ClauseElement
+
+Query = Select[*tuple[Any, ...]]
+Result = CursorResult[*tuple[Any, ...]]
+
+
+def render(statement: ClauseElement, dialect: Dialect) -> str:
+    """Spell a statement with its values in place, as any client of that database takes it."""
+    sql = str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
+    return sql.replace("%%", "%") if dialect.paramstyle in ("format", "pyformat") else sql
+
+
+def run(connection: Connection, sql: str, *, stream: bool = False) -> Result:
+    """Run text untouched. Streaming also makes a Postgres server refuse a second statement."""
+    options = {"no_parameters": True, "stream_results": stream}
+    return connection.exec_driver_sql(sql, execution_options=options)

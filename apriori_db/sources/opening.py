@@ -1,0 +1,102 @@
+"""Telling what kind of source was given, and opening it."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, Engine
+
+from apriori_db.databases.connect import explained, open_engine
+from apriori_db.databases.sqlite import is_database
+from apriori_db.databases.statements import Query, render
+from apriori_db.databases.urls import Location, describe, file_of, is_url, to_url
+from apriori_db.errors import SourceError, suggest
+from apriori_db.sources.lines import Source
+from apriori_db.sources.selection import Selection
+from apriori_db.sources.store import StoreSource, store_snapshot
+from apriori_db.watch import Watch
+
+SourceLike = Location | Engine | Iterable[Any]
+"""A path, `-` for standard input, a URL, an Engine, a DataFrame, or an iterable of baskets."""
+
+_DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb")
+
+
+@contextmanager
+def open_source(source: SourceLike, selection: Selection, watch: Watch) -> Iterator[Source]:
+    if store := _store(source):
+        yield StoreSource(store[0], selection, store[1], watch)
+    elif isinstance(source, str | PathLike):
+        from apriori_db.sources.files import open_file
+
+        with open_file(_path(source), selection, watch) as opened:
+            yield opened
+    else:
+        from apriori_db.sources.objects import open_object
+
+        with open_object(source, selection, watch) as opened:
+            yield opened
+
+
+@contextmanager
+def open_tables(
+    source: SourceLike, selection: Selection, watch: Watch
+) -> Iterator[tuple[Connection, str]]:
+    """Give a read-only connection to a store, or to a file as the table `lines`, and its name."""
+    if store := _store(source):
+        with store_snapshot(*store, watch) as connection:
+            yield connection, store[1]
+    elif isinstance(source, str | PathLike):
+        from apriori_db.sources.files import as_table
+
+        with as_table(_path(source), selection, watch) as connection:
+            yield connection, str(source)
+    else:
+        raise SourceError("Only a database or a file can be inspected.")
+
+
+def query_text(query: Query, source: SourceLike) -> str:
+    """Spell a Select for a store with its values in place, as a run records it."""
+    if not (store := _store(source)):
+        raise SourceError("A Select needs a database as its source.")
+    return render(query, store[0].dialect)
+
+
+def _store(source: SourceLike) -> tuple[Engine, str] | None:
+    """Give the engine and description of a source that is a database."""
+    if isinstance(source, Engine):
+        return source, describe(to_url(source.url))
+    url = None
+    if isinstance(source, str | URL) and is_url(source):
+        url = to_url(source)
+        if path := file_of(url):
+            _path(path)
+    elif isinstance(source, str | PathLike) and (path := _path(source)) and path.is_file():
+        with explained(SourceError, f"Cannot read {path}"):
+            if is_database(path):
+                url = to_url(path)
+            elif _is_duckdb(path):
+                url = to_url(URL.create("duckdb", database=str(path)))
+            elif path.suffix.lower() in _DATABASE_SUFFIXES:
+                raise SourceError(f"{path} is empty, or is not a database.")
+    return None if url is None else (open_engine(url), describe(url))
+
+
+def _is_duckdb(path: Path) -> bool:
+    with path.open("rb") as file:
+        start = file.read(20)
+    return start[8:12] == b"DUCK" and b"\0" in start[12:]
+
+
+def _path(source: str | PathLike[str]) -> Path | None:
+    if source == "-":
+        return None
+    path = Path(source)
+    if not path.exists():
+        beside = [each.name for each in path.parent.glob("*")] if path.parent.is_dir() else []
+        close = suggest(path.name, beside)
+        hint = f" {close}" if close.startswith("Did") else ""
+        raise SourceError(f"There is no file {str(path)!r}.{hint}")
+    return path

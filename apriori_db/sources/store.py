@@ -1,0 +1,94 @@
+"""A table, view or query of an existing database, as a source."""
+
+import importlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from sqlalchemy import URL, Connection, Engine
+
+from apriori_db.databases.connect import explained, open_engine, reading
+from apriori_db.errors import SourceError
+from apriori_db.sources.lines import Catalog, Sink, Source
+from apriori_db.sources.selection import Selection
+from apriori_db.sources.store_lines import StoreLines
+from apriori_db.sources.store_reader import StoreReader
+from apriori_db.watch import Watch
+
+_READER_MODULES = {
+    "sqlite": "store_sqlite",
+    "postgresql": "store_postgres",
+    "mysql": "store_mysql",
+    "mariadb": "store_mysql",
+    "duckdb": "store_duckdb",
+    "trino": "store_trino",
+}
+
+
+class StoreSource(Source):
+    """Names are checked on opening; the lines are read later, from one snapshot."""
+
+    def __init__(
+        self, engine: Engine, selection: Selection, description: str, watch: Watch
+    ) -> None:
+        self.engine, self.description = engine, description
+        with self.snapshot(watch) as connection:
+            if not (selection.basket and selection.item and (selection.table or selection.query)):
+                from apriori_db.sources.discovery import complete_selection
+
+                selection = complete_selection(connection, selection, description, watch)
+            self.lines = StoreLines(connection, selection, description)
+            self.reader = _reader_type(engine)(self.lines)
+            self.reader.check(connection)
+        self.selection = self.lines.selection
+
+    @contextmanager
+    def snapshot(self, watch: Watch) -> Iterator[Connection]:
+        with store_snapshot(self.engine, self.description, watch) as connection:
+            yield connection
+
+    def read(self, sink: Sink, watch: Watch) -> Catalog:
+        with self.snapshot(watch) as connection:
+            self.reader.read(connection, sink, watch)
+            return self.reader.catalog(connection)
+
+    def lines_sql(self) -> str:
+        return self.reader.lines_sql()
+
+
+@contextmanager
+def store_snapshot(engine: Engine, description: str, watch: Watch) -> Iterator[Connection]:
+    with explained(SourceError, f"Cannot read {description}"), reading(engine, watch) as connection:
+        yield connection
+
+
+@contextmanager
+def open_parquet(path: Path, selection: Selection, watch: Watch) -> Iterator[Source]:
+    """Read a Parquet file or folder in place, as the table `lines`."""
+    if selection.query is None:
+        selection = replace(selection, table="lines")
+    source = StoreSource(_parquet_engine(path), selection, str(path.resolve()), watch)
+    source.tidies = source.reader.tidies = True
+    source.selection = replace(source.selection, table=None)
+    yield source
+
+
+@contextmanager
+def parquet_connection(path: Path, watch: Watch) -> Iterator[Connection]:
+    with store_snapshot(_parquet_engine(path), str(path), watch) as connection:
+        yield connection
+
+
+def _parquet_engine(path: Path) -> Engine:
+    from apriori_db.sources.store_duckdb import show_parquet
+
+    return show_parquet(open_engine(URL.create("duckdb")), path)
+
+
+def _reader_type(engine: Engine) -> type[StoreReader]:
+    if engine.dialect.name not in _READER_MODULES:
+        return StoreReader
+    module = importlib.import_module(f"{__package__}.{_READER_MODULES[engine.dialect.name]}")
+    reader: type[StoreReader] = module.Reader
+    return reader

@@ -1,0 +1,108 @@
+"""Reading DuckDB files and Parquet in place: ranges of rows, each column as one string."""
+
+import glob
+from collections.abc import Iterator
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import (
+    Connection,
+    Engine,
+    String,
+    cast,
+    event,
+    func,
+    literal,
+    literal_column,
+    select,
+    text,
+)
+
+from apriori_db.databases.connect import reading
+from apriori_db.databases.statements import render, run
+from apriori_db.sources.lines import BLANKS, Sink
+from apriori_db.sources.store_lines import Expression
+from apriori_db.sources.store_reader import SEPARATOR, StoreReader, read_ranges
+from apriori_db.watch import WORKERS, Watch
+
+_ROWS_AT_ONCE = 2 * 122_880  # Two of DuckDB's row groups.
+
+
+def show_parquet(engine: Engine, path: Path) -> Engine:
+    """Give each connection of an engine a view `lines` over a Parquet file or folder."""
+    pattern = glob.escape(str(path.resolve())) + ("/**/*.parquet" if path.is_dir() else "")
+    files = render(literal(pattern), engine.dialect)
+
+    @event.listens_for(engine, "connect")
+    def add_view(session: Any, _: object) -> None:
+        session.native.execute(f"SET VARIABLE parquet_files = {files}")
+        session.native.execute(f"CREATE VIEW lines AS FROM read_parquet({files})")
+        session.native.execute(
+            "CREATE SCHEMA numbered; CREATE VIEW numbered.lines AS "
+            f"SELECT *, file_index, file_row_number FROM read_parquet({files})"
+        )
+
+    return engine
+
+
+class Reader(StoreReader):
+    def spelling(self, value: Expression) -> Expression:
+        return cast(value, String).collate("binary")
+
+    def key(self, parts: Any) -> Expression:
+        if self.tidies and len(parts) > 1:
+            parts = [func.nfc_normalize(func.trim(cast(part, String), BLANKS)) for part in parts]
+        return super().key(parts)
+
+    def is_exact(self, connection: Connection, value: Expression) -> bool:
+        if self.tidies:
+            return True  # Parquet has no collations.
+        nothing = select(cast(value, String).label("x")).where(text("false"))
+        probe = nothing.union_all(select(literal("e"))).subquery()
+        loose = select((probe.c.x == "E") | (probe.c.x == "\N{LATIN SMALL LETTER E WITH ACUTE}"))
+        return not run(connection, self.sql(loose)).scalar()
+
+    def joined(self, text: Expression) -> Expression:
+        return func.encode(func.string_agg(text, SEPARATOR))
+
+    def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
+        if self.lines.table is None or self.lines.has_subquery:
+            super().read(connection, sink, watch)
+        elif self.tidies:
+            self._read_parquet(connection, sink, watch)
+        elif self.lines.table.name in connection.dialect.get_table_names(
+            connection, self.lines.table.schema
+        ):
+            rowid = literal_column("rowid")
+            last = run(connection, self.sql(select(func.max(rowid)).select_from(self.lines.rows)))
+            self._read_ranges(connection, _ranges(rowid, (last.scalar() or 0) + 1), sink, watch)
+        else:
+            super().read(connection, sink, watch)
+
+    def _read_parquet(self, connection: Connection, sink: Sink, watch: Watch) -> None:
+        sizes = "SELECT num_rows FROM parquet_file_metadata(getvariable('parquet_files'))"
+        number, row = literal_column("file_index"), literal_column("file_row_number")
+        ranges = (
+            (number == place) & within
+            for place, size in enumerate(run(connection, sizes).scalars().all())
+            for within in _ranges(row, size)
+        )
+        self._read_ranges(connection, ranges, sink, watch)
+
+    def _read_ranges(
+        self, connection: Connection, ranges: Iterator[Expression], sink: Sink, watch: Watch
+    ) -> None:
+        # Nobody can write to a file that is open for reading, so all see the same rows.
+        with ExitStack() as stack:
+            twins = [
+                stack.enter_context(reading(connection.engine, watch)) for _ in range(WORKERS - 1)
+            ]
+            for each in (connection, *twins) if self.tidies else ():
+                run(each, "SET schema = 'numbered'")  # Its `lines` also tells where each row is.
+            read_ranges(self, [connection, *twins], ranges, sink, watch)
+
+
+def _ranges(row: Expression, n_rows: int) -> Iterator[Expression]:
+    for first in range(0, n_rows, _ROWS_AT_ONCE):
+        yield row.between(first, first + _ROWS_AT_ONCE - 1)

@@ -1,0 +1,30 @@
+"""Reading a MySQL or MariaDB store, where text is compared loosely unless told otherwise."""
+
+from sqlalchemy import Connection, Integer, cast, func, inspect
+from sqlalchemy.dialects.mysql import CHAR
+
+from apriori_db.sources.store_lines import Expression
+from apriori_db.sources.store_reader import StoreReader
+
+
+class Reader(StoreReader):
+    def check(self, connection: Connection) -> None:
+        # Even utf8mb4_bin ignores trailing spaces.
+        is_mariadb = getattr(connection.dialect, "is_mariadb", False)
+        self._collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
+        self._integers: set[Expression] = set()
+        self._binaries: set[Expression] = set()
+        for table in self.lines.tables():
+            for column in inspect(connection).get_columns(table.name, table.schema):
+                if isinstance(column["type"], Integer):
+                    self._integers.add(table.c[column["name"]])
+                elif "BINARY" in str(column["type"]):
+                    self._binaries.add(table.c[column["name"]])
+
+    def spelling(self, value: Expression) -> Expression:
+        if not self._binaries.isdisjoint(value.base_columns):
+            value = func.lower(func.hex(value))
+        return cast(value, CHAR(charset="utf8mb4")).collate(self._collation)
+
+    def is_exact(self, connection: Connection, value: Expression) -> bool:
+        return value in self._integers

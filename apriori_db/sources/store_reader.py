@@ -1,0 +1,185 @@
+"""Reading a store's lines as text. This is the portable way; a subclass holds what differs."""
+
+from collections.abc import Iterator, Sequence
+from functools import reduce
+from queue import SimpleQueue
+from typing import Any
+
+from sqlalchemy import Connection, FromClause, String, and_, case, cast, func, select, type_coerce
+
+from apriori_db.databases.statements import Query, render, run
+from apriori_db.sources.lines import (
+    BATCH_LINES,
+    BLANKS,
+    KEY_ESCAPES,
+    KEY_JOINER,
+    Batch,
+    Catalog,
+    Sink,
+)
+from apriori_db.sources.store_lines import Expression, Lookup, StoreLines
+from apriori_db.watch import Watch
+
+SEPARATOR = "\x1f"
+"""What a database joins a column with. A range with this in a value is read row by row."""
+
+
+class StoreReader:
+    tidies = False
+
+    def __init__(self, lines: StoreLines) -> None:
+        self.lines = lines
+        self._merges_keys = False
+
+    def check(self, connection: Connection) -> None:
+        """Learn what `spelling` and `is_exact` need to know of the columns."""
+
+    def spelling(self, value: Expression) -> Expression:
+        """Spell a value as text that is equal only to the very same text."""
+        return cast(value, String)
+
+    def is_exact(self, connection: Connection, value: Expression) -> bool:
+        """Say whether equal values of a column are sure to have the same text."""
+        return False
+
+    def is_filled(self, spelling: Expression) -> Expression:
+        bare = reduce(lambda text, blank: func.replace(text, blank, ""), BLANKS, spelling)
+        return func.length(bare) > 0
+
+    def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
+        self.read_rows(connection, self.lines.select(*self.texts().values()), sink)
+
+    def read_rows(self, connection: Connection, query: Query, sink: Sink) -> None:
+        roles = list(self.lines.columns)
+        with run(connection, self.sql(query), stream=True) as result:
+            for rows in result.partitions(BATCH_LINES // 4):
+                sink(Batch.of(**dict(zip(roles, zip(*rows, strict=True), strict=True))))
+
+    def read_joined(
+        self, connection: Connection, within: Expression, sink: Sink, watch: Watch
+    ) -> None:
+        """Read a range of rows with each column joined into one value by the database."""
+        texts = self.texts()
+        query = self.lines.select(func.count(), *map(self.joined, texts.values())).where(within)
+        size, *joined = self.fetch_joined(connection, self.sql(query))
+        separator = SEPARATOR.encode()
+        if not size:
+            return
+        if all(text.count(separator) == size - 1 and b"\0" not in text for text in joined):
+            sink(Batch(dict(zip(texts, joined, strict=True)), size, separator))
+        else:
+            self.read_rows(connection, self.lines.select(*texts.values()).where(within), sink)
+
+    def joined(self, text: Expression) -> Expression:
+        """Spell the aggregate that joins texts with SEPARATOR, as UTF-8 bytes."""
+        raise NotImplementedError
+
+    def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
+        return run(connection, sql).one()
+
+    def key(self, parts: Sequence[Expression]) -> Expression:
+        """Spell a key of one or more columns, as `composite_key` does."""
+        spellings = [self.spelling(part) for part in parts]
+        if len(parts) == 1:
+            return spellings[0]
+        escaped = [
+            type_coerce(
+                reduce(lambda text, pair: func.replace(text, *pair), KEY_ESCAPES, each), String
+            )
+            for each in spellings
+        ]
+        whole = reduce(lambda left, right: left.concat(KEY_JOINER).concat(right), escaped)
+        return case((and_(*map(self.is_filled, spellings)), whole))
+
+    def texts(self) -> dict[str, Expression]:
+        """Spell each role's value, with NULL as the empty text."""
+        columns = self.lines.columns.items()
+        return {role: func.coalesce(self.key(parts), "") for role, parts in columns}
+
+    def sql(self, query: Query) -> str:
+        return render(query, self.lines.dialect)
+
+    def lines_sql(self) -> str:
+        """Select `basket`, `item` and `by_value` as text, for queries that recount a support."""
+        columns = self.lines.columns
+        basket = self.key(columns["basket"])
+        merged = (
+            func.min(basket).over(partition_by=columns["basket"]) if self._merges_keys else basket
+        )
+        named = [merged.label("basket"), self.key(columns["item"]).label("item")]
+        if "group" in columns:
+            named.append(self.texts()["group"].label("by_value"))
+        return self.sql(self.lines.select(*named).where(self.is_filled(basket)))
+
+    def catalog(self, connection: Connection) -> Catalog:
+        def pairs(query: Query) -> list[tuple[str, str]]:
+            rows = run(connection, self.sql(query))
+            return [(first, second) for first, second in rows if None not in (first, second)]
+
+        inexact = [
+            role
+            for role in ("basket", "item")
+            if not all(self.is_exact(connection, part) for part in self.lines.columns[role])
+        ]
+        equals = {role: pairs(self._equal_spellings(role)) for role in inexact}
+        self._merges_keys = bool(equals.get("basket"))
+        return Catalog(
+            lookups={
+                role: pairs(self.looked_up(lookup, self.items_to_look_up(connection, lookup)))
+                for role, lookup in self.lines.lookups.items()
+            },
+            equals=equals,
+        )
+
+    def items_to_look_up(self, connection: Connection, lookup: Lookup) -> FromClause | None:
+        """Select the distinct items, unless their text alone finds them in the other table."""
+        (item,), link = self.lines.columns["item"], lookup.path[0]
+        if self.is_exact(connection, item) and self.is_exact(connection, link.table.c[link.key]):
+            return None
+        named = item.label("value"), self.spelling(item).label("spelling")
+        return self.lines.select(*named).distinct().subquery("items")
+
+    def looked_up(self, lookup: Lookup, items: FromClause | None) -> Query:
+        """Select (item, value) for a label or category that another table holds."""
+        tables = [link.table.alias(f"t{step}") for step, link in enumerate(lookup.path)]
+        key = tables[0].c[lookup.path[0].key]
+        joined: FromClause = tables[0]
+        if items is not None:
+            joined = items.join(tables[0], key == items.c.value)
+        for before, after, link in zip(tables, tables[1:], lookup.path[1:], strict=False):
+            joined = joined.join(after, after.c[link.key] == before.c[link.column])
+        item = self.spelling(key) if items is None else items.c.spelling
+        value = self.spelling(tables[-1].c[lookup.column])
+        return select(item.label("item"), value.label("value")).select_from(joined)
+
+    def _equal_spellings(self, role: str) -> Query:
+        parts = self.lines.columns[role]
+        values = [part.label(f"value_{place}") for place, part in enumerate(parts)]
+        distinct = self.lines.select(self.key(parts).label("spelling"), *values).distinct()
+        spelling, *keys = distinct.subquery("spellings").c
+        least = func.min(spelling).over(partition_by=keys).label("least_spelling")
+        classes = select(spelling, least).where(self.is_filled(spelling)).subquery("classes")
+        return select(classes).where(classes.c.spelling != classes.c.least_spelling)
+
+
+def read_ranges(
+    reader: StoreReader,
+    connections: Sequence[Connection],
+    ranges: Iterator[Expression],
+    sink: Sink,
+    watch: Watch,
+) -> None:
+    """Read ranges of a table on several connections that share one snapshot."""
+    idle: SimpleQueue[Connection] = SimpleQueue()
+    for connection in connections:
+        idle.put(connection)
+
+    def read(within: Expression) -> None:
+        connection = idle.get()
+        try:
+            reader.read_joined(connection, within, sink, watch)
+        finally:
+            idle.put(connection)
+
+    for _ in watch.map(read, ranges):
+        pass

@@ -1,0 +1,119 @@
+"""Reading a SQLite store: ranges of rowids on every core, each column as one string."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack, suppress
+from typing import Any
+
+from sqlalchemy import (
+    Connection,
+    NullPool,
+    Text,
+    case,
+    cast,
+    func,
+    literal,
+    literal_column,
+    select,
+    text,
+)
+from sqlalchemy.exc import OperationalError
+
+from apriori_db.databases.backend import driver_of
+from apriori_db.databases.connect import cancellable
+from apriori_db.databases.sqlite import BACKEND, begin_beside
+from apriori_db.databases.statements import run
+from apriori_db.databases.urls import file_of
+from apriori_db.sources.lines import BATCH_LINES, BLANKS, Sink
+from apriori_db.sources.store_lines import Expression
+from apriori_db.sources.store_reader import SEPARATOR, StoreReader, read_ranges
+from apriori_db.watch import WORKERS, Watch
+
+_WIDEST_SPAN = 2_000_000_000
+
+
+class Reader(StoreReader):
+    def check(self, connection: Connection) -> None:
+        self._typed: set[Expression] = set()
+        for table in self.lines.tables():
+            if self._is_table(connection, table.name):
+                name = connection.dialect.identifier_preparer.quote_identifier(table.name)
+                for _, column, declared, *_ in run(connection, f"PRAGMA table_xinfo({name})"):
+                    is_typed = any(part in declared.upper() for part in ("INT", "CHAR", "TEXT"))
+                    if is_typed and column in table.c:
+                        self._typed.add(table.c[column])
+
+    def spelling(self, value: Expression) -> Expression:
+        if value not in self._typed:
+            # A plain cast would round a real to 15 digits, and take a blob's bytes for text.
+            by_type = {"real": func.quote(value), "blob": func.lower(func.hex(value))}
+            value = case(by_type, value=func.typeof(value), else_=value)
+        return cast(value, Text).collate("BINARY")
+
+    def is_filled(self, spelling: Expression) -> Expression:
+        return func.trim(spelling, func.char(*map(ord, BLANKS))) != ""
+
+    def is_exact(self, connection: Connection, value: Expression) -> bool:
+        # No pragma tells a column's collation, but a compound select takes it from its first part.
+        nothing = select(value.label("x")).where(text("0"))
+        probe = nothing.union_all(select(literal("a"))).subquery()
+        loose = select((probe.c.x == "A") | (probe.c.x == "a "))
+        if run(connection, self.sql(loose)).scalar():
+            return False
+        # Only a column with no affinity keeps both 1 and 1.0.
+        reals = select(text("1")).where(func.typeof(value) == "real").limit(1)
+        return value in self._typed or run(connection, self.sql(reals)).first() is None
+
+    def joined(self, text: Expression) -> Expression:
+        return func.group_concat(text, SEPARATOR)
+
+    def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
+        driver = driver_of(connection)
+        factory, driver.text_factory = driver.text_factory, bytes
+        try:
+            return [value or b"" for value in driver.execute(sql).fetchone()]
+        finally:
+            driver.text_factory = factory
+
+    def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
+        span = None if self.lines.has_subquery else self._rowid_span(connection)
+        if span is None:
+            super().read(connection, sink, watch)
+            return
+        rowid = literal_column("_rowid_")
+        ranges = (rowid.between(first, first + BATCH_LINES - 1) for first in span[::BATCH_LINES])
+        with ExitStack() as stack:
+            twins = self._twins(connection, stack, watch) if len(span) > BATCH_LINES else []
+            read_ranges(self, [connection, *twins], ranges, sink, watch)
+
+    def _is_table(self, connection: Connection, name: str) -> bool:
+        sql = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ? AND rootpage > 0"
+        return connection.exec_driver_sql(sql, (name,)).first() is not None
+
+    def _rowid_span(self, connection: Connection) -> range | None:
+        """Give the table's rowids, if it has them and they are dense enough to read by range."""
+        table = self.lines.table
+        if table is None or "_rowid_" in table.c or not self._is_table(connection, table.name):
+            return None
+        rowid = literal_column("_rowid_")
+        ends = [
+            select(end(rowid)).select_from(table).scalar_subquery() for end in (func.min, func.max)
+        ]
+        with suppress(OperationalError):  # A table may be WITHOUT ROWID.
+            first, last = run(connection, self.sql(select(*ends))).one()
+            if first is not None and last - first < _WIDEST_SPAN and last < 2**62:
+                return range(first, last + 1)
+        return None
+
+    def _twins(self, connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
+        """Open more connections, if they can be shown to see the snapshot that this one does."""
+        path = file_of(connection.engine.url)
+        if path is None or not isinstance(connection.engine.pool, NullPool):
+            return []  # A caller's own engine may have functions that a twin would lack.
+        twins = []
+        for _ in range(WORKERS - 1):
+            twin = stack.enter_context(cancellable(connection.engine, watch))
+            if not begin_beside(driver_of(twin), driver_of(connection)):
+                return []
+            stack.enter_context(BACKEND.snapshot(twin))
+            twins.append(twin)
+        return twins
