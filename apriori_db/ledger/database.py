@@ -1,0 +1,182 @@
+"""The database that holds a ledger: transactions, the schema's version, and jobs' leases."""
+
+import hashlib
+import os
+import secrets
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from sqlalchemy import Connection, Engine, Table, column, select, table, update
+
+from apriori_db.databases.connect import explained, open_engine
+from apriori_db.databases.statements import Query
+from apriori_db.databases.urls import Location, describe, to_url
+from apriori_db.errors import LedgerError, UsageError
+from apriori_db.ledger import schema
+
+LedgerLocation = Location | Engine | None
+DEFAULT_LEDGER = "apriori.db"
+
+
+def now() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+
+
+class LedgerDatabase(ABC):
+    """A subclass holds what differs between SQLite and Postgres."""
+
+    def __init__(self, engine: Engine, schema_name: str | None) -> None:
+        self.engine, self.schema_name = engine, schema_name
+        self.description = describe(to_url(engine.url))
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """Read from one snapshot, with no way to write."""
+        with self._connected("read") as connection, self.snapshot(connection):
+            yield connection
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """Write in one transaction."""
+        with self._connected("write to") as connection, connection.begin():
+            self.begin_writing(connection)
+            yield connection
+
+    def revision(self) -> str | None:
+        """Give the schema's version, or None where there is no ledger yet. Refuse a newer one."""
+        if not self.may_exist():
+            return None
+        with self.reading() as connection:
+            return self.revision_in(connection)
+
+    def revision_in(self, connection: Connection) -> str | None:
+        if not self.has_table(connection, schema.VERSION_TABLE):
+            return None
+        found = connection.scalar(select(table(schema.VERSION_TABLE, column("version_num"))))
+        if found is not None and found > schema.REVISION:
+            raise LedgerError(
+                f"The ledger {self.description} has format {found}, and this apriori-db knows "
+                f"formats up to {schema.REVISION}. Install a newer apriori-db."
+            )
+        return None if found is None else str(found)
+
+    def open(self, *, create: bool) -> None:
+        """Bring the schema up to date, and mark the runs whose process has died."""
+        revision = self.revision()
+        if revision is None and not create:
+            place = f" (schema {self.schema_name})" if self.schema_name else ""
+            raise LedgerError(
+                f"There is no ledger in {self.description}{place}. "
+                "`apriori-db mine` makes one; --db or APRIORI_DB points to another."
+            )
+        if revision != schema.REVISION:
+            from apriori_db.ledger.migrate import migrate
+
+            migrate(self)
+        else:
+            self._mark_dead_runs()
+
+    @contextmanager
+    def lease(self) -> Iterator["Lease"]:
+        """Hold a lock that ends with this process, however it ends."""
+        token = self.lease_prefix + secrets.token_hex(7)
+        with ExitStack() as held:
+            with explained(LedgerError, f"Cannot write to the ledger {self.description}"):
+                held.enter_context(self.hold(token))
+            yield Lease(self, token)
+
+    @property
+    def lease_prefix(self) -> str:
+        return hashlib.sha256(self.identity().encode()).hexdigest()[:6]
+
+    def _mark_dead_runs(self) -> None:
+        runs = schema.runs
+        with self.reading() as connection:
+            leases = connection.scalars(
+                select(runs.c.lease).where(runs.c.status == "running")
+            ).all()
+        with explained(LedgerError, f"Cannot read the ledger {self.description}"):
+            dead = [token for token in set(leases) if not self.is_held(token)]
+        if dead:
+            ended = update(runs).where(runs.c.status == "running", runs.c.lease.in_(dead))
+            # A reader may have no right to write.
+            with suppress(LedgerError), self.writing() as connection:
+                connection.execute(
+                    ended.values(status="interrupted", error="Its process ended unexpectedly.")
+                )
+
+    @contextmanager
+    def _connected(self, doing: str) -> Iterator[Connection]:
+        with (
+            explained(LedgerError, f"Cannot {doing} the ledger {self.description}"),
+            self.engine.connect() as connection,
+        ):
+            yield connection
+
+    def may_exist(self) -> bool:
+        return True
+
+    def look_beyond_ledger(self, connection: Connection) -> None:  # noqa: B027
+        """Let a user's query name the database's other tables too."""
+
+    @abstractmethod
+    def identity(self) -> str:
+        """Tell this ledger's leases from those of others that share an engine."""
+
+    @abstractmethod
+    def snapshot(self, connection: Connection) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def begin_writing(self, connection: Connection) -> None: ...
+
+    @abstractmethod
+    def migrating(self) -> AbstractContextManager[Connection]:
+        """Write in a transaction that no other migration overlaps, making a place if need be."""
+
+    @abstractmethod
+    def has_table(self, connection: Connection, name: str) -> bool: ...
+
+    @abstractmethod
+    def insert(self, connection: Connection, into: Table, rows: Iterable[Sequence[Any]]) -> None:
+        """Bulk-load whole rows."""
+
+    @abstractmethod
+    def listed(self, json_array: str) -> Query:
+        """Select the integers of a JSON array."""
+
+    @abstractmethod
+    def hold(self, token: str) -> AbstractContextManager[None]: ...
+
+    @abstractmethod
+    def is_held(self, token: str) -> bool: ...
+
+
+@dataclass
+class Lease:
+    database: LedgerDatabase
+    token: str
+
+    def is_abandoned(self, token: str) -> bool:
+        return token.startswith(self.database.lease_prefix) and not self.database.is_held(token)
+
+
+def locate(db: LedgerLocation, schema_name: str | None) -> LedgerDatabase:
+    """Find where a ledger is, or would be. Nothing is opened yet."""
+    db = db or os.environ.get("APRIORI_DB") or DEFAULT_LEDGER
+    url = to_url(db.url if isinstance(db, Engine) else db)
+    if url.get_backend_name() == "postgresql":
+        from apriori_db.ledger.postgres import PostgresLedger
+
+        # Our own connections, even for a caller's Engine: locks and settings must not outlive us.
+        return PostgresLedger(open_engine(url.set(drivername="postgresql+psycopg")), schema_name)
+    if url.get_backend_name() != "sqlite":
+        raise UsageError(f"--db takes a SQLite path or a postgresql:// URL, not {url.drivername}.")
+    if schema_name:
+        raise UsageError("--schema is for a Postgres ledger; SQLite has no schemas.")
+    from apriori_db.ledger.sqlite import SQLiteLedger
+
+    return SQLiteLedger(open_engine(url, writable=True))

@@ -1,0 +1,61 @@
+"""Level 2's rejected candidates, packed as one JSON array of integers for each first item.
+
+With F frequent items, a pair goes by the places of its items among them. The entry
+
+    (count * F + gap) * F + second
+
+says that the pair with `second` has that count, and that the `gap` pairs just before it never
+occur. So every candidate is on record, in space that follows the pairs that do occur. A frequent
+pair has min_count for its count here; its own is kept with the itemsets. That also bounds an entry
+by F times the number of lines.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from apriori_db.datasets.json_text import json_arrays, parse_integers
+from apriori_db.mining.levels import Counted, Counts
+
+_PAIRS_AT_ONCE = 250_000
+
+
+class Entries(NamedTuple):
+    first: Counts
+    second: Counts
+    support_count: Counts
+    gap: Counts
+
+
+def pack_pairs(pairs: Counted, frequent_ids: Counts, min_count: int) -> Iterator[tuple[int, str]]:
+    """Yield (place, entries) for every frequent item but the last."""
+    n = len(frequent_ids)
+    place_of = np.zeros(frequent_ids[-1] + 1, np.int64)
+    place_of[frequent_ids] = np.arange(n)
+    row_starts = np.ascontiguousarray(pairs.itemsets[:, 0]).searchsorted(frequent_ids)
+    cuts = np.flatnonzero(np.diff(row_starts[:-1] // _PAIRS_AT_ONCE)) + 1
+    for places in np.split(np.arange(n - 1), cuts):
+        own = slice(row_starts[places[0]], row_starts[places[-1] + 1])
+        sizes = row_starts[places + 1] - row_starts[places]
+        second = place_of.take(pairs.itemsets[own, 1])
+        counts = np.minimum(pairs.counts[own], min_count)
+        # Each row ends with the last item, so that a gap covers its trailing zeros.
+        ends = np.cumsum(sizes)
+        is_open = (sizes == 0) | (np.append(second, 0)[ends - 1] != n - 1)
+        second = np.insert(second, ends[is_open], n - 1)
+        counts = np.insert(counts, ends[is_open], 0)
+        sizes = sizes + is_open
+        before = np.roll(second, 1)
+        before[np.cumsum(sizes) - sizes] = places
+        entries = (counts * n + (second - before - 1)) * n + second
+        yield from zip(places.tolist(), json_arrays(sizes, entries), strict=True)
+
+
+def unpack_pairs(rows: Sequence[tuple[int, str]], n_frequent: int) -> Entries:
+    entries = parse_integers(",".join(text for _, text in rows).encode())
+    sizes = [text.count(",") + 1 for _, text in rows]
+    first = np.repeat(np.array([place for place, _ in rows], np.int64), sizes)
+    upper = entries // n_frequent
+    count = upper // n_frequent
+    return Entries(first, entries - upper * n_frequent, count, upper - count * n_frequent)

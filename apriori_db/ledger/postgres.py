@@ -1,0 +1,96 @@
+"""A ledger in a Postgres database."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+from sqlalchemy import ARRAY, BigInteger, Connection, Integer, Table, cast, func, literal, select
+from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.schema import CreateSchema
+
+from apriori_db.databases.backend import driver_of
+from apriori_db.databases.postgres import BACKEND
+from apriori_db.databases.statements import Query
+from apriori_db.ledger.database import LedgerDatabase
+
+_MIGRATION_LOCK = int.from_bytes(b"apriori")
+
+
+class PostgresLedger(LedgerDatabase):
+    def identity(self) -> str:
+        return f"{self.engine.url.database}:{self.schema_name}"
+
+    @contextmanager
+    def snapshot(self, connection: Connection) -> Iterator[None]:
+        with BACKEND.snapshot(connection):
+            self._enter_schema(connection)
+            yield
+
+    def begin_writing(self, connection: Connection) -> None:
+        # Whatever the server's default: a writer must see what it has waited for.
+        connection.exec_driver_sql("SET TRANSACTION ISOLATION LEVEL READ COMMITTED")
+        self._enter_schema(connection)
+
+    def look_beyond_ledger(self, connection: Connection) -> None:
+        connection.exec_driver_sql("SET LOCAL jit = off")
+        if self.schema_name:
+            connection.exec_driver_sql(
+                "SELECT set_config(name, setting || ', ' || reset_val, true) "
+                "FROM pg_settings WHERE name = 'search_path'"
+            )
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        with self.writing() as connection:
+            connection.execute(select(func.pg_advisory_xact_lock(_key(_MIGRATION_LOCK))))
+            # IF NOT EXISTS would need the right to create schemas even where this one exists.
+            if self.schema_name and connection.scalar(select(func.current_schema())) is None:
+                connection.execute(CreateSchema(self.schema_name, if_not_exists=True))
+            yield connection
+
+    def has_table(self, connection: Connection, name: str) -> bool:
+        # Not to_regclass: its cache can miss a table made while we waited for a lock.
+        sql = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = %s"
+        return connection.exec_driver_sql(sql, (name,)).first() is not None
+
+    def insert(self, connection: Connection, into: Table, rows: Iterable[Sequence[Any]]) -> None:
+        with driver_of(connection).cursor().copy(f"COPY {into.name} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def listed(self, json_array: str) -> Query:
+        return select(func.unnest(cast(func.translate(json_array, "[]", "{}"), ARRAY(Integer))))
+
+    @contextmanager
+    def hold(self, token: str) -> Iterator[None]:
+        """Hold an advisory lock in an idle transaction, which a pooler cannot hand to others."""
+        connection = self.engine.connect()
+        try:
+            connection.exec_driver_sql(
+                "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "
+                "SET LOCAL idle_in_transaction_session_timeout = 0"
+            )
+            connection.execute(select(func.pg_advisory_xact_lock(_lease_key(token))))
+            yield
+        finally:
+            with suppress(SQLAlchemyError):  # The server may be gone.
+                connection.close()
+
+    def is_held(self, token: str) -> bool:
+        with self.engine.connect() as connection:
+            return not connection.scalar(
+                select(func.pg_try_advisory_xact_lock_shared(_lease_key(token)))
+            )
+
+    def _enter_schema(self, connection: Connection) -> None:
+        if self.schema_name:
+            path = func.quote_ident(self.schema_name)
+            connection.execute(select(func.set_config("search_path", path, True)))
+
+
+def _lease_key(token: str) -> Any:
+    return _key(int(token[-15:], 16))
+
+
+def _key(number: int) -> Any:
+    return literal(number, BigInteger)

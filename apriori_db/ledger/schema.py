@@ -1,0 +1,136 @@
+"""The ledger's private tables. The public views over them are made by the migrations.
+
+There are no foreign keys: checking them would slow every bulk load. A run's rows are written and
+deleted together instead.
+"""
+
+from typing import Any
+
+from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, Table, Text
+
+REVISION = "0001"
+VERSION_TABLE = "apriori_version"
+
+metadata = MetaData(naming_convention={"pk": "%(table_name)s_key"})
+
+
+def _table(name: str, *columns: Column[Any], wide_rows: bool = False) -> Table:
+    return Table(f"apriori_{name}", metadata, *columns, sqlite_with_rowid=wide_rows)
+
+
+def _key(name: str) -> Column[int]:
+    return Column(name, Integer, primary_key=True, autoincrement=False)
+
+
+def _required(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind, nullable=False) for name in names]
+
+
+def _optional(kind: Any, *names: str) -> list[Column[Any]]:
+    return [Column(name, kind) for name in names]
+
+
+# One row. Updating it makes those who add or delete runs and datasets take turns.
+last_ids = _table("last_ids", _key("only_row"), *_required(Integer, "run_id", "dataset_id"))
+
+datasets = _table(
+    "dataset_records",
+    _key("dataset_id"),
+    *_required(Text, "fingerprint", "source", "created_at"),
+    *_required(BigInteger, "n_baskets", "n_items", "n_lines", "n_rows_dropped"),
+    *_required(Text, "selection"),
+)
+dataset_names = _table(
+    "dataset_names",
+    Column("name", Text, primary_key=True),
+    *_required(Integer, "dataset_id"),
+    *_required(Text, "source", "created_at"),
+    *_required(BigInteger, "n_rows_dropped"),
+    *_required(Text, "selection"),
+)
+dataset_items = _table(
+    "dataset_items",
+    _key("dataset_id"),
+    _key("item_id"),
+    *_required(Text, "item"),
+    *_optional(Text, "label", "category"),
+    *_required(BigInteger, "support_count"),
+)
+basket_blocks = _table(
+    "basket_blocks", _key("dataset_id"), _key("block"), *_required(Text, "baskets"), wide_rows=True
+)
+
+runs = _table(
+    "run_records",
+    _key("run_id"),
+    *_required(Text, "status", "source", "engine", "options", "fingerprint", "version"),
+    *_required(Text, "lease", "started_at"),
+    *_required(BigInteger, "n_baskets", "n_items", "n_rows_dropped"),
+    *_optional(Text, "name", "dataset_name", "by_value", "lines_sql", "finished_at", "error"),
+    *_optional(Text, "min_confidence"),
+    *_optional(Integer, "dataset_id"),
+    *_optional(BigInteger, "min_count", "n_rules"),
+    *_optional(Double, "min_support"),
+)
+levels = _table(
+    "level_records",
+    _key("run_id"),
+    _key("level"),
+    *_required(BigInteger, "n_candidates", "n_frequent"),
+    *_required(Text, "method"),
+    *_optional(Text, "sql"),
+    *_required(Double, "seconds"),
+)
+run_items = _table(
+    "run_items",
+    _key("run_id"),
+    _key("item_id"),
+    *_required(Text, "item"),
+    *_optional(Text, "label", "spellings"),
+    *_optional(Integer, "category_id"),
+    *_optional(BigInteger, "support_count"),  # NULL for an excluded item.
+)
+# The frequent items in order, by which rejected pairs name their second item.
+frequent_items = _table(
+    "frequent_items", _key("run_id"), _key("place"), *_required(Integer, "item_id")
+)
+itemsets = _table(
+    "frequent_itemsets",
+    _key("run_id"),
+    _key("itemset_id"),
+    *_required(Integer, "size"),
+    *_required(Text, "item_ids"),
+    *_required(BigInteger, "support_count"),
+    *_optional(Boolean, "is_closed", "is_maximal"),
+)
+# See `pair_rows` for the entries.
+rejected_pairs = _table(
+    "rejected_pairs", _key("run_id"), _key("place"), *_required(Text, "entries"), wide_rows=True
+)
+rejected_itemsets = _table(
+    "rejected_itemsets",
+    _key("run_id"),
+    _key("size"),
+    _key("place"),
+    *_required(Text, "item_ids"),
+    *_required(BigInteger, "support_count"),
+)
+rules = _table(
+    "rule_records",
+    _key("run_id"),
+    _key("antecedent_id"),
+    _key("consequent_id"),
+    *_required(BigInteger, "support_count"),
+)
+
+RUN_TABLES = (
+    rules,
+    rejected_itemsets,
+    rejected_pairs,
+    itemsets,
+    frequent_items,
+    run_items,
+    levels,
+    runs,
+)
+DATASET_TABLES = (basket_blocks, dataset_items, datasets)

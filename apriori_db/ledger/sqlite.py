@@ -1,0 +1,106 @@
+"""A ledger in a SQLite file."""
+
+import platform
+import re
+import sqlite3
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import Connection, Engine, Table, func, select
+
+from apriori_db.databases.backend import driver_of
+from apriori_db.databases.sqlite import BACKEND, patiently
+from apriori_db.databases.statements import Query
+from apriori_db.databases.urls import file_of
+from apriori_db.errors import LedgerError, UsageError
+from apriori_db.ledger.database import LedgerDatabase
+
+_TOKEN = re.compile("[0-9a-f]{20}")
+
+
+class SQLiteLedger(LedgerDatabase):
+    def __init__(self, engine: Engine) -> None:
+        super().__init__(engine, None)
+        if (path := file_of(engine.url)) is None:
+            raise UsageError("A ledger is kept for later, so --db cannot be an in-memory database.")
+        self.path = path
+
+    def identity(self) -> str:
+        return f"{platform.node()}:{self.path}"
+
+    def may_exist(self) -> bool:
+        if not self.path.parent.is_dir():
+            raise LedgerError(f"The ledger's folder {self.path.parent} does not exist.")
+        if self.path.exists() and self.path.stat().st_size == 1:  # SQLite takes this for empty.
+            raise LedgerError(f"Cannot read the ledger {self.path}: file is not a database")
+        return self.path.exists()
+
+    def snapshot(self, connection: Connection) -> AbstractContextManager[None]:
+        return BACKEND.snapshot(connection)
+
+    def begin_writing(self, connection: Connection) -> None:
+        driver = driver_of(connection)
+        if patiently(driver, "PRAGMA journal_mode") == [("wal",)]:
+            driver.execute("PRAGMA synchronous = NORMAL")  # In WAL this cannot corrupt the file.
+        # Taking the whole lock now means that nothing later, the commit included, has to wait.
+        patiently(driver, "BEGIN EXCLUSIVE")
+
+    @contextmanager
+    def migrating(self) -> Iterator[Connection]:
+        with self._connected("write to") as connection:
+            driver = driver_of(connection)
+            if patiently(driver, "PRAGMA page_count") == [(0,)]:  # A store's settings are its own.
+                driver.execute("PRAGMA page_size = 16384")
+                patiently(driver, "PRAGMA journal_mode = WAL")
+            with connection.begin():
+                self.begin_writing(connection)
+                yield connection
+
+    def has_table(self, connection: Connection, name: str) -> bool:
+        found = connection.exec_driver_sql("SELECT 1 FROM sqlite_master WHERE name = ?", (name,))
+        return found.first() is not None
+
+    def insert(self, connection: Connection, into: Table, rows: Iterable[Sequence[Any]]) -> None:
+        values = ", ".join("?" * len(into.c))
+        driver_of(connection).executemany(f"INSERT INTO {into.name} VALUES ({values})", rows)
+
+    def listed(self, json_array: str) -> Query:
+        return select(func.json_each(json_array).table_valued("value"))
+
+    @contextmanager
+    def hold(self, token: str) -> Iterator[None]:
+        """Lock an empty file beside the ledger."""
+        ours = self._lease_file(token)
+        with ExitStack() as stack:
+            stack.callback(ours.unlink, missing_ok=True)
+            # Under the ledger's own lock, no other job is between making its file and locking it.
+            with self.writing() if self.path.exists() else nullcontext():
+                self._remove_dead_leases()
+                lock = stack.enter_context(closing(sqlite3.connect(ours, isolation_level=None)))
+                lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
+            if self.path.exists():
+                # While a connection is open, the others do not each checkpoint as they close.
+                patiently(
+                    driver_of(stack.enter_context(self.engine.connect())), "PRAGMA page_count"
+                )
+            yield
+
+    def _remove_dead_leases(self) -> None:
+        for path in self.path.parent.iterdir():
+            token = path.name.removeprefix(self._lease_file("").name)
+            if token != path.name and _TOKEN.fullmatch(token) and not self.is_held(token):
+                path.unlink(missing_ok=True)
+
+    def is_held(self, token: str) -> bool:
+        try:
+            name = f"{self._lease_file(token).as_uri()}?mode=ro"
+            with closing(sqlite3.connect(name, uri=True, timeout=0)) as probe:
+                probe.execute("PRAGMA schema_version")
+        except sqlite3.OperationalError as error:
+            return error.sqlite_errorcode == sqlite3.SQLITE_BUSY
+        return False
+
+    def _lease_file(self, token: str) -> Path:
+        return self.path.with_name(f"{self.path.name}-lease-{token}")
