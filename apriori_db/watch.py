@@ -44,8 +44,16 @@ class Watch:
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._ended.set()
-        if error is not None and not isinstance(error, TimedOutError):
-            self.check()  # A cancelled statement fails in its driver's words; give ours.
+        if error is not None and (cause := self.cause(error)) is not error:
+            raise cause from None
+
+    def cause(self, error: BaseException) -> BaseException:
+        """Give the true cause of a failure: a statement cancelled for time fails in other words."""
+        try:
+            self.check()
+        except TimedOutError as timed_out:
+            return timed_out
+        return error
 
     def check(self) -> None:
         """Raise if time is up. Loops that do not call `advance` call this."""

@@ -1,0 +1,3 @@
+from apriori_db.cli import main
+
+main()

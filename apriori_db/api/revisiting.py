@@ -1,0 +1,110 @@
+"""Going back to a stored run's baskets or source: resume, rerun and verify."""
+
+import json
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from apriori_db.api.job import Input, Job, open_job, with_query_text
+from apriori_db.api.mining import mine_input
+from apriori_db.api.options import Plan
+from apriori_db.api.run import Run
+from apriori_db.audit.verify import Verification, find_problems
+from apriori_db.databases.urls import describe, is_url, to_url
+from apriori_db.errors import LedgerError, SourceError, UsageError
+from apriori_db.ledger.reading import StoredRun
+from apriori_db.ledger.writing import RunWriter, claim_run
+from apriori_db.mining.levels import Lattice
+from apriori_db.mining.settings import as_names
+from apriori_db.sources.opening import SourceLike
+from apriori_db.sources.selection import Selection
+
+
+def resume(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any]) -> Run:
+    record = run.record
+    if record.status in ("complete", "running"):
+        raise LedgerError(f"Run {run.run_id} is {record.status}, so there is nothing to resume.")
+    plan = _plan(run).overridden(options)
+    if (plan.settings.max_size or len(run.levels)) < len(run.levels):
+        raise UsageError(f"Run {run.run_id} has {len(run.levels)} levels, more than --max-size.")
+    with _job_like(run, options) as job:
+        if record.dataset_id is not None:
+            dataset = job.load(record.dataset_id)
+        else:
+            found = _read_again(job, run, source, plan).datasets
+            if [each.fingerprint for each in found] != [record.fingerprint]:
+                raise SourceError(
+                    f"The source has changed since run {run.run_id}, which kept no snapshot of it. "
+                    "`apriori-db rerun` mines it as it is now."
+                )
+            (dataset,) = found
+        universe, token = plan.universe(dataset), job.lease.token
+        lattice = run.lattice if run.levels else Lattice(len(universe))
+        taken = {"lease": token, "engine": job.engine.description, "options": plan.as_json()}
+        claim_run(run.database, run.run_id, record.lease, **taken)
+        writer = RunWriter(run.database, run.run_id, token, job.watch)
+        job.finish(writer, dataset, universe, plan, lattice, record.min_count)
+    return Run(run.database, run.run_id)
+
+
+def rerun(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any]) -> Run:
+    record = run.record
+    plan = _plan(run).overridden(
+        with_query_text(record.source if source is None else source, options)
+    )
+    with _job_like(run, options) as job:
+        if plan.dataset is not None and source is None:
+            selection = Selection(category=plan.selection.category)
+            found = job.input(None, replace(plan, selection=selection))
+        else:
+            plan = replace(plan, dataset=None)
+            found = _read_again(job, run, source, plan)
+        if not found.datasets:
+            raise SourceError(f"The source has no baskets for {record.by_value!r} now.")
+        name = options.get("name") or (record.name if record.by_value is None else None)
+        return mine_input(job, found, plan, name, as_names(options.get("exclude") or ()))[0]
+
+
+def verify(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any]) -> Verification:
+    record, plan = run.record, _plan(run)
+    with open_job(run.database, options, stores=False) as job:
+        if source is None and record.dataset_id is not None:
+            against, dataset = "its stored baskets", job.load(record.dataset_id, in_engine=False)
+        else:
+            found = _read_again(job, run, source, plan, in_engine=False)
+            against = found.source
+            if [each.fingerprint for each in found.datasets] != [record.fingerprint]:
+                return Verification(run_id=run.run_id, against=against, source_changed=True)
+            (dataset,) = found.datasets
+        return Verification(
+            run_id=run.run_id,
+            against=against,
+            n_candidates=sum(level.n_candidates for level in run.levels),
+            problems=find_problems(run, dataset, plan.universe(dataset), plan.settings, job.watch),
+        )
+
+
+def _plan(run: StoredRun) -> Plan:
+    return Plan.of(json.loads(run.record.options))
+
+
+def _job_like(run: StoredRun, options: Mapping[str, Any]) -> AbstractContextManager[Job]:
+    return open_job(run.database, {**options, "engine": options.get("engine") or run.record.engine})
+
+
+def _read_again(
+    job: Job, run: StoredRun, source: SourceLike | None, plan: Plan, *, in_engine: bool = True
+) -> Input:
+    """Read a run's lines as they are now. Under `--by`, only its own group is given."""
+    recorded = run.record.source
+    if source is None:
+        if not (is_url(recorded) or Path(recorded).is_absolute()):
+            raise UsageError(f"Run {run.run_id} read {recorded}, which is gone. Give --source.")
+        # Where the ledger is the store, its URL has the password that the record lacks.
+        is_ledger = is_url(recorded) and describe(to_url(recorded)) == run.database.description
+        source = run.database.engine.url if is_ledger else recorded
+    found = job.read(source, plan.selection, in_engine=in_engine)
+    own = [dataset for dataset in found.datasets if dataset.group == run.record.by_value]
+    return replace(found, datasets=own)

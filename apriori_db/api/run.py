@@ -1,0 +1,175 @@
+"""A stored run, and everything that can be asked of it."""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Unpack
+
+from apriori_db.audit.diff import Change, diff
+from apriori_db.audit.why import Fate, baskets_holding, explain
+from apriori_db.errors import LedgerError
+from apriori_db.ledger.database import LedgerDatabase
+from apriori_db.ledger.reading import LevelInfo, RunInfo, StoredRun, list_runs
+from apriori_db.ledger.writing import replace_rules
+from apriori_db.mining.settings import Share, as_names
+from apriori_db.results.itemsets import Candidate, Itemset, select_candidates, select_itemsets
+from apriori_db.results.offers import Offer, recommend
+from apriori_db.results.rows import Rows
+from apriori_db.results.rules import Rule, RuleFilter, rules_at, select_rules
+from apriori_db.watch import ProgressCallback, Watch
+
+if TYPE_CHECKING:
+    import pandas
+
+    from apriori_db.api.options import JobOptions, MineOptions
+    from apriori_db.audit.verify import Verification
+    from apriori_db.sources.opening import SourceLike
+
+Names = str | Sequence[str]
+"""An item or a label, or several."""
+
+
+class Run:
+    """A run as it stood when it was opened. Only `verify`, `rerun` and `resume` touch a source."""
+
+    def __init__(self, database: LedgerDatabase, run_id: int) -> None:
+        self._stored = StoredRun(database, run_id)
+        record = self._stored.record
+        self.id: int = run_id
+        self.name: str | None = record.name
+        self.status: str = record.status
+        self.source: str = record.source
+        self.fingerprint: str = record.fingerprint
+        self.n_baskets: int = record.n_baskets
+        self.n_items: int = record.n_items
+        self.n_rows_dropped: int = record.n_rows_dropped
+        self.min_count: int | None = record.min_count
+
+    def __repr__(self) -> str:
+        return f"<Run {self.id}, {self.status}, of {self.n_baskets:,} baskets>"
+
+    @cached_property
+    def info(self) -> RunInfo:
+        """The run's whole row of `apriori_runs`."""
+        return list_runs(self._stored.database, self.id)[0]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.info.options
+
+    def levels(self) -> list[LevelInfo]:
+        return list(self._stored.levels)
+
+    def candidates(
+        self, *, level: int | None = None, frequent: bool | None = None, limit: int | None = None
+    ) -> Rows[Candidate]:
+        """List the candidates by level, and within each the greatest count first."""
+        return select_candidates(self._stored, level=level, frequent=frequent, limit=limit)
+
+    def itemsets(
+        self,
+        *,
+        closed: bool = False,
+        maximal: bool = False,
+        containing: Names = (),
+        min_size: int | None = None,
+        max_size: int | None = None,
+        limit: int | None = None,
+    ) -> Rows[Itemset]:
+        """List the frequent itemsets, the greatest count first."""
+        return select_itemsets(
+            self._complete(),
+            closed=closed,
+            maximal=maximal,
+            containing=containing,
+            min_size=min_size,
+            max_size=max_size,
+            limit=limit,
+        )
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """Give the frequent itemsets as mlxtend's `association_rules` takes them."""
+        return self.itemsets().to_pandas()
+
+    def rules(
+        self,
+        min_confidence: Share | None = None,
+        *,
+        max_rules: int | None = None,
+        **wanted: Unpack[RuleFilter],
+    ) -> Rows[Rule]:
+        """List the rules that reach a confidence; without one, the stored rules."""
+        rules, _ = rules_at(self._complete(), min_confidence, max_rules)
+        return select_rules(self._stored, rules, wanted)
+
+    def save_rules(self, min_confidence: Share, *, max_rules: int | None = None) -> int:
+        """Make those that reach a confidence the run's rows of `apriori_rules`; count them."""
+        rules, threshold = rules_at(self._complete(), min_confidence, max_rules)
+        database = self._stored.database
+        with database.writing() as connection:
+            replace_rules(database, connection, self.id, rules, threshold, Watch())
+        self._stored = StoredRun(database, self.id)
+        vars(self).pop("info", None)
+        return len(rules)
+
+    def recommend(
+        self,
+        basket: Names,
+        *,
+        min_confidence: Share = 0,
+        sort: str = "confidence",
+        limit: int | None = None,
+    ) -> Rows[Offer]:
+        """Rank the items to offer with a basket, each by its strongest rule."""
+        return recommend(self._complete(), as_names(basket), min_confidence, sort, limit)
+
+    def why(self, items: Names) -> Fate:
+        """Say what became of an itemset."""
+        return explain(self._stored, as_names(items))
+
+    def baskets(self, items: Names) -> Iterator[str]:
+        """Yield the keys of the counted baskets that hold all these items."""
+        return baskets_holding(self._stored, as_names(items))
+
+    def diff(self, other: "Run", *, limit: int | None = None) -> Rows[Change]:
+        """List what appeared, vanished and moved from this run (a) to another (b)."""
+        return diff(self._complete(), other._complete(), limit)
+
+    def verify(
+        self, source: "SourceLike | None" = None, *, progress: ProgressCallback | None = None
+    ) -> "Verification":
+        """Recount the run against its stored baskets, or against a source."""
+        from apriori_db.api.revisiting import verify
+
+        return verify(self._afresh(), source, {"progress": progress})
+
+    def rerun(
+        self, source: "SourceLike | None" = None, **overrides: Unpack["MineOptions"]
+    ) -> "Run":
+        """Make a new run with these settings, on the source as it is today."""
+        from apriori_db.api.revisiting import rerun
+
+        return rerun(self._stored, source, overrides)
+
+    def resume(
+        self,
+        source: "SourceLike | None" = None,
+        *,
+        max_size: int | None = None,
+        **options: Unpack["JobOptions"],
+    ) -> "Run":
+        """Go on from the last committed level. Only a run with no snapshot reads its source."""
+        from apriori_db.api.revisiting import resume
+
+        return resume(self._afresh(), source, {**options, "max_size": max_size})
+
+    def _afresh(self) -> StoredRun:
+        self._stored.database.open(create=False)
+        return StoredRun(self._stored.database, self.id)
+
+    def _complete(self) -> StoredRun:
+        if self.status != "complete":
+            raise LedgerError(
+                f"Run {self.id} is {self.status}, so it has no whole result yet. `candidates` "
+                "shows its finished levels, and `resume` goes on with a run that has stopped."
+            )
+        return self._stored

@@ -1,0 +1,87 @@
+"""The `apriori-db` command. It only parses and prints; the work is the Python API's."""
+
+import gc
+import os
+import signal
+from typing import Any
+
+import click
+
+from apriori_db.cli import auditing, inspection, managing, mining, reading, rules
+from apriori_db.version import __version__
+
+
+class _Commands(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        from apriori_db.cli.messages import showing_notes, terminal_safe
+        from apriori_db.errors import AprioriError, UsageError, hide_passwords
+
+        try:
+            with showing_notes():
+                return super().invoke(ctx)
+        except click.UsageError as error:
+            error.message = terminal_safe(hide_passwords(error.message))  # It may quote a URL.
+            raise
+        except BrokenPipeError:
+            raise
+        except (AprioriError, OSError, MemoryError, UnicodeError) as error:
+            words = (
+                "Out of memory. Try a higher threshold."
+                if isinstance(error, MemoryError)
+                else error
+            )
+            failure = click.ClickException(terminal_safe(hide_passwords(str(words))))
+            failure.exit_code = 2 if isinstance(error, UsageError) else 1
+            raise failure from None
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[
+        mining.demo,
+        inspection.inspect_command,
+        mining.mine,
+        mining.import_command,
+        reading.runs,
+        reading.show,
+        reading.itemsets,
+        reading.candidates,
+        rules.rules,
+        rules.recommend,
+        auditing.why,
+        auditing.verify,
+        auditing.diff,
+        reading.sql,
+        reading.datasets,
+        mining.rerun,
+        mining.resume,
+        managing.delete,
+        managing.upgrade,
+    ],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+)
+@click.version_option(__version__, prog_name="apriori-db")
+def commands() -> None:
+    """Find what sells together, and keep every candidate's count for audit.
+
+    \b
+    Examples:
+      apriori-db demo
+      apriori-db inspect shop.sqlite
+      apriori-db mine shop.sqlite --table order_lines --basket order_id --item sku --min-support 1%
+      apriori-db rules --min-confidence 60%
+    """
+
+
+def main() -> None:
+    # NumPy's linear algebra is never used, and starting its threads takes time and address space.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    gc.set_threshold(200_000, 50, 100)  # Importing makes many objects and next to no garbage.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        commands()
+    finally:
+        gc.freeze()  # Spares the interpreter a last collection as it exits.

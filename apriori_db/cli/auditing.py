@@ -1,0 +1,102 @@
+"""The commands that audit runs."""
+
+from itertools import islice
+
+import click
+
+import apriori_db
+from apriori_db.cli import options
+from apriori_db.cli.output import (
+    Columns,
+    named,
+    page_limit,
+    percent,
+    print_one,
+    print_records,
+    print_rows,
+)
+
+
+@click.command()
+@click.argument("items", nargs=-1, required=True)
+@click.option("--baskets", is_flag=True, help="List the baskets that hold the itemset.")
+@options.paged_output
+@options.with_run
+def why(
+    run: "apriori_db.Run", items: tuple[str, ...], baskets: bool, form: str, limit: int | None
+) -> None:
+    """Say what became of the itemset ITEMS, given as items or labels.
+
+    \b
+    Examples:
+      apriori-db why milk beer
+      apriori-db why milk beer --baskets --format csv
+    """
+    from apriori_db.cli.messages import say
+
+    fate = run.why(items)
+    if form == "table":
+        say(fate.explanation)
+        if fate.sql:
+            say(f"\nTo recount it, run this on {fate.sql_runs_on}:\n\n{fate.sql}\n")
+    elif not baskets:
+        print_one(vars(fate), form)
+    if baskets:
+        keys = [(key,) for key in run.baskets(items)]
+        page = islice(keys, page_limit(form, limit))
+        print_records(["basket"], page, form, {"basket": lambda row: row[0]}, "baskets", len(keys))
+
+
+@click.command()
+@options.source_again
+@options.output_format
+@options.with_run
+def verify(run: "apriori_db.Run", source: str | None, form: str) -> None:
+    """Recount a run by a second route, and check every stored row. Exits 1 if any is wrong.
+
+    \b
+    Examples:
+      apriori-db verify
+      apriori-db verify --run 3 --source shop.sqlite
+    """
+    from apriori_db.cli.messages import progress_display, say
+
+    with progress_display() as progress:
+        found = run.verify(source, progress=progress)
+    if form != "table":
+        print_one({"ok": found.ok, **vars(found)}, form)
+    elif found.ok:
+        say(f"Run {run.id} is verified: {found.n_candidates:,} candidates match {found.against}.")
+    elif found.problems:
+        say("\n".join(found.problems))
+    if found.source_changed:
+        raise apriori_db.SourceError(
+            f"{found.against} has changed since run {run.id}, so it cannot confirm the run. "
+            "Plain `verify` checks a stored snapshot; `rerun` and `diff` show what has changed."
+        )
+    if found.problems:
+        raise apriori_db.LedgerError(f"Run {run.id} does not match {found.against}.")
+
+
+@click.command()
+@click.argument("a", type=int)
+@click.argument("b", type=int)
+@options.paged_output
+@options.with_ledger
+def diff(ledger: "apriori_db.Ledger", a: int, b: int, form: str, limit: int | None) -> None:
+    """List the itemsets that appeared, vanished and moved from run A to run B.
+
+    \b
+    Example:
+      apriori-db diff 1 2
+    """
+    columns: Columns = {
+        "change": lambda row: row.change,
+        "itemset": lambda row: named(row.items, row.labels),
+        f"in run {a}": lambda row: "not counted" if row.count_a is None else row.count_a,
+        "support": lambda row: percent(row.support_a),
+        f"in run {b} ": lambda row: "not counted" if row.count_b is None else row.count_b,
+        "support ": lambda row: percent(row.support_b),
+    }
+    changes = ledger.run(a).diff(ledger.run(b), limit=page_limit(form, limit))
+    print_rows(changes, form, columns, "changes")

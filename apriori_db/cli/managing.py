@@ -1,0 +1,45 @@
+"""The commands that manage a ledger."""
+
+import click
+
+import apriori_db
+from apriori_db.cli import options
+
+
+@click.command()
+@options.run_id("no default")
+@click.option("--dataset", metavar="NAME", help="Remove an imported dataset instead.")
+@options.with_ledger
+def delete(ledger: "apriori_db.Ledger", run_id: int | None, dataset: str | None) -> None:
+    """Delete a run or an imported dataset. Baskets stay for as long as any run needs them.
+
+    \b
+    Examples:
+      apriori-db delete --run 3
+      apriori-db delete --dataset 2011
+    """
+    from apriori_db.cli.messages import note
+
+    if run_id is not None and dataset is None:
+        ledger.delete(run_id)
+        note(f"Deleted run {run_id}.")
+    elif dataset is not None and run_id is None:
+        ledger.delete_dataset(dataset)
+        note(f"Deleted the dataset {dataset!r}.")
+    else:
+        raise click.UsageError("Say what to delete: --run ID or --dataset NAME.")
+
+
+@click.command()
+@options.ledger_location
+def upgrade(db: str | None, schema: str | None) -> None:
+    """Create a ledger, or bring its schema up to date. Other commands do this as needed.
+
+    \b
+    Example:
+      apriori-db upgrade --db postgresql://localhost/shop --schema baskets
+    """
+    from apriori_db.cli.messages import note
+
+    before, after = apriori_db.upgrade(db, schema=schema)
+    note(f"The ledger is {'already' if before == after else 'now'} at format {after}.")

@@ -1,0 +1,115 @@
+"""Printing rows as a table, CSV or JSON."""
+
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from apriori_db import Rows
+
+FIRST_PAGE = 20
+Columns = Mapping[str, Callable[[Any], object]]
+"""A table's headings, each with the way to get its cell from a row."""
+
+
+class Figure(str):
+    """Text that is set to the right, as a number is."""
+
+
+def percent(share: float | None) -> Figure:
+    return Figure(
+        ""
+        if share is None
+        else f"{100 * share:.{1 if share >= 0.1 else 2 if share >= 0.001 else 4}f}%"
+    )
+
+
+def decimal(value: float) -> Figure:
+    if value != value:
+        return Figure("undefined")
+    return Figure(f"{value:,.2f}" if value == 0 or abs(value) >= 0.1 else f"{value:.2g}")
+
+
+def named(items: Sequence[str], labels: Sequence[str]) -> str:
+    """Show an itemset by its labels, with the items too where labels alone would look alike."""
+    if len(set(labels)) < len(labels):
+        labels = [f"{label} ({item})" for item, label in zip(items, labels, strict=True)]
+    return " + ".join(labels)
+
+
+def page_limit(form: str, limit: int | None) -> int | None:
+    return FIRST_PAGE if limit is None and form == "table" else limit
+
+
+def print_rows(rows: "Rows[Any]", form: str, columns: Columns, noun: str) -> None:
+    print_records(rows.columns, rows, form, columns, noun, rows.total)
+
+
+def print_records(
+    names: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    form: str,
+    columns: Columns,
+    noun: str,
+    total: int,
+) -> None:
+    if form == "table":
+        from apriori_db.cli.messages import say
+
+        page = list(rows)
+        print_table(page, columns)
+        more = "; --limit shows more" if len(page) < total else ""
+        say(f"{noun.capitalize()}: {len(page):,} of {total:,}{more}")
+    else:
+        print_data(names, rows, form)
+
+
+def print_data(names: Sequence[str], rows: Iterable[Sequence[Any]], form: str) -> None:
+    from apriori_db.cli.messages import terminal_safe
+    from apriori_db.exports.text import write_csv, write_json
+
+    if form == "json":
+        write_json(sys.stdout, names, rows)
+    else:
+        write_csv(sys.stdout, names, rows, terminal_safe if sys.stdout.isatty() else str)
+
+
+def print_one(fields: Mapping[str, Any], form: str) -> None:
+    """Print one record as a JSON object, or as CSV with one row."""
+    from apriori_db.exports.text import json_object
+
+    if form == "json":
+        print(json_object(fields))
+    else:
+        print_data(list(fields), [list(fields.values())], form)
+
+
+def print_table(rows: Sequence[Any], columns: Columns) -> None:
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    if not rows:
+        return
+    cells = [[_cell(get(row)) for get in columns.values()] for row in rows]
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading, own in zip(columns, zip(*cells, strict=True), strict=True):
+        is_figure = any(isinstance(cell, Figure) for cell in own)
+        justify: Any = "right" if is_figure else "left"
+        table.add_column(Text(_cell(heading)), justify=justify, overflow="fold", no_wrap=is_figure)
+    for row in cells:
+        table.add_row(*map(Text, row))
+    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+
+
+def _cell(value: object) -> str:
+    from apriori_db.cli.messages import terminal_safe
+
+    if isinstance(value, Figure):
+        return value
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, int):
+        return Figure(f"{value:,}")
+    return "" if value is None else terminal_safe(str(value)).replace("\n", "\\n")

@@ -1,0 +1,101 @@
+"""The commands that turn a run into decisions."""
+
+from typing import Any
+
+import click
+
+import apriori_db
+from apriori_db.cli import options
+from apriori_db.cli.output import Columns, decimal, named, page_limit, percent, print_rows
+
+_STRENGTH: Columns = {
+    "baskets": lambda row: row.support_count,
+    "confidence": lambda row: percent(row.confidence),
+    "lift": lambda row: decimal(row.lift),
+}
+_bound: dict[str, Any] = {"multiple": True, "type": (str, float), "metavar": "MEASURE VALUE"}
+
+
+@click.command()
+@click.option("--min-confidence", metavar="SHARE", help="Such as 60%.  [default: the stored rules]")
+@click.option("--save", is_flag=True, help="Store all that reach it in apriori_rules, unfiltered.")
+@click.option("--antecedent", multiple=True, metavar="ITEM", help="Only with this on the left.")
+@click.option("--consequent", multiple=True, metavar="ITEM", help="Only with this on the right.")
+@options.sizes
+@click.option("--at-least", **_bound, help="Only with a measure of at least this; repeatable.")
+@click.option("--at-most", **_bound, help="Only with a measure of at most this; repeatable.")
+@click.option("--non-redundant", is_flag=True, help="Only those surer than every shorter rule.")
+@click.option("--significant", is_flag=True, help="Only those that pass Fisher's exact test.")
+@click.option("--alpha", default=0.05, show_default=True, help="Shared among all rules tested.")
+@click.option("--sort", default="lift", show_default=True, metavar="MEASURE")
+@click.option("--ascending/--descending", default=None, help="[default: the strongest first]")
+@options.max_rules
+@options.paged_output
+@options.with_run
+def rules(
+    run: "apriori_db.Run",
+    min_confidence: str | None,
+    save: bool,
+    form: str,
+    limit: int | None,
+    **wanted: Any,
+) -> None:
+    """List a run's association rules.
+
+    The measures are support, support_count, confidence, lift, leverage, conviction, zhang,
+    jaccard, kulczynski, cosine, certainty, all_confidence, imbalance_ratio, odds_ratio, phi,
+    fisher_p and improvement.
+
+    \b
+    Examples:
+      apriori-db rules --min-confidence 60% --save
+      apriori-db rules --consequent beer --at-least lift 1.1 --non-redundant --sort confidence
+    """
+    from apriori_db.cli.messages import note
+
+    if save and min_confidence is None:
+        raise click.UsageError("--save needs --min-confidence.")
+    wanted |= {bound: dict(wanted[bound]) for bound in ("at_least", "at_most")}
+    found = run.rules(min_confidence, limit=page_limit(form, limit), **wanted)
+    if save and min_confidence is not None:
+        n_saved = run.save_rules(min_confidence, max_rules=wanted["max_rules"])
+        note(f"Stored {n_saved:,} rules of run {run.id} in apriori_rules.")
+    columns: Columns = {
+        "if": lambda row: named(row.antecedent, row.antecedent_labels),
+        "then": lambda row: named(row.consequent, row.consequent_labels),
+        **_STRENGTH,
+        **_measure_columns(wanted["sort"], *wanted["at_least"], *wanted["at_most"]),
+    }
+    print_rows(found, form, columns, "rules")
+
+
+def _measure_columns(*names: str) -> Columns:
+    def cell(name: str) -> Any:
+        return lambda row: decimal(getattr(row, name))
+
+    return {name: cell(name) for name in names if name not in (*_STRENGTH, "support_count")}
+
+
+@click.command()
+@click.argument("items", nargs=-1, required=True)
+@click.option("--min-confidence", default="0", metavar="SHARE", help="Leave out weaker offers.")
+@click.option("--sort", default="confidence", show_default=True, metavar="MEASURE")
+@options.paged_output
+@options.with_run
+def recommend(
+    run: "apriori_db.Run", items: tuple[str, ...], form: str, limit: int | None, **wanted: Any
+) -> None:
+    """Rank what to offer with a basket of ITEMS, and show the rule behind each offer.
+
+    \b
+    Example:
+      apriori-db recommend milk beer --sort lift
+    """
+    columns: Columns = {
+        "offer": lambda row: row.label,
+        "because of": lambda row: named(row.antecedent, row.antecedent_labels),
+        **_STRENGTH,
+    }
+    print_rows(
+        run.recommend(items, limit=page_limit(form, limit), **wanted), form, columns, "offers"
+    )

@@ -1,0 +1,103 @@
+"""What the mining commands print when they are done."""
+
+import apriori_db
+from apriori_db.cli.messages import note, say
+from apriori_db.cli.output import Columns, percent, print_data, print_one, print_table
+from apriori_db.cli.reading import CANDIDATE_COLUMNS, ITEMSET_COLUMNS, LEVEL_COLUMNS
+
+_BEST = 10
+_SLOW_COUNTING_SECONDS = 10
+
+
+def print_runs(runs: list["apriori_db.Run"], form: str) -> None:
+    if form != "table":
+        print_data(apriori_db.RunInfo._fields, [run.info for run in runs], form)
+    elif runs[0].info.by_value is None or len(runs) == 1:
+        _print_run(runs[0])
+    else:
+        columns: Columns = {
+            "run": lambda info: info.run_id,
+            "name": lambda info: info.name,
+            "baskets": lambda info: info.n_baskets,
+            "rows dropped": lambda info: info.n_rows_dropped,
+            "threshold": lambda info: info.min_count,
+            "itemsets": lambda info: info.n_itemsets,
+        }
+        print_table([run.info for run in runs], columns)
+        note(f"Compare two of them: apriori-db diff {runs[0].id} {runs[1].id}")
+
+
+def _print_run(run: "apriori_db.Run") -> None:
+    info, levels = run.info, run.levels()
+    say(f"Run {run.id}: {_extent(info)}")
+    threshold = f"{info.min_count:,} or more baskets ({percent(info.min_support)})"
+    rules = "" if info.n_rules is None else f", and {info.n_rules:,} rules"
+    say(f"Found {info.n_itemsets:,} itemsets in {threshold}{rules}.\n")
+    print_table(levels, LEVEL_COLUMNS)
+    best = list(run.itemsets(min_size=2, limit=_BEST)) or list(run.itemsets(limit=_BEST))
+    say()
+    print_table(best, ITEMSET_COLUMNS)
+    if not best or best[0].size == 1:
+        for miss in run.candidates(level=2 if best else 1, limit=1):
+            say(
+                f"{'No pair' if best else 'Nothing'} is frequent. The highest support is "
+                f"{miss.support_count:,} of {run.n_baskets:,} baskets ({percent(miss.support)}), "
+                f"for {' + '.join(miss.labels)}."
+            )
+    counting = sum(level.seconds for level in levels)
+    if info.engine == "postgresql" and counting > _SLOW_COUNTING_SECONDS:
+        note(f"Counting took {counting:.0f} s; --engine duckdb is usually much quicker.")
+
+
+def _extent(info: "apriori_db.RunInfo | apriori_db.DatasetInfo | apriori_db.Estimate") -> str:
+    dropped = f"; {info.n_rows_dropped:,} rows dropped for a NULL or blank basket or item"
+    return f"{info.n_baskets:,} baskets of {info.n_items:,} items{dropped * bool(info.n_rows_dropped)}."
+
+
+def print_dataset(dataset: "apriori_db.DatasetInfo", form: str) -> None:
+    if form == "table":
+        say(f"Dataset {dataset.dataset!r}: {_extent(dataset)}")
+    else:
+        print_one(dataset._asdict(), form)
+
+
+def print_estimates(estimates: list["apriori_db.Estimate"], form: str) -> None:
+    from rich.filesize import decimal as in_bytes
+
+    if form != "table":
+        print_data(apriori_db.Estimate._fields, estimates, form)
+        return
+    for each in estimates:
+        say(f"{'Source' if each.by_value is None else each.by_value}: {_extent(each)}")
+        say(f"Level 1: {each.n_frequent_items:,} items are in {each.min_count:,} or more baskets.")
+        say(
+            f"Level 2: {each.n_candidate_pairs:,} candidates, and {each.n_pairs_within_baskets:,} "
+            f"pairs within baskets, to count by {each.method}."
+        )
+        if not each.is_within_limit:
+            say("That is past --max-candidates, so the run would stop. Raise the threshold.")
+        say(
+            f"Disk: up to about {in_bytes(each.ledger_bytes)} in the ledger for these levels, "
+            f"and {in_bytes(each.work_bytes)} of work space while it runs."
+        )
+    note("Nothing was stored.")
+
+
+def print_demo(run: "apriori_db.Run") -> None:
+    say(f"Mined the {run.n_baskets} baskets of {run.source} at 50%, without pruning.")
+    columns = {
+        **CANDIDATE_COLUMNS,
+        "candidate": lambda row: ", ".join(
+            f"{item} ({label})" for item, label in zip(row.items, row.labels, strict=True)
+        ),
+    }
+    for level in run.levels():
+        say()
+        print_table(sorted(run.candidates(level=level.level)), columns)
+    say(
+        f"\nAll of it is kept as run {run.id}. Read it back with `apriori-db sql`, "
+        "or from any SQL client:\n\n"
+        "SELECT level, items, support, is_frequent FROM apriori_candidates\n"
+        f"WHERE run_id = {run.id} ORDER BY level, items;\n\n"
+        "Then try: apriori-db why milk beer"
+    )

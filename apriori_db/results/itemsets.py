@@ -1,0 +1,131 @@
+"""A run's frequent itemsets, and all its candidates."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apriori_db.errors import LedgerError
+from apriori_db.ledger.reading import StoredRun
+from apriori_db.mining.levels import Counted
+from apriori_db.mining.settings import as_names
+from apriori_db.results.rows import PAGE_ROWS, Page, Rows, by_falling_count, in_pages, spell
+
+log = logging.getLogger(__name__)
+
+
+class Itemset(NamedTuple):
+    itemset_id: int
+    size: int
+    items: tuple[str, ...]
+    labels: tuple[str, ...]
+    support_count: int
+    support: float
+    is_closed: bool | None
+    is_maximal: bool | None
+
+
+class Candidate(NamedTuple):
+    level: int
+    items: tuple[str, ...]
+    labels: tuple[str, ...]
+    support_count: int
+    support: float
+    is_frequent: bool
+
+
+def holding(run: StoredRun, names: Sequence[str]) -> NDArray[np.bool_]:
+    """Mark, by itemset id, the itemsets that hold all the named items."""
+    holds = np.ones(len(run.lattice.counts_by_id), bool)
+    for name in as_names(names):
+        if not (items := run.universe.named(name)):
+            raise LedgerError(run.universe.unknown(name))
+        holds &= np.isin(run.lattice.items_by_id, items).any(axis=1)
+    return holds
+
+
+def select_itemsets(
+    run: StoredRun,
+    *,
+    closed: bool,
+    maximal: bool,
+    containing: Sequence[str],
+    min_size: int | None,
+    max_size: int | None,
+    limit: int | None,
+) -> Rows[Itemset]:
+    lattice, rows = run.lattice, run.itemset_rows
+    sizes, counts = lattice.sizes_by_id, lattice.counts_by_id
+    kept = holding(run, containing) & (sizes >= max(1, min_size or 1))
+    if max_size is not None:
+        kept &= sizes <= max_size
+    if closed or maximal:
+        flags = [False, *(row.is_maximal if maximal else row.is_closed for row in rows)]
+        if None in flags:
+            log.warning("Itemsets at --max-size are left out: their supersets were not counted.")
+        kept &= np.array(flags, bool)
+    ids = np.flatnonzero(kept)
+
+    def pages(wanted: int) -> Iterator[Page]:
+        for own in in_pages(ids[by_falling_count(counts[ids])], wanted):
+            yield (
+                own.tolist(),
+                sizes[own].tolist(),
+                *_described(run, Counted(lattice.items_by_id[own], counts[own])),
+                *zip(*(rows[place][-2:] for place in (own - 1).tolist()), strict=True),
+            )
+
+    return Rows(Itemset, len(ids), limit, pages)
+
+
+def select_candidates(
+    run: StoredRun, *, level: int | None, frequent: bool | None, limit: int | None
+) -> Rows[Candidate]:
+    levels = [each for each in run.levels if level in (None, each.level)]
+    total = sum(
+        each.n_frequent * (frequent is not False)
+        + (each.n_candidates - each.n_frequent) * (frequent is not True)
+        for each in levels
+    )
+
+    def groups(size: int) -> Iterator[tuple[Counted, bool]]:
+        if frequent is not False:
+            yield run.lattice[size], True
+        if frequent is not True:
+            yield (rejected := run.rejected(size)), False
+            if size == 2:
+                yield from ((pairs, False) for pairs in _pairs_that_never_occur(run, rejected))
+
+    def pages(wanted: int) -> Iterator[Page]:
+        for size in (each.level for each in levels):
+            for counted, is_frequent in groups(size):
+                for own in in_pages(by_falling_count(counted.counts), wanted):
+                    described = _described(run, counted.where(own))
+                    yield [size] * len(own), *described, [is_frequent] * len(own)
+
+    return Rows(Candidate, total, limit, pages)
+
+
+def _described(run: StoredRun, counted: Counted) -> Page:
+    return (
+        spell(counted.itemsets, run.universe.texts),
+        spell(counted.itemsets, run.universe.labels),
+        counted.counts.tolist(),
+        (counted.counts / run.record.n_baskets).tolist(),
+    )
+
+
+def _pairs_that_never_occur(run: StoredRun, rejected: Counted) -> Iterator[Counted]:
+    ids = run.lattice[1].itemsets[:, 0]
+    n_items = len(run.universe)
+    occurring = np.concatenate((rejected.itemsets, run.lattice[2].itemsets)).astype(np.int64)
+    keys = np.append(np.sort(occurring @ [n_items, 1]), n_items**2)
+    step = max(1, PAGE_ROWS // len(ids))
+    for start in range(0, len(ids), step):
+        first, second = np.nonzero(ids[start : start + step, None] < ids)
+        pairs = np.column_stack((ids[start + first], ids[second]))
+        wanted = pairs.astype(np.int64) @ [n_items, 1]
+        pairs = pairs[(keys[keys.searchsorted(wanted)] != wanted) & run.universe.may_pair(*pairs.T)]
+        yield Counted(pairs, np.zeros(len(pairs), np.int64))

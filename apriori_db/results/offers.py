@@ -1,0 +1,72 @@
+"""What to offer with a basket."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from apriori_db.errors import LedgerError
+from apriori_db.ledger.reading import StoredRun
+from apriori_db.mining.rules import RuleSet, reaching
+from apriori_db.mining.settings import Share, exact_share
+from apriori_db.results.rows import Page, Rows
+from apriori_db.results.rules import sides, strongest_first, values_of
+
+log = logging.getLogger(__name__)
+
+
+class Offer(NamedTuple):
+    """An item to offer, and the strongest rule from part of the basket to it."""
+
+    item: str
+    label: str
+    antecedent: tuple[str, ...]
+    antecedent_labels: tuple[str, ...]
+    support_count: int
+    confidence: float
+    lift: float
+
+
+def recommend(
+    run: StoredRun, names: Sequence[str], min_confidence: Share, sort: str, limit: int | None
+) -> Rows[Offer]:
+    lattice, universe, n_baskets = run.lattice, run.universe, run.record.n_baskets
+    basket = _basket(run, names)
+    items = lattice.items_by_id
+    lacking = (items >= 0) & ~np.isin(items, basket)
+    wholes = np.flatnonzero((lacking.sum(axis=1) == 1) & (lattice.sizes_by_id > 1))
+    places = lacking[wholes].argmax(axis=1)
+    offered = items[wholes, places]
+    ids = wholes, lattice.subset_ids[wholes, places], lattice.find(offered[:, None]) + 1
+    rules = RuleSet(lattice, *(each.astype(np.int32) for each in ids))
+    needed = reaching(lattice, exact_share(min_confidence, "--min-confidence"))
+    rules = rules.where(
+        (rules.counts[2] >= needed[rules.antecedents]) & ~universe.is_category[offered]
+    )
+    rules = rules.where(strongest_first(rules, n_baskets, sort, None))
+    best = rules.where(np.sort(np.unique(rules.consequents, return_index=True)[1]))
+
+    def pages(_: int) -> Iterator[Page]:
+        antecedents, consequents, antecedent_labels, labels = sides(run, best)
+        yield (
+            [item for (item,) in consequents],
+            [label for (label,) in labels],
+            antecedents,
+            antecedent_labels,
+            best.counts[2].tolist(),
+            *(values_of(name, best, n_baskets).tolist() for name in ("confidence", "lift")),
+        )
+
+    return Rows(Offer, len(best), limit, pages)
+
+
+def _basket(run: StoredRun, names: Sequence[str]) -> list[int]:
+    """Give the named items and their categories. A new product in a basket is only noted."""
+    found = {name: run.universe.find(name) for name in names}
+    items = [item for item in found.values() if item is not None]
+    for name in (name for name, item in found.items() if item is None):
+        if not items:
+            raise LedgerError(run.universe.unknown(name))
+        log.warning("%s It is left out.", run.universe.unknown(name))
+    return items + run.universe.categories[items].tolist()
