@@ -35,8 +35,9 @@ class Scratch:
         self, lines: Lines, selection: Selection, place: str, watch: Watch, *, tidies: bool
     ) -> None:
         self._lines, self._place, self._watch, self._tidies = lines, place, watch, tidies
-        self._query = selection.query and self._sql(one_query(selection.query, "--query"))
-        self._where = selection.where and self._sql(one_expression(selection.where, "--where"))
+        query, where = selection.query, selection.where
+        self._query = None if query is None else self._sql(one_query(query, "--query"))
+        self._where = None if where is None else self._sql(one_expression(where, "--where"))
         self._by = selection.by and self._sql(one_expression(selection.by, "--by"))
 
     @contextmanager

@@ -45,7 +45,7 @@ def tidy(text: str) -> str:
 
 
 def text_of(value: Any) -> str:
-    """Spell a typed value. Spreadsheets and pandas hold 7 as 7.0, so whole numbers have no point."""
+    """Spell a typed value. Spreadsheets and pandas hold 7 as 7.0, so that is written 7."""
     if type(value) is str:
         return value
     if value is None or type(value).__name__ == "NAType" or (value != value) is True:
