@@ -131,7 +131,9 @@ def is_onehot(header: Row, rows: list[Row], selection: Selection) -> bool:
         len(set(filter(None, row))) < len(list(filter(None, row))) for row in rows
     )
     fits = bool(rows) and max(map(len, rows)) <= len(header)
-    return fits and plain and len(columns) > 1 and all(map(_are_flags, columns))
+    filled = sum(map(any, zip(*columns, strict=True)))
+    is_matrix = len(columns) > 1 and 2 * filled > len(rows)
+    return fits and plain and is_matrix and all(map(_are_flags, columns))
 
 
 def _wide_lines(grid: Grid, header: Row, selection: Selection) -> Lines:

@@ -81,9 +81,8 @@ class LinesSource(Source):
     def _discovered(self, chosen: Selection, watch: Watch) -> Selection:
         from apriori_db.sources.discovery import complete_selection
 
-        asked = replace(chosen, table=None if chosen.query else "lines")
         with self.as_table(watch) as connection:
-            found = complete_selection(connection, asked, self.description, watch)
+            found = complete_selection(connection, chosen, self.description, watch)
         return replace(found, table=chosen.table, layout=chosen.layout)
 
     def _scratch(self, watch: Watch) -> "Scratch":
