@@ -1,12 +1,12 @@
 """A stored run, and everything that can be asked of it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
 
 from apriori_db.audit.diff import Change, diff
 from apriori_db.audit.why import Fate, baskets_holding, explain
-from apriori_db.errors import LedgerError
+from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.reading import LevelInfo, RunInfo, StoredRun, list_runs
 from apriori_db.ledger.writing import replace_rules
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
     from apriori_db.api.options import JobOptions, MineOptions
     from apriori_db.audit.verify import Verification
+    from apriori_db.exports.destination import FilePath
     from apriori_db.sources.opening import SourceLike
 
 Names = str | Sequence[str]
@@ -122,6 +123,36 @@ class Run:
         """Rank the items to offer with a basket, each by its strongest rule."""
         return recommend(self._complete(), as_names(basket), min_confidence, sort, limit)
 
+    def report(
+        self, path: "FilePath", min_confidence: Share | None = None, *, max_rules: int | None = None
+    ) -> None:
+        """Write one HTML page. Without a confidence it has the stored rules, else those at 10%."""
+        from apriori_db.report.page import write_report
+
+        write_report(self._complete(), path, min_confidence, max_rules)
+
+    def export(
+        self,
+        path: "FilePath",
+        what: str = "itemsets",
+        *,
+        min_confidence: Share | None = None,
+        max_rules: int | None = None,
+    ) -> int:
+        """Write the itemsets, candidates or rules as .csv, .json, .parquet or .xlsx; count them."""
+        from apriori_db.exports.files import export
+
+        selections: dict[str, Callable[[], Rows[Any]]] = {
+            "itemsets": self.itemsets,
+            "candidates": self.candidates,
+            "rules": lambda: self.rules(min_confidence, max_rules=max_rules),
+        }
+        if what not in selections:
+            raise UsageError(f"--what takes {' or '.join(selections)}, not {what!r}.")
+        if what != "rules" and (min_confidence, max_rules) != (None, None):
+            raise UsageError("--min-confidence and --max-rules go with --what rules.")
+        return export(path, self._stored.database, selections[what])
+
     def why(self, items: Names) -> Fate:
         """Say what became of an itemset."""
         return explain(self._stored, as_names(items))
@@ -140,7 +171,9 @@ class Run:
         """Recount the run against its stored baskets, or against a source."""
         from apriori_db.api.revisiting import verify
 
-        return verify(self._afresh(), source, {"progress": progress})
+        if (stored := self._afresh()).record.status == "running":
+            raise LedgerError(f"Run {self.id} is still running. Verify it once it has ended.")
+        return verify(stored, source, {"progress": progress})
 
     def rerun(
         self, source: "SourceLike | None" = None, **overrides: Unpack["MineOptions"]

@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from apriori_db.cli import auditing, inspection, managing, mining, reading, rules
+from apriori_db.cli import auditing, inspection, managing, mining, reading, rules, sharing
 from apriori_db.version import __version__
 
 
@@ -54,6 +54,8 @@ class _Commands(click.Group):
         auditing.why,
         auditing.verify,
         auditing.diff,
+        sharing.report,
+        sharing.export,
         reading.sql,
         reading.datasets,
         mining.rerun,

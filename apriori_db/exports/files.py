@@ -1,0 +1,44 @@
+"""Writing rows in the format that a file's name asks for."""
+
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any
+
+from apriori_db.errors import UsageError
+from apriori_db.exports.destination import FilePath, replacing
+from apriori_db.exports.parquet import write_parquet
+from apriori_db.exports.text import write_csv, write_json
+from apriori_db.exports.xlsx import write_xlsx
+from apriori_db.ledger.database import LedgerDatabase
+from apriori_db.results.rows import Rows
+
+Writer = Callable[[Path, Rows[Any]], None]
+
+
+def _as_text(write: Callable[..., None]) -> Writer:
+    def write_file(path: Path, rows: Rows[Any]) -> None:
+        with path.open("w", encoding="utf-8", newline="") as file:
+            write(file, rows.columns, rows)
+
+    return write_file
+
+
+_WRITERS: dict[str, Writer] = {
+    ".csv": _as_text(write_csv),
+    ".json": _as_text(write_json),
+    ".parquet": write_parquet,
+    ".xlsx": write_xlsx,
+}
+
+
+def export(path: FilePath, ledger: LedgerDatabase, select: Callable[[], Rows[Any]]) -> int:
+    """Write the selected rows and count them. A bad path is refused before they are derived."""
+    with replacing(path, ledger) as draft:
+        _WRITERS[suffix_of(path, _WRITERS)](draft, rows := select())
+    return len(rows)
+
+
+def suffix_of(path: FilePath, allowed: Collection[str]) -> str:
+    if (suffix := Path(path).suffix.lower()) not in allowed:
+        raise UsageError(f"Give a file name that ends in {' or '.join(allowed)}, not {path}.")
+    return suffix

@@ -1,0 +1,55 @@
+"""Rows as a pandas DataFrame, in mlxtend's conventions."""
+
+from collections.abc import Sequence
+from itertools import chain
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apriori_db.errors import require
+from apriori_db.results.rows import Rows
+
+if TYPE_CHECKING:
+    import pandas
+
+_SETS = {"items": "itemsets", "antecedent": "antecedents", "consequent": "consequents"}
+_MLXTEND_NAMES = {
+    **_SETS,
+    "antecedent_support": "antecedent support",
+    "consequent_support": "consequent support",
+    "zhang": "zhangs_metric",
+}
+_MLXTEND_RULES = (
+    *("antecedents", "consequents", "antecedent support", "consequent support", "support"),
+    *("confidence", "lift", "leverage", "conviction", "zhangs_metric", "jaccard", "certainty"),
+    "kulczynski",
+)
+_DTYPES: dict[object, type] = {int: np.int64, float: np.float64, bool: np.bool_}
+
+
+def to_frame(rows: Rows[Any]) -> "pandas.DataFrame":
+    """Give mlxtend's columns first, under its names, and then our others."""
+    library = require("pandas", "pandas")
+    pages = list(rows.pages())
+    sets: dict[tuple[str, ...], frozenset[str]] = {}
+    columns = {}
+    for place, (name, kind) in enumerate(field_types(rows).items()):
+        pieces = [page[place] for page in pages]
+        if name in _SETS:
+            sets |= {items: frozenset(items) for items in set(chain(*pieces)).difference(sets)}
+            pieces = [list(map(sets.__getitem__, piece)) for piece in pieces]
+        columns[_MLXTEND_NAMES.get(name, name)] = _joined(pieces, _DTYPES.get(kind, object))
+    first = _MLXTEND_RULES if "antecedents" in columns else ("support", "itemsets")
+    ordered = {name: columns[name] for name in first if name in columns} | columns
+    frame: pandas.DataFrame = library.DataFrame(ordered, copy=False)
+    return frame
+
+
+def field_types(rows: Rows[Any]) -> dict[str, Any]:
+    return dict(rows._record.__annotations__)
+
+
+def _joined(pieces: Sequence[Sequence[Any]], dtype: type) -> NDArray[Any]:
+    arrays = [np.fromiter(piece, dtype, len(piece)) for piece in pieces]
+    return np.concatenate([np.empty(0, dtype), *arrays])

@@ -1,0 +1,120 @@
+"""Rows as CSV and JSON, spelt a column at a time and each distinct value once."""
+
+import csv
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from itertools import chain, islice
+from json.encoder import encode_basestring, encode_basestring_ascii
+from math import isfinite, isnan
+from types import SimpleNamespace
+from typing import Any, TextIO
+
+from apriori_db.results.rows import Page, Rows
+
+_FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
+_ROWS_AT_ONCE = 10_000
+_encode = json.JSONEncoder(allow_nan=False, default=str).encode
+_encode_readably = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
+
+
+def json_array(items: Sequence[str]) -> str:
+    """Spell an itemset as the views do."""
+    return f"[{','.join(map(encode_basestring, items))}]"
+
+
+def json_object(fields: Mapping[str, Any]) -> str:
+    """Spell valid JSON: an undefined value is null, and an infinite one the text "Infinity"."""
+    return _encode(plain(fields))
+
+
+def plain(value: Any) -> Any:
+    """Replace the numbers that JSON and spreadsheets lack, at any depth."""
+    if isinstance(value, Decimal):
+        value = int(value) if value.is_finite() and value == int(value) else float(value)
+    if isinstance(value, float) and not isfinite(value):
+        return None if isnan(value) else "Infinity" if value > 0 else "-Infinity"
+    if isinstance(value, tuple | list):
+        return list(map(plain, value))
+    if isinstance(value, Mapping):
+        return {name: plain(each) for name, each in value.items()}
+    return value
+
+
+def write_json(file: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write an array of objects, one to a line."""
+
+    def cell(value: Any) -> str:
+        return _encode(plain(value))
+
+    def itemset(items: Sequence[str]) -> str:
+        return f"[{', '.join(map(encode_basestring_ascii, items))}]"
+
+    keys = [f"{_encode(name)}: " for name in names]
+    separator = "\n{"
+    file.write("[")
+    for page in _pages(rows):
+        columns = [_spelt(own, cell, itemset, key) for key, own in zip(keys, page, strict=True)]
+        file.write(separator + "},\n{".join(map(", ".join, zip(*columns, strict=True))) + "}")
+        separator = ",\n{"
+    file.write("\n]\n")
+
+
+def write_csv(
+    file: TextIO,
+    names: Sequence[str],
+    rows: Iterable[Sequence[Any]],
+    clean: Callable[[str], str] = str,
+) -> None:
+    """Write CSV in which no text is a formula to a spreadsheet. `clean` is applied to all text."""
+    # With its default line ending the writer quotes a lone carriage return too.
+    line_of = csv.writer(SimpleNamespace(write=str)).writerow
+
+    def quoted(text: str) -> str:
+        line: str = line_of((clean(text),))
+        return line[:-2]
+
+    def cell(value: Any) -> str:
+        if isinstance(value, str):
+            return quoted("'" + value if value.startswith(_FORMULA_STARTS) else value)
+        if (value := plain(value)) is None:
+            return "" if len(names) > 1 else '""'  # Readers skip a blank line.
+        is_json = isinstance(value, bool | list | dict)
+        return quoted(_encode_readably(value) if is_json else str(value))
+
+    file.write(",".join(map(cell, names)) + "\n")
+    for page in _pages(rows):
+        columns = [_spelt(own, cell, lambda items: quoted(json_array(items))) for own in page]
+        file.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
+
+
+def _pages(rows: Iterable[Sequence[Any]]) -> Iterator[Page]:
+    if isinstance(rows, Rows):
+        yield from (page for page in rows.pages() if len(page[0]))
+    else:
+        rest = iter(rows)
+        while some := list(islice(rest, _ROWS_AT_ONCE)):
+            yield list(zip(*some, strict=True))
+
+
+def _spelt(
+    column: Sequence[Any],
+    cell: Callable[[Any], str],
+    itemset: Callable[[Sequence[str]], str],
+    prefix: str = "",
+) -> Iterable[str]:
+    """Spell a column. Values are only shared within one type, since 1 == 1.0 == True."""
+    kinds = set(map(type, column)) - {type(None)}
+    if kinds in ({int}, {float}):
+        known = {  # Adding 0 turns -0.0 into 0.0, which the set takes for the same value.
+            value: prefix
+            + (repr(value + 0) if value is not None and isfinite(value) else cell(value))
+            for value in set(column)
+        }
+    elif kinds in ({str}, {bool}, set()):
+        known = {value: prefix + cell(value) for value in set(column)}
+    elif kinds == {tuple} and all(column) and set(map(type, chain(*column))) == {str}:
+        known = {value: prefix + itemset(value) for value in set(column)}
+    else:
+        return (prefix + cell(value) for value in column)
+    return map(known.__getitem__, column)
