@@ -124,6 +124,7 @@ def test_columns_are_found_under_a_header():
         ("a.json", '[[1, "2", null], [], [2, 3, 4]]', {}),
         ("a.json", '{"n": 2,\n "baskets": [[1, 2], [2, 3, 4]]}', {}),
         ("a.json", '{"1": [1, 2], "2": [2, 3, 4]}', {}),
+        ("a.jsonl", "[[1, 2], [2, 3, 4]]", {}),
         ("a.jsonl", "[1, 2]\n\n[2, 3, 4]\n", {}),
         ("a.jsonl", '{"id": 8, "items": [1, 2]}\n{"id": 9, "items": [2, 3, 4]}', {}),
         ("a.jsonl", '{"1": true, "2": true}\n{"2": true, "3": true, "4": true}', {}),
@@ -167,6 +168,7 @@ def test_an_unclear_layout_is_not_guessed(text):
     ("name", "content", "options", "message"),
     [
         ("a.csv", "", {}, "empty"),
+        ("a.csv", f"```csv\n{ROWS}```", {}, "Markdown"),
         ("a.csv", b"a,b\n" * 5000 + b"caf\xe9\n", {}, "line 5001 .* --encoding"),
         ("a.csv", "a,b\na".encode("utf-16-le"), {}, "--encoding"),
         ("a.csv", ROWS, {"encoding": "klingon"}, "--encoding klingon"),
@@ -220,6 +222,9 @@ def test_a_workbook():
     expected = {"1": {"7", "007"}, "2": {"1.5"}}
     assert read(Path("a.xlsx"), **NAMED) == expected
     book.create_sheet("Notes").append(["hello"])
+    book.save("a.xlsx")
+    assert read(Path("a.xlsx"), **NAMED) == expected
+    book["Notes"].append(["order", "item"])
     book.save("a.xlsx")
     with pytest.raises(SourceError, match="--table: 'Sheet', 'Notes'"):
         read(Path("a.xlsx"), **NAMED)

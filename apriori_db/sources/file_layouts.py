@@ -26,7 +26,7 @@ logger = logging.getLogger(__name__)
 
 LAYOUTS = ("lines", "baskets", "onehot", "fimi")
 SAMPLE_ROWS = 1000
-_MOST_TITLE_ROWS = 20
+MOST_TITLE_ROWS = 20
 _FLAGS = {"", "0", "1", "0.0", "1.0", "true", "false", "yes", "no"}
 _DIGIT = re.compile(r"\d")
 _NUMBERED = re.compile(r"(\D*)(\d+)")
@@ -221,7 +221,7 @@ def _header_position(rows: list[Row], selection: Selection) -> int:
         is_wide = len(row) >= width and sum(map(bool, row)) > 1
         return len(named & {cell.casefold() for cell in row}), is_wide
 
-    return max(range(min(len(rows), _MOST_TITLE_ROWS)), key=fitness)
+    return max(range(min(len(rows), MOST_TITLE_ROWS)), key=fitness)
 
 
 def _is_typed_header(table: list[Row]) -> bool:

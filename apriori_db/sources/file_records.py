@@ -128,7 +128,8 @@ def _json_values(file: File, head: list[str]) -> Values:
         pass  # The first line is only the start of a document.
     with file.text() as text:
         document = decoded(text.read(), 1)
-    values = [document] if file.suffix in JSON_SUFFIXES[1:] else _entries(document)
+    is_one_entry = file.suffix in JSON_SUFFIXES[1:] and not _is_nested(document)
+    values = [document] if is_one_entry else _entries(document)
     return lambda: values
 
 

@@ -5,16 +5,17 @@ from collections.abc import Iterator
 from typing import Any
 
 from apriori_db.errors import SourceError, require
-from apriori_db.sources.file_layouts import Grid
-from apriori_db.sources.file_tables import Row, chunked, text_of
+from apriori_db.sources.file_layouts import MOST_TITLE_ROWS, Grid
+from apriori_db.sources.file_tables import Row, chunked, text_of, tidy
 from apriori_db.sources.file_text import File
-from apriori_db.sources.selection import match_name
+from apriori_db.sources.selection import Selection, match_name
 
 MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
 
 
-def sheet_grid(file: File, name: str | None) -> Grid:
-    """Read the named sheet, or the only one that shows anything."""
+def sheet_grid(file: File, selection: Selection) -> Grid:
+    """Read the named sheet, or the only one that shows anything or has the item's column."""
+    name = selection.table
     calamine = require("python_calamine", "xlsx")
     try:
         with file.binary() as raw:
@@ -24,11 +25,14 @@ def sheet_grid(file: File, name: str | None) -> Grid:
         else:
             visible = calamine.SheetVisibleEnum.Visible
             names = [sheet.name for sheet in book.sheets_metadata if sheet.visible == visible]
-        sheets = [sheet for sheet in map(book.get_sheet_by_name, names) if sheet.height]
+        sheets = [book.get_sheet_by_name(each, load_merged_cells=True) for each in names]
     except calamine.CalamineError as error:
         raise SourceError(
             f"Cannot read {file.place} as a workbook ({error}). If it is an archive, unpack it."
         ) from error
+    sheets = [sheet for sheet in sheets if sheet.height]
+    if selection.item:
+        sheets = [sheet for sheet in sheets if _has_heading(sheet, selection.item)] or sheets
     if len(sheets) > 1:
         choices = ", ".join(repr(sheet.name) for sheet in sheets)
         raise SourceError(f"{file.place} has several sheets. Pick one with --table: {choices}.")
@@ -40,6 +44,11 @@ def sheet_grid(file: File, name: str | None) -> Grid:
             yield [list(map(text_of, row)) for row in rows]
 
     return Grid(file.place, chunks)
+
+
+def _has_heading(sheet: Any, name: str) -> bool:
+    cells = (cell for row in sheet.to_python(nrows=MOST_TITLE_ROWS) for cell in row)
+    return tidy(name).casefold() in {tidy(text_of(cell)).casefold() for cell in cells}
 
 
 def _cells(sheet: Any) -> list[list[Any]]:

@@ -96,11 +96,14 @@ def _read(file: File, selection: Selection) -> tuple[Lines, Selection]:
     if magic == _PARQUET_MAGIC:
         raise SourceError("Parquet cannot be piped or gzipped. Give the path of the file itself.")
     if magic in file_xlsx.MAGICS:
-        return lay_out(file_xlsx.sheet_grid(file, selection.table), selection)
+        return lay_out(file_xlsx.sheet_grid(file, selection), selection)
     if selection.table not in (None, "lines"):
         raise UsageError(f"{file.place} has no tables or sheets. Leave out --table.")
     head = file.head()
-    opens_as_json = "".join(head[:20]).lstrip().startswith(("[", "{"))
+    start = "".join(head[:20]).lstrip()
+    if start.startswith("```"):
+        raise SourceError(f"{file.place} is inside a Markdown code fence. Remove the ``` lines.")
+    opens_as_json = start.startswith(("[", "{"))
     if file.suffix in JSON_SUFFIXES or (opens_as_json and file.suffix not in (".csv", ".tsv")):
         return json_lines(file, head, selection)
     return lay_out(delimited_grid(file, head, selection), selection)
