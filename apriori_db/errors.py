@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterable
 from types import ModuleType
 
+OUT_OF_MEMORY = "Out of memory. Try a higher threshold, or --max-size."
 SECRET_KEY = re.compile(r"pass|pwd|secret|token|credential|odbc_connect|key$", re.IGNORECASE)
 _URL_PASSWORD = re.compile(r"(\w:/{1,3}[^:/\s]*:)\S*@")
 _KEYWORD_PASSWORD = re.compile(r"(password\s*=\s*)('[^']*'|[^&\s]+)", re.IGNORECASE)
@@ -13,7 +14,7 @@ _KEYWORD_PASSWORD = re.compile(r"(password\s*=\s*)('[^']*'|[^&\s]+)", re.IGNOREC
 
 def hide_passwords(text: str) -> str:
     """Mask whatever in a message looks like the password of a connection string."""
-    return _KEYWORD_PASSWORD.sub(r"\1***", _URL_PASSWORD.sub(r"\1***@", text))
+    return _URL_PASSWORD.sub(r"\1***@", _KEYWORD_PASSWORD.sub(r"\1***", text))
 
 
 class AprioriError(Exception):

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from typing import Self, TypeVar
 
 from apriori_db.errors import TimedOutError
@@ -38,12 +39,14 @@ class Watch:
         self._done = 0
 
     def __enter__(self) -> Self:
+        self._entered = _current.set(self)
         if self._timeout is not None:
             threading.Thread(target=self._expire, daemon=True).start()
         return self
 
     def __exit__(self, kind: object, error: BaseException | None, trace: object) -> None:
         self._ended.set()
+        _current.reset(self._entered)
         if error is not None and (cause := self.cause(error)) is not error:
             raise cause from None
 
@@ -115,3 +118,11 @@ class Watch:
         for cancel in list(self._cancellers):
             with suppress(Exception):  # Its connection may be closed already.
                 cancel()
+
+
+_current: ContextVar[Watch] = ContextVar("watch")
+
+
+def current_watch() -> Watch:
+    """Give the watch that this thread has entered, so that a wait for a lock can heed it."""
+    return _current.get(None) or Watch()

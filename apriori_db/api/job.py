@@ -16,7 +16,14 @@ from apriori_db.databases.connect import explained
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.datasets.packing import packed
 from apriori_db.datasets.spool import Spool
-from apriori_db.errors import AprioriError, EngineError, LimitError, TimedOutError, UsageError
+from apriori_db.errors import (
+    OUT_OF_MEMORY,
+    AprioriError,
+    EngineError,
+    LimitError,
+    TimedOutError,
+    UsageError,
+)
 from apriori_db.ledger import datasets
 from apriori_db.ledger.database import Lease, LedgerDatabase
 from apriori_db.ledger.writing import RunWriter, start_run
@@ -31,6 +38,9 @@ from apriori_db.version import __version__
 from apriori_db.watch import Watch
 
 log = logging.getLogger(__name__)
+# How long to wait for the ledger, to record why a run has ended.
+_STOPPING_SECONDS, _FAILING_SECONDS = 1, 60
+_PLAIN_WORDS = {"KeyboardInterrupt": "Stopped by Ctrl-C or SIGTERM.", "MemoryError": OUT_OF_MEMORY}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -200,8 +210,9 @@ class Job:
             cause = self.watch.cause(error)
             stopped = isinstance(cause, KeyboardInterrupt | SystemExit | TimedOutError)
             words = str(cause) if isinstance(cause, AprioriError) else type(cause).__name__
-            # If the ledger is out of reach too, the next command finds the lease dead.
-            with suppress(AprioriError):
+            words = _PLAIN_WORDS.get(words, words)
+            # If the ledger is locked or out of reach, the next command finds the lease dead.
+            with suppress(AprioriError), Watch(_STOPPING_SECONDS if stopped else _FAILING_SECONDS):
                 writer.end("interrupted" if stopped else "failed", words)
             if stopped:
                 log.warning(

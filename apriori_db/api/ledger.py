@@ -29,14 +29,19 @@ class Ledger:
         return f"<Ledger {self._database.description}>"
 
     def runs(self) -> list[RunInfo]:
+        self._database.mark_dead_runs()
         return list_runs(self._database)
 
     def run(self, run_id: int | None = None) -> Run:
         """Open a run; by default, the latest complete one."""
-        return self._latest("complete") if run_id is None else Run(self._database, run_id)
+        if run_id is None:
+            return self._latest("complete")
+        self._database.mark_dead_runs()
+        return Run(self._database, run_id)
 
     def unfinished_run(self) -> Run:
         """Open the latest run that was interrupted or failed."""
+        self._database.mark_dead_runs()
         return self._latest("interrupted", "failed")
 
     def delete(self, run_id: int) -> None:

@@ -104,7 +104,13 @@ def _read_again(
             raise UsageError(f"Run {run.run_id} read {recorded}, which is gone. Give --source.")
         # Where the ledger is the store, its URL has the password that the record lacks.
         is_ledger = is_url(recorded) and describe(to_url(recorded)) == run.database.description
-        source = run.database.engine.url if is_ledger else recorded
-    found = job.read(source, plan.selection, in_engine=in_engine)
+        source = run.database.url if is_ledger else recorded
+    try:
+        found = job.read(source, plan.selection, in_engine=in_engine)
+    except SourceError as error:
+        if source is recorded and is_url(recorded) and "password" in str(error):
+            way_out = "A run keeps no password: give --source the URL with it."
+            raise SourceError(f"{str(error).rstrip('.')}. {way_out}") from error
+        raise
     own = [dataset for dataset in found.datasets if dataset.group == run.record.by_value]
     return replace(found, datasets=own)

@@ -11,28 +11,35 @@ from apriori_db.cli import auditing, inspection, managing, mining, reading, rule
 from apriori_db.version import __version__
 
 
+class _WrongCall(click.ClickException):
+    exit_code = 2
+
+
 class _Commands(click.Group):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.meta["urls"] = [each for each in args if "://" in each]
+        return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
         from apriori_db.cli.messages import showing_notes, terminal_safe
-        from apriori_db.errors import AprioriError, UsageError, hide_passwords
+        from apriori_db.errors import OUT_OF_MEMORY, AprioriError, UsageError, hide_passwords
 
         try:
             with showing_notes():
                 return super().invoke(ctx)
         except click.UsageError as error:
-            error.message = terminal_safe(hide_passwords(error.message))  # It may quote a URL.
-            raise
+            words = error.format_message()
+            for url in ctx.meta["urls"]:  # Even a malformed one may hold a password.
+                rest = url.partition("://")[2]
+                for spelling in (rest, repr(rest)[1:-1]):
+                    words = words.replace(f"://{spelling}", "://...")
+            raise click.UsageError(terminal_safe(hide_passwords(words)), error.ctx) from None
         except BrokenPipeError:
             raise
         except (AprioriError, OSError, MemoryError, UnicodeError) as error:
-            words = (
-                "Out of memory. Try a higher threshold."
-                if isinstance(error, MemoryError)
-                else error
-            )
-            failure = click.ClickException(terminal_safe(hide_passwords(str(words))))
-            failure.exit_code = 2 if isinstance(error, UsageError) else 1
-            raise failure from None
+            words = OUT_OF_MEMORY if isinstance(error, MemoryError) else str(error)
+            kind = _WrongCall if isinstance(error, UsageError) else click.ClickException
+            raise kind(terminal_safe(hide_passwords(words))) from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)

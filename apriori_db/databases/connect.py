@@ -1,5 +1,6 @@
 """Opening any database, and turning its driver's failures into our errors."""
 
+import errno
 import importlib
 import sqlite3
 from collections.abc import Iterator
@@ -18,6 +19,7 @@ _BACKEND_MODULES = {
     "mysql": "mysql",
     "mariadb": "mysql",
     "duckdb": "duckdb",
+    "trino": "trino",
 }
 _DRIVER_PACKAGES = {"sqlite3", "psycopg", "pymysql", "duckdb", "_duckdb", "trino"}
 
@@ -79,7 +81,19 @@ def cause_of(error: BaseException) -> str:
     words = getattr(cause, "strerror", None) or getattr(cause, "message", None) or str(cause)
     if len(cause.args) == 2 and isinstance(cause.args[0], int):
         words = cause.args[1]  # MySQL's drivers give (code, message).
-    return " ".join(str(words).strip().partition("\n")[0].split()) or type(cause).__name__
+    line = " ".join(str(words).strip().partition("\n")[0].split()) or type(cause).__name__
+    return line + _way_out(cause, line)
+
+
+def _way_out(cause: BaseException, line: str) -> str:
+    sqlite_code = getattr(cause, "sqlite_errorcode", 0) & 0xFF
+    if getattr(cause, "errno", None) in (
+        errno.ENOSPC,
+        errno.EDQUOT,
+        errno.EFBIG,
+    ) or sqlite_code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
+        return ". Check for a full disk there, and in the temporary folder (TMPDIR)."
+    return ". Is the server running at that address?" if "Connection refused" in line else ""
 
 
 def _was_interrupted(cause: BaseException) -> bool:

@@ -9,13 +9,20 @@ from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
 from apriori_db.databases.backend import Backend, driver_of
 from apriori_db.errors import require
 
+# Each end notices within a minute that the other has vanished without closing the connection.
+_KEEPALIVES = {"keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "3"}
+_SESSION = {f"tcp_{name}": value for name, value in _KEEPALIVES.items()} | {
+    "client_connection_check_interval": "500"
+}
+_SET_SESSION = "; ".join(f"SET {name} = {value}" for name, value in _SESSION.items())
+
 
 class Postgres(Backend):
     def create_engine(self, url: URL, *, writable: bool) -> Engine:
         if url.get_driver_name() != "psycopg":
             return super().create_engine(url, writable=writable)
         psycopg = require("psycopg", "postgres")
-        defaults = {"connect_timeout": "10", "application_name": "apriori-db"}
+        defaults = {"connect_timeout": "10", "application_name": "apriori-db", **_KEEPALIVES}
         engine = create_engine(
             url.set(query={**defaults, **url.query, "client_encoding": "utf8"}),
             poolclass=NullPool,
@@ -26,8 +33,9 @@ class Postgres(Backend):
 
         @event.listens_for(engine, "connect")
         def end_statements_with_the_client(driver: Any, _: object) -> None:
-            with suppress(psycopg.errors.InvalidParameterValue):  # Not on every server platform.
-                driver.execute("SET client_connection_check_interval = 500")
+            # Not every version of the server, nor every platform, has these.
+            with suppress(psycopg.errors.InvalidParameterValue, psycopg.errors.UndefinedObject):
+                driver.execute(_SET_SESSION)
             driver.commit()
 
         return engine

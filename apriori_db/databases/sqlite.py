@@ -13,6 +13,7 @@ from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
 from apriori_db.databases.backend import Backend, driver_of
 from apriori_db.databases.urls import file_of
 from apriori_db.databases.user_sql import TOKEN
+from apriori_db.watch import current_watch
 
 _LOCK_PATIENCE_SECONDS = 600
 _FIRST_READ = "SELECT count(*) FROM sqlite_master"
@@ -105,6 +106,7 @@ def patiently(driver: sqlite3.Connection, statement: str) -> list[Any]:
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
                 raise
+            current_watch().check()
             time.sleep(0.01)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from apriori_db.errors import SECRET_KEY, UsageError
+from apriori_db.errors import SECRET_KEY, UsageError, hide_passwords
 
 Location = str | PathLike[str] | URL
 
@@ -17,6 +17,10 @@ _DRIVERS = {
     "mariadb": "mariadb+pymysql",
 }
 _FILE_BACKENDS = ("sqlite", "duckdb")
+_MALFORMED = (
+    "The database URL is malformed. Write it like postgresql://user@host:5432/database, "
+    "and percent-encode special characters in a password (@ as %40, / as %2F)."
+)
 
 
 def is_url(location: object) -> bool:
@@ -29,6 +33,10 @@ def to_url(location: Location) -> URL:
         url = location
     elif is_url(location):
         url = _parse(str(location))
+    elif hide_passwords(str(location)) != str(location):
+        raise UsageError(
+            _MALFORMED
+        )  # Taken for a path, it would put the password in a file's name.
     else:
         url = URL.create("sqlite", database=str(location))
     if path := file_of(url):
@@ -55,10 +63,7 @@ def describe(url: URL) -> str:
 
 def _parse(text: str) -> URL:
     # Neither the text nor the parser's error is passed on: both may quote the password.
-    malformed = UsageError(
-        "The database URL is malformed. Write it like postgresql://user@host:5432/database, "
-        "and percent-encode special characters in a password (@ as %40, / as %2F)."
-    )
+    malformed = UsageError(_MALFORMED)
     try:
         url = make_url(text)
     except (ArgumentError, ValueError):

@@ -10,13 +10,14 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Table, column, select, table, update
+from sqlalchemy import URL, Connection, Engine, Table, column, select, table, update
 
-from apriori_db.databases.connect import explained, open_engine
+from apriori_db.databases.connect import cancellable, explained, open_engine
 from apriori_db.databases.statements import Query
 from apriori_db.databases.urls import Location, describe, to_url
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger import schema
+from apriori_db.watch import current_watch
 
 LedgerLocation = Location | Engine | None
 DEFAULT_LEDGER = "apriori.db"
@@ -29,9 +30,10 @@ def now() -> str:
 class LedgerDatabase(ABC):
     """A subclass holds what differs between SQLite and Postgres."""
 
-    def __init__(self, engine: Engine, schema_name: str | None) -> None:
-        self.engine, self.schema_name = engine, schema_name
-        self.description = describe(to_url(engine.url))
+    def __init__(self, url: URL, schema_name: str | None) -> None:
+        # Our own connections, even for a caller's Engine: locks and settings must not outlive us.
+        self.engine = open_engine(url, writable=True)
+        self.url, self.schema_name, self.description = url, schema_name, describe(url)
 
     @contextmanager
     def reading(self) -> Iterator[Connection]:
@@ -78,7 +80,7 @@ class LedgerDatabase(ABC):
 
             migrate(self)
         else:
-            self._mark_dead_runs()
+            self.mark_dead_runs()
 
     @contextmanager
     def lease(self) -> Iterator["Lease"]:
@@ -93,7 +95,7 @@ class LedgerDatabase(ABC):
     def lease_prefix(self) -> str:
         return hashlib.sha256(self.identity().encode()).hexdigest()[:6]
 
-    def _mark_dead_runs(self) -> None:
+    def mark_dead_runs(self) -> None:
         runs = schema.runs
         with self.reading() as connection:
             leases = connection.scalars(
@@ -113,7 +115,7 @@ class LedgerDatabase(ABC):
     def _connected(self, doing: str) -> Iterator[Connection]:
         with (
             explained(LedgerError, f"Cannot {doing} the ledger {self.description}"),
-            self.engine.connect() as connection,
+            cancellable(self.engine, current_watch()) as connection,
         ):
             yield connection
 
@@ -171,12 +173,11 @@ def locate(db: LedgerLocation, schema_name: str | None) -> LedgerDatabase:
     if url.get_backend_name() == "postgresql":
         from apriori_db.ledger.postgres import PostgresLedger
 
-        # Our own connections, even for a caller's Engine: locks and settings must not outlive us.
-        return PostgresLedger(open_engine(url.set(drivername="postgresql+psycopg")), schema_name)
+        return PostgresLedger(url.set(drivername="postgresql+psycopg"), schema_name)
     if url.get_backend_name() != "sqlite":
         raise UsageError(f"--db takes a SQLite path or a postgresql:// URL, not {url.drivername}.")
     if schema_name:
         raise UsageError("--schema is for a Postgres ledger; SQLite has no schemas.")
     from apriori_db.ledger.sqlite import SQLiteLedger
 
-    return SQLiteLedger(open_engine(url, writable=True))
+    return SQLiteLedger(url)

@@ -1,5 +1,6 @@
 """Applying the Alembic migrations. Alembic is slow to import, so only this module does."""
 
+import threading
 from pathlib import Path
 
 from alembic import command
@@ -7,6 +8,8 @@ from alembic.config import Config
 
 from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.schema import REVISION
+
+_ALEMBIC = threading.Lock()  # It keeps the migration in hand in global variables.
 
 
 def alembic_config() -> Config:
@@ -23,4 +26,5 @@ def migrate(database: LedgerDatabase) -> None:
         if database.revision_in(connection) != REVISION:  # Another process may have been first.
             config = alembic_config()
             config.attributes["connection"] = connection
-            command.upgrade(config, "head")
+            with _ALEMBIC:
+                command.upgrade(config, "head")

@@ -4,19 +4,39 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import ARRAY, BigInteger, Connection, Integer, Table, cast, func, literal, select
+from sqlalchemy import (
+    ARRAY,
+    URL,
+    BigInteger,
+    Connection,
+    Integer,
+    Table,
+    cast,
+    func,
+    literal,
+    select,
+)
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.schema import CreateSchema
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.postgres import BACKEND
 from apriori_db.databases.statements import Query
+from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.database import LedgerDatabase
 
 _MIGRATION_LOCK = int.from_bytes(b"apriori")
 
 
 class PostgresLedger(LedgerDatabase):
+    def __init__(self, url: URL, schema_name: str | None) -> None:
+        # Postgres would cut a longer name short without a word.
+        if schema_name is not None and (
+            not 0 < len(schema_name.encode()) <= 63 or schema_name.startswith("pg_")
+        ):
+            raise UsageError("--schema takes a name of 1 to 63 bytes that does not start with pg_.")
+        super().__init__(url, schema_name)
+
     def identity(self) -> str:
         return f"{self.engine.url.database}:{self.schema_name}"
 
@@ -46,6 +66,12 @@ class PostgresLedger(LedgerDatabase):
             # IF NOT EXISTS would need the right to create schemas even where this one exists.
             if self.schema_name and connection.scalar(select(func.current_schema())) is None:
                 connection.execute(CreateSchema(self.schema_name, if_not_exists=True))
+            may_create = func.has_schema_privilege(func.current_schema(), "CREATE")
+            if not connection.scalar(select(may_create)):
+                raise LedgerError(
+                    f"The role of {self.description} may not create the ledger's tables. Give "
+                    "--schema a schema where it has USAGE and CREATE, or give another --db."
+                )
             yield connection
 
     def has_table(self, connection: Connection, name: str) -> bool:
@@ -66,11 +92,13 @@ class PostgresLedger(LedgerDatabase):
         """Hold an advisory lock in an idle transaction, which a pooler cannot hand to others."""
         connection = self.engine.connect()
         try:
+            # With no bound parameter, no snapshot stays open to hold back the server's vacuum.
             connection.exec_driver_sql(
                 "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "
-                "SET LOCAL idle_in_transaction_session_timeout = 0"
+                "SELECT set_config(name, '0', true) FROM pg_settings "
+                "WHERE name IN ('idle_in_transaction_session_timeout', 'transaction_timeout'); "
+                f"SELECT pg_advisory_xact_lock({_lease_number(token)})"
             )
-            connection.execute(select(func.pg_advisory_xact_lock(_lease_key(token))))
             yield
         finally:
             with suppress(SQLAlchemyError):  # The server may be gone.
@@ -79,7 +107,7 @@ class PostgresLedger(LedgerDatabase):
     def is_held(self, token: str) -> bool:
         with self.engine.connect() as connection:
             return not connection.scalar(
-                select(func.pg_try_advisory_xact_lock_shared(_lease_key(token)))
+                select(func.pg_try_advisory_xact_lock_shared(_key(_lease_number(token))))
             )
 
     def _enter_schema(self, connection: Connection) -> None:
@@ -88,8 +116,8 @@ class PostgresLedger(LedgerDatabase):
             connection.execute(select(func.set_config("search_path", path, True)))
 
 
-def _lease_key(token: str) -> Any:
-    return _key(int(token[-15:], 16))
+def _lease_number(token: str) -> int:
+    return int(token[-15:], 16)
 
 
 def _key(number: int) -> Any:

@@ -8,7 +8,7 @@ from contextlib import AbstractContextManager, ExitStack, closing, contextmanage
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Table, func, select
+from sqlalchemy import URL, Connection, Table, func, select
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.sqlite import BACKEND, patiently
@@ -21,9 +21,9 @@ _TOKEN = re.compile("[0-9a-f]{20}")
 
 
 class SQLiteLedger(LedgerDatabase):
-    def __init__(self, engine: Engine) -> None:
-        super().__init__(engine, None)
-        if (path := file_of(engine.url)) is None:
+    def __init__(self, url: URL) -> None:
+        super().__init__(url, None)
+        if (path := file_of(url)) is None:
             raise UsageError("A ledger is kept for later, so --db cannot be an in-memory database.")
         self.path = path
 
