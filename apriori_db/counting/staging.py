@@ -143,6 +143,10 @@ class Staging(ABC):
             .group_by(*parts)
             .subquery("grouped")
         )
+        return self.numbered(grouped)
+
+    def numbered(self, grouped: FromClause) -> Query:
+        """Put `basket` before (key, items): its place in the order of `datasets.blocks`."""
         order = self.byte_length(grouped.c.key), grouped.c.key
         number = cast(func.row_number().over(order_by=order) - 1, Integer)
         return select(number.label("basket"), grouped)
