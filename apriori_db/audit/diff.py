@@ -67,7 +67,8 @@ def _frequent(run: StoredRun) -> dict[Items, int]:
 
 def _counted(run: StoredRun, itemsets: list[Items]) -> dict[Items, int]:
     """Give the counts of those that a run counted."""
-    ids, found = run.universe.ids, {}
+    ids = run.universe.ids
+    found: dict[Items, int] = {}
     by_size = defaultdict(list)
     for items in itemsets:
         if all(item in ids for item in items):

@@ -1,20 +1,16 @@
-"""Checking every stored row of a run against a recount of its baskets."""
+"""Verifying a run: its baskets, the totals and threshold on its record, and then its rows."""
 
 import hashlib
-import json
-import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import dataclass
-from fractions import Fraction
-from itertools import combinations, islice
+from itertools import islice
 
-import numpy as np
+from sqlalchemy import select
 
-from apriori_db.audit.recount import Ids, Recount, implied_candidates
+from apriori_db.audit.recount import Recount
+from apriori_db.audit.row_checks import RowChecker
 from apriori_db.datasets.dataset import Dataset, fingerprint
 from apriori_db.ledger import schema
-from apriori_db.ledger.pair_rows import unpack_pairs
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.settings import Settings
 from apriori_db.mining.universe import Universe
@@ -47,200 +43,59 @@ def find_problems(
     if fingerprint(dataset.items, digests) != run.record.fingerprint:
         return ("The stored baskets have been changed: they no longer give the run's fingerprint.",)
     watch.stage("Recounting")
-    problems = _Checker(run, dataset, universe, settings, watch).problems()
-    return tuple(islice(problems, MOST_PROBLEMS))
+    return tuple(islice(_problems(run, dataset, universe, settings, watch), MOST_PROBLEMS))
 
 
-class _Checker:
-    def __init__(
-        self, run: StoredRun, dataset: Dataset, universe: Universe, settings: Settings, watch: Watch
-    ) -> None:
-        self._run, self._universe, self._settings, self._watch = run, universe, settings, watch
-        self._category_of = {
-            item: category
-            for item, category in enumerate(universe.categories.tolist())
-            if category >= 0
-        }
-        own = [universe.ids[text] for text in dataset.items.texts]
-        stands_for = [sorted({item, self._category_of.get(item, item)}) for item in own]
-        self._recount = Recount(dataset.blocks(), stands_for, len(universe))
-        self._min_count = run.record.min_count or 0
-        self._frequent: dict[Ids, int] = {}
-        self._n_candidates: list[int] = []
+def _problems(
+    run: StoredRun, dataset: Dataset, universe: Universe, settings: Settings, watch: Watch
+) -> Iterator[str]:
+    record = run.record
+    own_ids = [universe.ids[text] for text in dataset.items.texts]
+    categories = universe.categories.tolist()
+    stands_for = [sorted({item, categories[item]} - {-1}) for item in own_ids]
+    recount = Recount(dataset.blocks(), stands_for, len(universe))
+    item_counts = recount.item_counts[own_ids].tolist()
+    sizes = {"n_baskets": recount.n_baskets, "n_items": len(own_ids)}
+    support = None if settings.support is None else float(settings.support)
+    yield from _differences("run", record, **sizes, min_support=support)
+    if record.dataset_id is not None:
+        yield from _dataset_problems(run, sizes, item_counts)
+    if not run.levels and record.status != "complete":
+        return
+    if (needed := settings.count_needed(recount.n_baskets)) not in (None, record.min_count):
+        yield from _differences("run", record, min_count=needed)
+        return  # Recounting at a made-up threshold might never end.
+    try:
+        yield from RowChecker(run, recount, universe, settings, watch).problems()
+    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+        yield f"A stored row is malformed ({error})."
 
-    def problems(self) -> Iterator[str]:
-        record, n_baskets = self._run.record, self._recount.n_baskets
-        if record.n_baskets != n_baskets:
-            yield f"The run records {record.n_baskets:,} baskets, but there are {n_baskets:,}."
-        if self._settings.count_needed(n_baskets) not in (None, self._min_count):
-            yield f"The run's min_count of {self._min_count:,} is not what its options give."
-            return  # Recounting at a made-up threshold might never end.
-        if not self._run.levels and record.status != "complete":
-            return
-        try:
-            yield from self._levels()
-            yield from self._frequent_rows()
-            yield from self._rules()
-        except (ValueError, IndexError, TypeError) as error:
-            yield f"A stored row is malformed ({error})."
 
-    def _levels(self) -> Iterator[str]:
-        is_whole = self._run.record.status == "complete"
-        last = (self._settings.max_size or math.inf) if is_whole else len(self._run.levels)
-        rejected = defaultdict(list)
-        for row in self._run.rows(schema.rejected_itemsets):
-            rejected[row.size].append((tuple(json.loads(row.item_ids)), row.support_count))
-        yield from self._items()
-        if last >= 2:
-            yield from self._pairs()
-        while self._n_candidates[-1] and (size := len(self._n_candidates) + 1) <= last:
-            self._watch.stage(f"Recounting level {size}")
-            below = (itemset for itemset in self._frequent if len(itemset) == size - 1)
-            candidates = implied_candidates(below, self._settings.prune, self._category_of)
-            counts = {itemset: self._recount.count(itemset) for itemset in sorted(candidates)}
-            self._n_candidates.append(len(counts))
-            yield from self._compare(
-                "rejected candidate", rejected.pop(size, []), self._sift(counts)
-            )
-        yield from self._compare(
-            "rejected candidate", (r for own in rejected.values() for r in own), {}
+def _dataset_problems(
+    run: StoredRun, sizes: dict[str, int], item_counts: list[int]
+) -> Iterator[str]:
+    """Check what the fingerprint leaves out, since later runs of the dataset rely on it."""
+    with run.database.reading() as connection:
+        records, items = (
+            connection.execute(
+                select(table)
+                .where(table.c.dataset_id == run.record.dataset_id)
+                .order_by(*table.primary_key)
+            ).all()
+            for table in (schema.datasets, schema.dataset_items)
         )
+    if len(records) != 1 or len(items) != len(item_counts):
+        yield "The run's dataset has rows missing or added."
+        return
+    yield from _differences(
+        "dataset", *records, **sizes, n_lines=sum(item_counts), fingerprint=run.record.fingerprint
+    )
+    for item_id, (row, count) in enumerate(zip(items, item_counts, strict=True)):
+        owner = f"dataset's item {{{row.item}}}"
+        yield from _differences(owner, row, item_id=item_id, support_count=count)
 
-        n_frequent = Counter(map(len, self._frequent))
-        true = {size: (n, n_frequent[size]) for size, n in enumerate(self._n_candidates, 1) if n}
-        stored = {level.level: level[1:3] for level in self._run.levels if level.n_candidates}
-        for size in sorted(true.keys() | stored.keys()):
-            if stored.get(size) != true.get(size):
-                yield (
-                    f"Level {size} records (candidates, frequent) as {stored.get(size)}, "
-                    f"but they are {true.get(size)}."
-                )
 
-    def _items(self) -> Iterator[str]:
-        universe, rows = self._universe, self._run.rows(schema.run_items)
-        counts = self._recount.item_counts.tolist()
-        true = {(item,): counts[item] for item in np.flatnonzero(~universe.excluded).tolist()}
-        stored = [
-            ((row.item_id,), row.support_count) for row in rows if row.support_count is not None
-        ]
-        yield from self._compare("item", stored, true)
-        for row in rows:
-            item = min(row.item_id, len(universe) - 1)
-            described = universe.texts[item], universe.labels[item], self._category_of.get(item)
-            if (row.item, row.label or row.item, row.category_id) != described:
-                yield f"The item {self._name((item,))} is recorded as {row.label or row.item!r}."
-        self._n_candidates.append(len(true))
-        self._sift(true)
-        listed = [(row.place, row.item_id) for row in self._run.rows(schema.frequent_items)]
-        for _, item in set(listed) ^ {(place, own[0]) for place, own in enumerate(self._frequent)}:
-            yield f"The list of frequent items is wrong at {self._name((item,))}."
-
-    def _pairs(self) -> Iterator[str]:
-        ids = np.array([item for (item,) in self._frequent], np.int64)
-        n, rows = (
-            len(ids),
-            {row.place: row.entries for row in self._run.rows(schema.rejected_pairs)},
-        )
-        place_of = np.full(len(self._universe), -1)
-        place_of[ids] = np.arange(n)
-        n_ruled_out = sum(min(place_of[[*pair]]) >= 0 for pair in self._category_of.items())
-        self._n_candidates.append(n * (n - 1) // 2 - int(n_ruled_out))
-        self._watch.stage("Recounting level 2", n)
-        for place, item in enumerate(ids[:-1].tolist() if self._n_candidates[-1] else ()):
-            self._watch.advance()
-            partners, counts = self._recount.partners(item)
-            kept = (place_of[partners] >= 0) & self._universe.may_pair(np.int32(item), partners)
-            partners, counts = partners[kept], counts[kept]
-            for position in np.flatnonzero(counts >= self._min_count):
-                self._frequent[item, int(partners[position])] = int(counts[position])
-            counts = np.minimum(counts, self._min_count)  # As the packed rows have them.
-            text = rows.pop(place, None)
-            _, second, stored, gap = unpack_pairs([(place, text)] if text else [], n)
-            if (
-                np.array_equal(np.append(second - gap - 1, n - 1), np.append(place, second))
-                and np.array_equal(ids[second[stored != 0]], partners)
-                and np.array_equal(stored[stored != 0], counts)
-            ):
-                continue
-            true = dict.fromkeys(ids[place + 1 :].tolist(), 0) | dict(
-                zip(partners, counts, strict=True)
-            )
-            shown = [
-                ((item, int(ids[other])), int(count) if other == last else 0)
-                for last, count, zeros in zip(second, stored, gap, strict=True)
-                for other in range(max(0, last - zeros), last + 1)
-            ]
-            yield from self._compare("pair", shown, {(item, other): n for other, n in true.items()})
-        for place in rows:
-            yield f"There is a row of pairs at place {place}, where no frequent item has any."
-
-    def _frequent_rows(self) -> Iterator[str]:
-        rows = [(tuple(json.loads(row.item_ids)), row) for row in self._run.rows(schema.itemsets)]
-        stored = [(itemset, row.support_count) for itemset, row in rows]
-        yield from self._compare("frequent itemset", stored, self._frequent)
-        with_superset, with_equal_superset = set(), set()
-        for itemset, count in self._frequent.items():
-            for subset in combinations(itemset, len(itemset) - 1):
-                with_superset.add(subset)
-                if self._frequent.get(subset) == count:
-                    with_equal_superset.add(subset)
-        id_of = {itemset: number for number, itemset in enumerate(self._frequent, 1)}
-        for itemset, row in (each for each in rows if each[0] in id_of):
-            marks = itemset not in with_equal_superset, itemset not in with_superset
-            if (row.itemset_id, row.size) != (id_of[itemset], len(itemset)):
-                yield f"The itemset {self._name(itemset)} has the wrong id or size."
-            elif self._run.record.status == "complete" and (row.is_closed, row.is_maximal) != (
-                (None, None) if len(itemset) == self._settings.max_size else marks
-            ):
-                yield f"The itemset {self._name(itemset)} is wrongly marked closed or maximal."
-
-    def _rules(self) -> Iterator[str]:
-        by_id, true = [(), *self._frequent], {}
-        if self._run.record.min_confidence is not None:
-            top, bottom = Fraction(self._run.record.min_confidence).as_integer_ratio()
-            for whole, count in self._frequent.items():
-                antecedents = {whole}
-                while antecedents:  # A shorter antecedent never has more confidence.
-                    shorter = {
-                        s for own in antecedents for s in combinations(own, len(own) - 1) if s
-                    }
-                    antecedents = {s for s in shorter if count * bottom >= top * self._frequent[s]}
-                    for own in antecedents:
-                        true[*own, -1, *(item for item in whole if item not in own)] = count
-        stored = (
-            ((*by_id[row.antecedent_id], -1, *by_id[row.consequent_id]), row.support_count)
-            for row in self._run.rows(schema.rules)
-        )
-        yield from self._compare("rule", stored, true)
-
-    def _sift(self, counts: Mapping[Ids, int]) -> dict[Ids, int]:
-        """Note the frequent itemsets, and give the others."""
-        self._frequent |= {own: count for own, count in counts.items() if count >= self._min_count}
-        return {own: count for own, count in counts.items() if count < self._min_count}
-
-    def _compare(
-        self, kind: str, stored: Iterable[tuple[Ids, int]], true: Mapping[Ids, int]
-    ) -> Iterator[str]:
-        seen = set()
-        for itemset, count in stored:
-            if itemset in seen or itemset not in true:
-                yield f"The {kind} {self._name(itemset)} is stored, but should not be."
-            elif count != true[itemset]:
-                yield (
-                    f"The {kind} {self._name(itemset)} is stored with a count of {count}, "
-                    f"but the recount gives {true[itemset]}."
-                )
-            seen.add(itemset)
-        for itemset in (each for each in true if each not in seen):
-            yield f"The {kind} {self._name(itemset)} is missing."
-
-    def _name(self, itemset: Ids) -> str:
-        """Spell an itemset, or a rule whose two sides are parted by -1."""
-        texts, labels = self._universe.texts, self._universe.labels
-
-        def name(item: int) -> str:
-            if not 0 <= item < len(texts):
-                return "->" if item == -1 else f"unknown item {item}"
-            return texts[item] if texts[item] == labels[item] else f"{labels[item]} ({texts[item]})"
-
-        return "{" + ", ".join(map(name, itemset)).replace(", ->, ", "} -> {") + "}"
+def _differences(owner: str, row: object, **true: object) -> Iterator[str]:
+    for name, value in true.items():
+        if (stored := getattr(row, name)) != value:
+            yield f"The {owner} has {name} {stored}, but it should be {value}."

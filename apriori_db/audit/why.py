@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from typing import Literal
 
@@ -146,13 +147,19 @@ def _infrequent_subset(run: StoredRun, ids: list[int]) -> list[int] | None:
     return None
 
 
+def _literal(database: str, text: str) -> str:
+    """Quote text in printable characters alone, so that the query can be copied from a screen."""
+    if database.startswith(("mysql", "mariadb")) and ("\\" in text or not text.isprintable()):
+        return f"_utf8mb4 x'{text.encode().hex()}'"
+    if text.isprintable():
+        return "'" + text.replace("'", "''") + "'"
+    cast = "::json" if database.startswith("postgres") else ""
+    return f"({_literal(database, json.dumps([text]))}{cast} ->> 0)"
+
+
 def _recount_sql(run: StoredRun, ids: list[int]) -> tuple[str | None, str | None]:
     record = run.record
-    escapes_backslash = record.lines_sql and record.source.startswith(("mysql", "mariadb"))
-
-    def literal(text: str) -> str:
-        text = text.replace("\\", "\\\\") if escapes_backslash else text
-        return "'" + text.replace("'", "''") + "'"
+    literal = partial(_literal, record.source if record.lines_sql else run.database.description)
 
     def spellings(item: int) -> list[str]:
         row = run.item_rows[item]

@@ -9,6 +9,7 @@ from apriori_db.cli import options
 from apriori_db.cli.output import (
     Columns,
     named,
+    one_line,
     page_limit,
     percent,
     print_one,
@@ -36,7 +37,7 @@ def why(
 
     fate = run.why(items)
     if form == "table":
-        say(fate.explanation)
+        say(one_line(fate.explanation))
         if fate.sql:
             say(f"\nTo recount it, run this on {fate.sql_runs_on}:\n\n{fate.sql}\n")
     elif not baskets:
@@ -68,7 +69,7 @@ def verify(run: "apriori_db.Run", source: str | None, form: str) -> None:
     elif found.ok:
         say(f"Run {run.id} is verified: {found.n_candidates:,} candidates match {found.against}.")
     elif found.problems:
-        say("\n".join(found.problems))
+        say("\n".join(map(one_line, found.problems)))
     if found.source_changed:
         raise apriori_db.SourceError(
             f"{found.against} has changed since run {run.id}, so it cannot confirm the run. "

@@ -17,11 +17,10 @@ class Figure(str):
 
 
 def percent(share: float | None) -> Figure:
-    return Figure(
-        ""
-        if share is None
-        else f"{100 * share:.{1 if share >= 0.1 else 2 if share >= 0.001 else 4}f}%"
-    )
+    if share is None:
+        return Figure()
+    places = 1 if share >= 0.1 else 2 if share >= 0.001 or share == 0 else 4
+    return Figure(f"{share:.{places}%}")
 
 
 def decimal(value: float) -> Figure:
@@ -103,6 +102,11 @@ def print_table(rows: Sequence[Any], columns: Columns) -> None:
     Console(width=None if sys.stdout.isatty() else 1000).print(table)
 
 
+def one_line(text: str) -> str:
+    """Keep a user's text from passing for a line of ours."""
+    return text.replace("\n", "\\n")
+
+
 def _cell(value: object) -> str:
     from apriori_db.cli.messages import terminal_safe
 
@@ -112,4 +116,4 @@ def _cell(value: object) -> str:
         return "yes" if value else "no"
     if isinstance(value, int):
         return Figure(f"{value:,}")
-    return "" if value is None else terminal_safe(str(value)).replace("\n", "\\n")
+    return "" if value is None else one_line(terminal_safe(str(value)))

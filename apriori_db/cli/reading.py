@@ -1,6 +1,6 @@
 """The commands that list what a ledger holds."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import Any
@@ -13,6 +13,7 @@ from apriori_db.cli.output import (
     Columns,
     Figure,
     named,
+    one_line,
     page_limit,
     percent,
     print_data,
@@ -128,7 +129,7 @@ def show(run: "apriori_db.Run", form: str) -> None:
     }
     for name, value in facts.items():
         if value is not None:
-            say(f"{name:<15}{value}")
+            say(one_line(f"{name:<15}{value}"))
     say()
     print_table(levels, LEVEL_COLUMNS)
     for level in levels:
@@ -183,16 +184,24 @@ def sql(ledger: "apriori_db.Ledger", query: str, form: str, limit: int | None) -
       apriori-db sql "SELECT labels, support FROM apriori_itemsets WHERE run_id = 1 AND size = 2"
     """
     with ledger.stream(query) as result:
-        names, rest = list(result.keys()), iter(result)
+        names, rest = _made_distinct(result.keys()), iter(result)
         rows = islice(rest, page_limit(form, limit))
         if form != "table":
             print_data(names, rows, form)
             return
         page = [[_as_written(value) for value in row] for row in rows]
-        # A heading may repeat, so each is made a distinct key by trailing spaces.
-        headings = [name + " " * names[:place].count(name) for place, name in enumerate(names)]
-        columns = {heading: itemgetter(place) for place, heading in enumerate(headings)}
+        columns = {name: itemgetter(place) for place, name in enumerate(names)}
         print_records(names, page, form, columns, "rows", len(page) + sum(1 for _ in rest))
+
+
+def _made_distinct(names: Iterable[str]) -> list[str]:
+    """Mark a repeated column name with underscores, or JSON would keep only its last value."""
+    distinct: list[str] = []
+    for name in names:
+        while name in distinct:
+            name += "_"
+        distinct.append(name)
+    return distinct
 
 
 def _as_written(value: object) -> object:

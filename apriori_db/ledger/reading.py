@@ -131,10 +131,11 @@ class StoredRun:
             ids, counts = np.array(found, np.int64).reshape(-1, 2).T
             counted = Counted(ids.astype(np.int32)[:, None], counts)
         elif size == 2:
-            ids = self.lattice[1].itemsets[:, 0]
-            place = None if first_item is None else int(ids.searchsorted(first_item))
+            frequent = self.lattice[1].itemsets[:, 0]
+            place = None if first_item is None else int(frequent.searchsorted(first_item))
             first, second, counts, _ = self.pair_entries(place)
-            counted = Counted(np.column_stack((ids[first], ids[second])), counts).where(counts > 0)
+            pairs = np.column_stack((frequent[first], frequent[second]))
+            counted = Counted(pairs, counts).where(counts > 0)
         else:
             table = schema.rejected_itemsets
             counted = _counted(self.rows(table, table.c.size == size), size)

@@ -49,7 +49,7 @@ def fisher_p(table: Table) -> Floats:
         going = term > 1e-17
         if 2 * going.sum() < len(rows):
             rows, term, x, y, k, rest = (array[going] for array in (rows, term, x, y, k, rest))
-    return np.clip(np.where(upper, first * tail, 1 - first * tail), 0, 1)
+    return np.where(upper, first * tail, 1 - first * tail).clip(0, 1)
 
 
 def _log_factorial(values: Counts) -> Floats:
@@ -57,6 +57,7 @@ def _log_factorial(values: Counts) -> Floats:
     return np.array([math.lgamma(value + 1) for value in distinct.tolist()])[inverse]
 
 
+# One division each, so that a value which is exactly 0.3 equals a bound typed as 0.3.
 _FORMULAS: dict[str, Callable[[Table], Floats]] = {
     "support": lambda t: t.xy / t.n,
     "confidence": lambda t: t.xy / t.x,
@@ -65,7 +66,7 @@ _FORMULAS: dict[str, Callable[[Table], Floats]] = {
     "conviction": lambda t: t.x * (t.n - t.y) / (t.n * (t.x - t.xy)),
     "zhang": lambda t: t.excess / np.maximum(t.xy * (t.n - t.x), t.x * (t.y - t.xy)),
     "jaccard": lambda t: t.xy / t.either,
-    "kulczynski": lambda t: (t.xy / t.x + t.xy / t.y) / 2,
+    "kulczynski": lambda t: t.xy * (t.x + t.y) / (2 * t.x * t.y),
     "cosine": lambda t: t.xy / np.sqrt(t.x * t.y),
     "certainty": lambda t: t.excess / (t.x * (t.n - t.y)),
     "all_confidence": lambda t: t.xy / np.maximum(t.x, t.y),

@@ -121,4 +121,4 @@ def improvement(rules: RuleSet, n_baskets: int) -> NDArray[np.float64]:
         confidence = by_id[needed[size] >> 32] / by_id[needed[size] & 0xFFFFFFFF]
         gains[sizes == size] = (confidence - rival)[needed[size].searchsorted(keys[sizes == size])]
         best = np.maximum(confidence, rival)
-    return gains
+    return gains.round(15)  # So that 0.3 - 0.2 reaches a bound of 0.1.

@@ -31,10 +31,11 @@ class Universe:
     def is_category(self) -> NDArray[np.bool_]:
         return np.isin(np.arange(len(self)), self.categories)
 
-    def may_pair(self, ours: NDArray[np.int32], theirs: NDArray[np.int32]) -> NDArray[np.bool_]:
+    def may_pair(self, ours: NDArray[np.integer], theirs: NDArray[np.integer]) -> NDArray[np.bool_]:
         """Mark the pairs that are not an item with its own category."""
         allowed: NDArray[np.bool_] = self.categories[ours] != theirs
-        return allowed & (self.categories[theirs] != ours)
+        allowed &= self.categories[theirs] != ours
+        return allowed
 
     def named(self, name: str) -> list[int]:
         """Find the item of this text, else those of this label, else those in another case."""

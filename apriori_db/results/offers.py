@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apriori_db.errors import LedgerError
+from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.rules import RuleSet, reaching
 from apriori_db.mining.settings import Share, exact_share
@@ -63,10 +63,12 @@ def recommend(
 
 def _basket(run: StoredRun, names: Sequence[str]) -> list[int]:
     """Give the named items and their categories. A new product in a basket is only noted."""
+    if not names:
+        raise UsageError("Name at least one item.")
     found = {name: run.universe.find(name) for name in names}
     items = [item for item in found.values() if item is not None]
     for name in (name for name, item in found.items() if item is None):
         if not items:
             raise LedgerError(run.universe.unknown(name))
         log.warning("%s It is left out.", run.universe.unknown(name))
-    return items + run.universe.categories[items].tolist()
+    return [*items, *run.universe.categories[items].tolist()]

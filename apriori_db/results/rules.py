@@ -103,6 +103,8 @@ def strongest_first(rules: RuleSet, n_baskets: int, sort: str, ascending: bool |
 
 
 def select_rules(run: StoredRun, rules: RuleSet, wanted: RuleFilter) -> Rows[Rule]:
+    for name in wanted.keys() - (known := RuleFilter.__annotations__).keys():
+        raise UsageError(f"There is no option {name!r}. {suggest(name, known)}")
     n_baskets, n_tested = run.record.n_baskets, len(rules)
     sizes = run.lattice.sizes_by_id
     fitting = (sizes >= (wanted.get("min_size") or 0)) & (
