@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
+from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.counting.workspace import Form, Recoding, Shape, Workspace
 from apriori_db.errors import UsageError
 from apriori_db.mining.levels import Counted, Counts, Itemsets
@@ -18,6 +19,8 @@ _FORCED: dict[str, Form | None] = {
     "bitmaps": "bitmaps",
     "plain": "plain",
 }
+
+_FEW_ITEMS = 256
 
 
 def forced_form(counting: str) -> Form | None:
@@ -50,50 +53,59 @@ class SqlCounter:
         return self.shape_with(items).n_pairs
 
     def pairs(self, items: Counted) -> Answer:
-        form = self.form_for_pairs(items)
-        counted, sql = self._workspace.pairs(form)
+        plan, totals = self.plan_for_pairs(items), PairTotals(_by_code(items))
+        sql = [self._workspace.pairs(form, firsts, totals) for form, firsts in plan.items()]
+        counted = totals.counted()
         pairs = items.itemsets[:, 0].take(counted.itemsets)
-        return Answer(Counted(pairs, counted.counts), form, sql)
+        return Answer(Counted(pairs, counted.counts), "+".join(plan), ";\n\n".join(sql))
 
     def itemsets(self, items: Counted, candidates: Itemsets) -> Answer:
         shape, costs = self.shape_with(items), self._workspace.costs
-        codes = self._codes(items.itemsets[:, 0])[candidates]
-        codes = np.take_along_axis(codes, np.argsort(items.counts[codes], axis=1), axis=1)
-        rarest, size = items.counts[codes[:, 0]], codes.shape[1]
+        ranked = items.where(_by_code(items))
+        codes = self._codes(ranked.itemsets[:, 0])[candidates]
+        rarest, size = ranked.counts[codes.min(axis=1)], codes.shape[1]
         used = np.bincount(codes.ravel(), minlength=len(items)) > 0
         n_blocks, lookup = self._bitmap_plan(int(used.sum()))
-        form = self._cheaper(
-            rows=shape.n_lines * costs.indexed_line + rarest.sum() * size * costs.line_lookup,
-            bitmaps=items.counts[used].sum() * costs.bit
-            + np.minimum(rarest, n_blocks).sum() * size * lookup,
-        )
+        by_rows = shape.n_lines * costs.indexed_line + rarest.sum() * size * costs.line_lookup
+        lookups = np.minimum(rarest, n_blocks).sum() * size
+        by_bitmaps = ranked.counts[used].sum() * costs.bit + lookups * lookup
+        form = self._forced or ("rows" if by_rows <= by_bitmaps else "bitmaps")
         counts, sql = self._workspace.itemsets(form, codes)
         return Answer(Counted(candidates, counts), form, sql)
 
     def shape_with(self, items: Counted) -> Shape:
         """Narrow the workspace to these items, unless that is done already."""
         if self._narrowed_to is not items:
-            self._workspace.narrow(self._recoding(items.itemsets[:, 0]))
+            self._workspace.narrow(self._recoding(items.itemsets[_by_code(items), 0]))
             self._narrowed_to = items
         return self._workspace.shape
 
-    def form_for_pairs(self, items: Counted) -> Form:
-        shape, costs = self.shape_with(items), self._workspace.costs
-        n_blocks, lookup = self._bitmap_plan(len(items))
-        items_a_block = np.minimum(items.counts / n_blocks, 1).sum()
-        return self._cheaper(
-            rows=shape.n_lines * costs.line + shape.n_pairs * costs.pair,
-            bitmaps=shape.n_lines * costs.bit + n_blocks * items_a_block**2 * lookup,
-        )
+    def plan_for_pairs(self, items: Counted) -> dict[Form, range]:
+        """Share the pairs between the forms, by their rarer item.
+
+        Rows cost by the line, and bitmaps by the pair. So bitmaps take the pairs among the
+        commonest items, which have many lines and few pairs, and rows take the rest.
+        """
+        shape, costs, n = self.shape_with(items), self._workspace.costs, len(items)
+        if self._forced:
+            return {self._forced: range(n)}
+        lines = np.sort(items.counts)[::-1].astype(float)
+        pairs = lines * (np.cumsum(lines) - lines)
+        by_rows = lines * costs.line + pairs * shape.n_pairs / max(pairs.sum(), 1) * costs.pair
+        n_blocks, lookup = self._bitmap_plan(min(n, _FEW_ITEMS))
+        in_block = np.minimum(lines / n_blocks, 1)
+        by_bitmaps = lines * costs.bit + 2 * n_blocks * in_block * np.cumsum(in_block) * lookup
+        savings = np.cumsum(by_rows - by_bitmaps)
+        savings[:-1] -= costs.second_query
+        split = n - 1 - int(savings.argmax()) if savings.max(initial=0) > 0 else n
+        plan: dict[Form, range] = {"rows": range(split), "bitmaps": range(split, n)}
+        return {form: firsts for form, firsts in plan.items() if firsts} or {"rows": range(n)}
 
     def _bitmap_plan(self, n_items: int) -> tuple[int, float]:
         """Give the number of blocks, and the cost of using one bitmap."""
         costs, baskets = self._workspace.costs, self._workspace.block_baskets(n_items)
         n_blocks = max(1, math.ceil(self._workspace.shape.n_baskets / baskets))
         return n_blocks, costs.bitmap_lookup + baskets / 8 * costs.bitmap_byte
-
-    def _cheaper(self, *, rows: float, bitmaps: float) -> Form:
-        return self._forced or ("rows" if rows <= bitmaps else "bitmaps")
 
     def _codes(self, ids: NDArray[np.integer]) -> NDArray[np.int32]:
         codes = np.full(len(self._universe) + 1, -1, np.int32)  # The extra one answers for id -1.
@@ -104,3 +116,7 @@ class SqlCounter:
         codes = self._codes(ids)
         categories = self._universe.categories[self._own_ids]
         return Recoding(codes[self._own_ids], codes[categories], len(ids))
+
+
+def _by_code(items: Counted) -> NDArray[np.intp]:
+    return np.argsort(items.counts, kind="stable")

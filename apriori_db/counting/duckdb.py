@@ -1,6 +1,7 @@
 """Counting on DuckDB, in memory up to a limit and on disk past it."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
 import numpy as np
@@ -10,7 +11,7 @@ from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.work_tables import Expression, TableWorkspace, WorkTables
-from apriori_db.counting.workspace import Costs, Workspace
+from apriori_db.counting.workspace import Costs, Form, Workspace
 from apriori_db.databases.connect import cancellable, open_engine
 from apriori_db.databases.duckdb import native_of
 from apriori_db.databases.statements import Query
@@ -18,6 +19,8 @@ from apriori_db.datasets.dataset import Dataset
 from apriori_db.mining.levels import Counts
 
 MEMORY_LIMIT = "1GB"
+_BLOCK_BASKETS = 4096
+_LINES_AT_ONCE = 1_000_000
 
 
 class DuckDBEngine(CountingEngine):
@@ -29,6 +32,7 @@ class DuckDBEngine(CountingEngine):
         with cancellable(engine, self.watch) as connection:
             self._tables = _Tables(connection, lease.token)
             self._tables.run(f"SET memory_limit = '{MEMORY_LIMIT}'")
+            self._tables.run("SET perfect_ht_threshold = 20; SET preserve_insertion_order = false")
             yield
 
     def workspace(self, dataset: Dataset) -> Workspace:
@@ -47,10 +51,45 @@ class _Tables(WorkTables):
 
 
 class _Workspace(TableWorkspace):
+    """Counts a range of baskets at a time, since a join's hash table is slow once it spills."""
+
     costs = Costs(
-        line=20, pair=20, indexed_line=10, line_lookup=10, bit=20, bitmap_lookup=10, bitmap_byte=0
+        line=50,
+        pair=30,
+        indexed_line=20,
+        line_lookup=15,
+        bit=20,
+        bitmap_lookup=20,
+        bitmap_byte=0.8,
+        second_query=1e7,
     )
 
+    def block_baskets(self, n_items: int) -> int:
+        return _BLOCK_BASKETS
+
     def block_and_bits(self, basket: Expression) -> tuple[Expression, Expression]:
-        bit = literal_column("1::UBIGINT").op("<<")(basket.op("&")(63).self_group())
-        return basket.op(">>")(6), func.bit_or(bit)
+        place = basket.op("%")(_BLOCK_BASKETS)
+        return basket.op("//")(_BLOCK_BASKETS), func.bitstring_agg(place, 0, _BLOCK_BASKETS - 1)
+
+    def fill_bitmaps(self, table: TableClause, query: Query) -> None:
+        for part in self._by_ranges(query, "basket", _BLOCK_BASKETS):
+            super().fill_bitmaps(table, part)
+
+    def count_pairs(self, query: Query, form: Form) -> Iterable[list[Counts]]:
+        return self._count(query, form, "a")
+
+    def count_itemsets(self, query: Query, form: Form) -> Iterable[list[Counts]]:
+        return self._count(query, form, "t1")
+
+    def _count(self, query: Query, form: Form, alias: str) -> Iterable[list[Counts]]:
+        key, block = ("block", 1) if form == "bitmaps" else ("basket", _BLOCK_BASKETS)
+        return map(self.tables.fetch, self._by_ranges(query, f"{alias}.{key}", block))
+
+    def _by_ranges(self, query: Query, key: str, block: int) -> Iterator[Query]:
+        """Narrow a query to each range of blocks in turn. A block spans `block` values of `key`."""
+        n_blocks = math.ceil(self.shape.n_baskets / _BLOCK_BASKETS)
+        step = max(1, n_blocks * _LINES_AT_ONCE // max(1, self.shape.n_lines))
+        column: Expression = literal_column(key)
+        for first in range(0, n_blocks, step):
+            self.watch.check()
+            yield query.where(column.between(first * block, (first + step) * block - 1))

@@ -1,6 +1,7 @@
 """Adding up the pair counts of several slices of the baskets."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from apriori_db.mining.levels import Counted, Counts
 
@@ -10,14 +11,16 @@ class PairTotals:
 
     _DENSE_CELLS = 1 << 25
 
-    def __init__(self, n_items: int) -> None:
-        self._n_items = n_items
+    def __init__(self, places: NDArray[np.intp]) -> None:
+        """`places` gives, for each code, the number that its item has in the result."""
+        self._places, self._n_items = places, (n_items := len(places))
         self._dense = np.zeros(n_items**2, np.int32) if n_items**2 <= self._DENSE_CELLS else None
         self._keys, self._counts = np.empty((2, 0), np.int64)
 
     def add(self, first: Counts, second: Counts, counts: Counts) -> None:
-        """Take distinct pairs."""
-        keys = first * self._n_items + second
+        """Take distinct pairs of codes."""
+        first, second = self._places.take(first), self._places.take(second)
+        keys = np.minimum(first, second) * self._n_items + np.maximum(first, second)
         if self._dense is not None:
             self._dense[keys] += counts.astype(np.int32)
         elif len(keys):

@@ -1,6 +1,6 @@
 """Counting on Postgres, in unlogged tables, since temporary ones get no parallel plan."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing, contextmanager
 
 import numpy as np
@@ -24,7 +24,7 @@ from apriori_db.counting import queries
 from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.postgres_staging import PostgresStaging, unpacked
 from apriori_db.counting.work_tables import Expression, TableWorkspace, WorkTables
-from apriori_db.counting.workspace import Costs, Workspace
+from apriori_db.counting.workspace import Costs, Form, Recoding, Workspace
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable
 from apriori_db.databases.statements import Query
@@ -33,13 +33,14 @@ from apriori_db.datasets.json_text import as_words, number_words, spell_lists
 from apriori_db.mining.levels import Counts
 from apriori_db.sources.lines import Source
 from apriori_db.sources.store import StoreSource
-from apriori_db.watch import Watch
+from apriori_db.watch import WORKERS, Answer, Watch
 
 _SETTINGS = {
     "work_mem": "128MB",
     "jit": "off",
     "enable_mergejoin": "off",
     "enable_memoize": "off",
+    "enable_nestloop": "off",
     "join_collapse_limit": "1",
     "parallel_setup_cost": "100",
     "parallel_tuple_cost": "0.001",
@@ -122,6 +123,38 @@ class PostgresTables(WorkTables):
         values = np.frombuffer(b"".join(bundle for (bundle,) in bundles), ">i4")
         return list(values.reshape(-1, len(names)).T.astype(np.int64))
 
+    def fetch_in_slices(self, query: Query, key: Expression, watch: Watch) -> list[list[Counts]]:
+        return self._in_slices(query, key, watch, PostgresTables.fetch)
+
+    def insert_in_slices(
+        self, into: TableClause, query: Query, key: Expression, watch: Watch
+    ) -> None:
+        insert = f"INSERT INTO {self.quoted(into)} "
+        self._in_slices(query, key, watch, lambda tables, part: tables.run(insert + self.sql(part)))
+
+    def _in_slices(
+        self,
+        query: Query,
+        key: Expression,
+        watch: Watch,
+        work: Callable[["PostgresTables", Query], Answer],
+    ) -> list[Answer]:
+        """Share a query's groups among connections.
+
+        A parallel plan would build every group in every worker, and then merge them on one core.
+        """
+        if self.schema == "pg_temp":  # No other connection sees these tables.
+            return [work(self, query)]
+
+        def run_slice(number: int) -> Answer:
+            with cancellable(self.connection.engine, watch) as connection:
+                connection.execution_options(isolation_level="AUTOCOMMIT")
+                tables = PostgresTables(connection, "", self.schema)
+                tables.run("SET max_parallel_workers_per_gather = 0")
+                return work(tables, query.where(key.self_group() % WORKERS == number))
+
+        return list(watch.map(run_slice, range(WORKERS)))
+
 
 class _Workspace(TableWorkspace):
     """Keeps `baskets(basket, items)`: an array a basket is far quicker to store and to pair."""
@@ -132,13 +165,14 @@ class _Workspace(TableWorkspace):
         pair=120,
         indexed_line=250,
         line_lookup=80,
-        bit=350,
-        bitmap_lookup=100,
-        bitmap_byte=0.3,
+        bit=150,
+        bitmap_lookup=80,
+        bitmap_byte=0.6,
+        second_query=3e7,
     )
 
     def block_baskets(self, n_items: int) -> int:
-        return 4096
+        return 2048
 
     def load_lines(self) -> TableClause:
         return self.tables.create_as("lines", select(self.bitmap_lines()))
@@ -146,12 +180,29 @@ class _Workspace(TableWorkspace):
     def staged_lines(self) -> FromClause:
         return unpacked(self.dataset.staged)
 
-    def narrow_staged(self, lines: Query) -> Query:
-        rows = lines.subquery()
-        items = func.array_agg(rows.c.item).label("items")
-        packed = select(rows.c.basket, items).group_by(rows.c.basket).having(func.count() > 1)
-        table = self._built["baskets"] = self.tables.create_as("baskets", packed)
+    def narrow_staged(self, recoding: Recoding) -> Query:
+        """Recode each basket on its own, through a constant array: no join and no large sort."""
+        maps = [recoding.own, *([recoding.category] if recoding.has_categories else [])]
+        codes = " UNION ".join(
+            f"SELECT ('{{{','.join(map(str, own.tolist()))}}}'::integer[])[unnest(items) + 1]"
+            for own in maps
+        )
+        recoded = f"ARRAY(SELECT code FROM ({codes}) AS coded (code) WHERE code >= 0 ORDER BY 1)"
+        staged = self.dataset.staged
+        table = self._built["baskets"] = self._new_baskets()
+        query = select(staged.c.basket, literal_column(recoded))
+        self.tables.insert_in_slices(table, query, staged.c.basket, self.watch)
+        self.tables.filled(table)
         return select(func.cardinality(table.c["items"]).label("size"))
+
+    def count_pairs(self, query: Query, form: Form) -> Iterable[list[Counts]]:
+        return self.tables.fetch_in_slices(query, queries.first_of(query), self.watch)
+
+    def fill_bitmaps(self, table: TableClause, query: Query) -> None:
+        self.tables.insert_in_slices(table, query, query.selected_columns.block.element, self.watch)
+
+    def _new_baskets(self) -> TableClause:
+        return self.tables.create("baskets", basket="INTEGER", items="INTEGER[]")
 
     def pairs_by_rows(self) -> Query:
         """Join each line to the later items of its own basket."""
@@ -172,11 +223,13 @@ class _Workspace(TableWorkspace):
     def block_and_bits(self, basket: Expression) -> tuple[Expression, Expression]:
         none_set = literal_column(f"0::bit({self.block_baskets(0)})")
         place = cast(basket.op("&")(self.block_baskets(0) - 1), Integer)
-        return basket.op("/")(self.block_baskets(0)), func.bit_or(func.set_bit(none_set, place, 1))
+        return basket.op("/", return_type=Integer)(self.block_baskets(0)), func.bit_or(
+            func.set_bit(none_set, place, 1)
+        )
 
     def _baskets(self) -> TableClause:
         if "baskets" not in self._built:
-            table = self.tables.create("baskets", basket="INTEGER", items="INTEGER[]")
+            table = self._new_baskets()
             item_words = number_words(np.arange(self.shape.n_items))
             for first, part in self.numbered_parts():
                 numbers = number_words(np.arange(len(part.sizes)) + first)

@@ -3,8 +3,8 @@
 They read these work tables, in which items go by dense codes:
 
     lines(basket, item)                one row for each item of each basket
-    bitmaps(item, block, bits)         which baskets of a block hold the item
-    candidates(id, item_1, item_2...)  one level's itemsets, the rarest item first
+    bitmaps(item, block, bits)         which baskets of a block hold the item (or itemset)
+    candidates(id, item_1, item_2...)  one level's itemsets
 """
 
 from collections.abc import Callable
@@ -45,6 +45,12 @@ def pair_counts(
 ) -> Query:
     named = first.label("item_1"), second.label("item_2"), support_count.label("support_count")
     return select(*named).group_by(first, second)
+
+
+def first_of(pair_query: Query) -> ColumnElement[Any]:
+    """Give the column that a pair query's first item comes from."""
+    first: ColumnElement[Any] = pair_query.selected_columns.item_1.element
+    return first
 
 
 def itemsets_by_rows(candidates: FromClause, lines: FromClause) -> Query:

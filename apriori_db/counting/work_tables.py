@@ -3,7 +3,7 @@
 import re
 import secrets
 from abc import abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import reduce
 from typing import Any
@@ -20,7 +20,7 @@ from apriori_db.counting.queries import work_table
 from apriori_db.counting.workspace import Form, Recoding, Shape, Workspace
 from apriori_db.databases.statements import Query, Result, render, run
 from apriori_db.datasets.dataset import Dataset, Part
-from apriori_db.mining.levels import Counted, Counts, Itemsets
+from apriori_db.mining.levels import Counts, Itemsets
 from apriori_db.watch import Watch
 
 _PREFIX = "apriori_work_"
@@ -45,7 +45,7 @@ class WorkTables:
         return render(query, self.connection.dialect)
 
     def quoted(self, table: TableClause) -> str:
-        return self.connection.dialect.identifier_preparer.format_table(table)
+        return self.sql(select(literal_column("1")).select_from(table)).partition("FROM ")[2]
 
     def named(self, role: str, columns: Sequence[str]) -> TableClause:
         name = f"{self._prefix}{role}"
@@ -139,7 +139,7 @@ class TableWorkspace(Workspace):
         if self.dataset.staged is None:
             super().narrow(recoding)
             return
-        sizes = self.narrow_staged(self._recoded(recoding)).subquery()
+        sizes = self.narrow_staged(recoding).subquery()
         n = sizes.c[0]
         query = select(n, func.count().label("baskets")).group_by(n)
         size, baskets = self.tables.fetch(query)
@@ -149,18 +149,25 @@ class TableWorkspace(Workspace):
     def block_baskets(self, n_items: int) -> int:
         return 64
 
-    def pairs(self, form: Form) -> tuple[Counted, str]:
+    def pairs(self, form: Form, firsts: range, totals: PairTotals) -> str:
         if form == "bitmaps":
-            query = queries.pairs_by_bitmaps(self._bitmaps(None), self.common_bits)
+            query = queries.pairs_by_bitmaps(self._bitmaps(np.array(firsts)), self.common_bits)
         else:
             query = self.pairs_by_rows() if form == "rows" else queries.pairs_by_rows(self.lines())
-        totals = PairTotals(self.shape.n_items)
-        totals.add(*self.tables.fetch(query))
-        return totals.counted(), self.tables.sql(query)
+        if len(firsts) < self.shape.n_items:
+            query = query.where(queries.first_of(query).between(firsts[0], firsts[-1]))
+        for columns in self.count_pairs(query, form):
+            totals.add(*columns)
+        return self.tables.sql(query)
+
+    def count_pairs(self, query: Query, form: Form) -> Iterable[list[Counts]]:
+        """Run a pair query, whole or in slices whose counts add up."""
+        return [self.tables.fetch(query)]
 
     def itemsets(self, form: Form, candidates: Itemsets) -> tuple[Counts, str]:
         counts = np.zeros(len(candidates), np.int64)
-        rows = np.column_stack((np.arange(len(candidates), dtype=np.int32), candidates))
+        rarest_first = np.sort(candidates, axis=1)
+        rows = np.column_stack((np.arange(len(candidates), dtype=np.int32), rarest_first))
         names = queries.candidate_columns(candidates.shape[1])
         table = self.tables.upload("candidates", names, rows)
         if form == "bitmaps":
@@ -168,10 +175,14 @@ class TableWorkspace(Workspace):
             query = queries.itemsets_by_bitmaps(table, self._bitmaps(used), self.common_bits)
         else:
             query = queries.itemsets_by_rows(table, self.lines())
-        ids, found = self.tables.fetch(query)
-        counts[ids] = found
+        for ids, found in self.count_itemsets(query, form):
+            counts[ids] += found
         self.tables.drop(table)
         return counts, self.tables.sql(query)
+
+    def count_itemsets(self, query: Query, form: Form) -> Iterable[list[Counts]]:
+        """Run an itemset query, whole or in slices whose counts add up."""
+        return [self.tables.fetch(query)]
 
     def lines(self) -> TableClause:
         if "lines" not in self._built:
@@ -198,9 +209,9 @@ class TableWorkspace(Workspace):
         staged: FromClause = self.dataset.staged
         return staged
 
-    def narrow_staged(self, lines: Query) -> Query:
+    def narrow_staged(self, recoding: Recoding) -> Query:
         """Store the recoded lines, and select the size of each basket."""
-        table = self._built["lines"] = self.tables.create_as("lines", lines)
+        table = self._built["lines"] = self.tables.create_as("lines", self._recoded(recoding))
         return select(func.count().label("size")).select_from(table).group_by(table.c.basket)
 
     def pairs_by_rows(self) -> Query:
@@ -216,18 +227,26 @@ class TableWorkspace(Workspace):
     def common_bits(self, bits: list[Expression]) -> Expression:
         return func.bit_count(reduce(lambda ours, theirs: ours.op("&")(theirs), bits))
 
-    def _bitmaps(self, items: NDArray[np.intp] | None) -> TableClause:
-        """Build the bitmaps once: each later level uses only items that this one does."""
+    def fill_bitmaps(self, table: TableClause, query: Query) -> None:
+        self.tables.run(f"INSERT INTO {self.tables.quoted(table)} {self.tables.sql(query)}")
+
+    def _bitmaps(self, items: NDArray[np.intp]) -> TableClause:
+        """Give the table of bitmaps, once it holds those of these items."""
+        lines = self.bitmap_lines()
+        block, bits = self.block_and_bits(lines.c.basket)
+        query = select(lines.c.item, block.label("block"), bits.label("bits"))
+        query = query.group_by(literal_column("1"), literal_column("2"))
         if "bitmaps" not in self._built:
-            lines = self.bitmap_lines()
-            block, bits = self.block_and_bits(lines.c.basket)
-            query = select(lines.c.item, block.label("block"), bits.label("bits"))
-            if items is not None and len(items) < self.shape.n_items:
-                self._built["used"] = used = self.tables.upload("used", ["item"], items[:, None])
-                query = query.where(lines.c.item.in_(select(used.c.item)))
-            grouped = query.group_by(literal_column("1"), literal_column("2"))
-            self._built["bitmaps"] = self.tables.create_as("bitmaps", grouped)
-        return self._built["bitmaps"]
+            self._built["bitmaps"] = self.tables.create_as("bitmaps", query.limit(0))
+            self._has_bitmaps = np.zeros(self.shape.n_items, bool)
+        table = self._built["bitmaps"]
+        if len(missing := items[~self._has_bitmaps[items]]):
+            wanted = self.tables.upload("wanted", ["item"], missing[:, None])
+            self.fill_bitmaps(table, query.where(lines.c.item.in_(select(wanted.c.item))))
+            self.tables.drop(wanted)
+            self.tables.filled(table)
+            self._has_bitmaps[missing] = True
+        return table
 
     def _recoded(self, recoding: Recoding) -> Query:
         self.tables.drop(self._built.pop("codes", None))

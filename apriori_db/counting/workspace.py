@@ -7,9 +7,10 @@ from typing import Literal
 import numpy as np
 from numpy.typing import NDArray
 
+from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.datasets.dataset import Dataset, Part, PartLoader, sorted_distinct
 from apriori_db.datasets.spool import Spool
-from apriori_db.mining.levels import Counted, Counts, Itemsets
+from apriori_db.mining.levels import Counts, Itemsets
 from apriori_db.watch import Watch
 
 Form = Literal["rows", "bitmaps", "plain"]
@@ -30,11 +31,16 @@ class Costs:
     """Setting a line's bit."""
     bitmap_lookup: float
     bitmap_byte: float
+    second_query: float
+    """Using both forms at level 2, whatever the work."""
 
 
 @dataclass(frozen=True)
 class Recoding:
-    """For each item of the dataset, its own code and its category's; -1 where it has none."""
+    """For each item of the dataset, its own code and its category's; -1 where it has none.
+
+    Codes rise with support, so that the last few have most of the lines.
+    """
 
     own: NDArray[np.int32]
     category: NDArray[np.int32]
@@ -44,22 +50,20 @@ class Recoding:
     def has_categories(self) -> bool:
         return bool((self.category >= 0).any())
 
-    def rows(self) -> NDArray[np.int64]:
+    def rows(self) -> NDArray[np.integer]:
         """List it as (item, code)."""
         items = np.tile(np.arange(len(self.own)), 2)
         codes = np.concatenate((self.own, self.category))
-        return np.column_stack((items, codes))[codes >= 0]
+        return np.stack((items[codes >= 0], codes[codes >= 0]), axis=1)
 
     def apply(self, part: Part) -> Part:
         """Recode some baskets. Those left empty are dropped."""
-        codes = self.own.take(part.items)
+        baskets, codes = part.basket_of_line() << 32, self.own.take(part.items)
+        lines = (baskets | codes).compress(codes >= 0)
         if self.has_categories:
-            baskets = np.tile(part.basket_of_line(), 2)
-            codes = np.concatenate((codes, self.category.take(part.items)))
-            return Part.of_lines(sorted_distinct((baskets << 32 | codes)[codes >= 0]))
-        kept = codes >= 0
-        sizes = np.add.reduceat(kept, np.cumsum(part.sizes) - part.sizes, dtype=np.int64)
-        return Part(sizes[sizes > 0], codes.compress(kept))
+            codes = self.category.take(part.items)
+            lines = np.concatenate((lines, (baskets | codes).compress(codes >= 0)))
+        return Part.of_lines(sorted_distinct(lines))
 
 
 @dataclass(frozen=True)
@@ -112,9 +116,12 @@ class Workspace(ABC):
         """Say how many baskets one bitmap would cover."""
 
     @abstractmethod
-    def pairs(self, form: Form) -> tuple[Counted, str]:
-        """Count, in order, the pairs of codes that occur. Give the SQL too."""
+    def pairs(self, form: Form, firsts: range, totals: PairTotals) -> str:
+        """Count the pairs whose lesser code is among `firsts`, and give the SQL.
+
+        For bitmaps, `firsts` runs up to the last code; for rows, it starts at 0.
+        """
 
     @abstractmethod
     def itemsets(self, form: Form, candidates: Itemsets) -> tuple[Counts, str]:
-        """Count each candidate, given as codes with the rarest first. Give the SQL too."""
+        """Count each candidate, given as codes, and give the SQL too."""

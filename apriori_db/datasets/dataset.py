@@ -32,8 +32,10 @@ class Part:
     @classmethod
     def of_lines(cls, lines: NDArray[np.int64]) -> Self:
         """Group sorted, distinct lines, each being `basket << 32 | item`."""
-        starts = np.flatnonzero(np.diff(lines >> 32, prepend=-1))
-        return cls(np.diff(starts, append=len(lines)), lines.astype(np.int32))
+        baskets = lines >> 32
+        is_edge = np.ones(len(lines) + 1, bool)
+        np.not_equal(baskets[1:], baskets[:-1], out=is_edge[1:-1])
+        return cls(np.diff(np.flatnonzero(is_edge)), lines.astype(np.int32))
 
     def basket_of_line(self) -> NDArray[np.int64]:
         return np.repeat(np.arange(len(self.sizes)), self.sizes)
@@ -77,4 +79,4 @@ def sorted_distinct(values: NDArray[np.int64]) -> NDArray[np.int64]:
     """Sort in place and drop repeats; `np.unique` hashes first, which is far slower."""
     values.sort()
     repeated = values[1:] == values[:-1]
-    return values[np.concatenate(([True], ~repeated))] if repeated.any() else values
+    return values.compress(np.append(True, ~repeated)) if repeated.any() else values
