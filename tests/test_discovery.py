@@ -6,6 +6,7 @@ import shlex
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from operator import itemgetter
 from pathlib import Path
 
 import duckdb
@@ -65,13 +66,13 @@ def build(location, script, **tables):
     return location
 
 
-def sales(seed=0, n_orders=120):
+def sales(seed=0, n_orders=120, n_products=15):
     """(order, place in it, product, quantity) for random orders."""
-    chance = random.Random(seed)
+    chance, products = random.Random(seed), range(1, n_products + 1)
     return [
         (order, place, product, chance.choice([1, 1, 1, 2, 3, 6]))
         for order in range(1, n_orders + 1)
-        for place, product in enumerate(chance.sample(range(1, 16), chance.randint(1, 5)), 1)
+        for place, product in enumerate(chance.sample(products, chance.randint(1, 5)), 1)
     ]
 
 
@@ -179,8 +180,8 @@ def test_what_the_user_gave_is_kept():
     )
     assert complete(store, where="1 = 1", table="LLINELLAU", item="lle").item == "lle"
     assert complete(store, where="1 = 1", basket=("archeb", "lle")).basket == ("archeb", "lle")
-    query = "SELECT archeb, math FROM llinellau -- :all"
-    assert complete(store, query=query) == Selection(query=query, basket=("archeb",), item="math")
+    query = "SELECT archeb, math AS sku FROM llinellau -- :all"
+    assert complete(store, query=query) == Selection(query=query, basket=("archeb",), item="sku")
 
 
 def test_a_misspelt_name_gets_a_suggestion():
@@ -220,6 +221,31 @@ def test_keys_implied_by_names_lead_to_labels_and_coded_statuses(store):
     assert kept_by_the_offer(store, "order_id") == set(range(1, 121)) - {7, 8, 9, 10}
 
 
+def test_a_store_with_no_keys_in_an_unknown_language(store):
+    lines = [(n, o, p, q, p + 0.5, None) for n, (o, _, p, q) in enumerate(sales(), 1)]
+    parts = [(1000 + n, o, 15, 1, 0, n) for n, o, *_ in lines[::50]]
+    build(
+        store,
+        """
+        CREATE TABLE nwyddau (cod INT, enw TEXT);
+        CREATE TABLE archebion (rhif INT, dyddiad DATE, cyflwr TEXT);
+        CREATE TABLE llinellau (llinell INT, rhif INT, cod INT, nifer INT, pris REAL, rhiant INT)
+        """,
+        nwyddau=list(enumerate(GOODS, 1)),
+        archebion=[(n, day(n), "void" if n == 3 else "paid") for n in range(1, 121)],
+        llinellau=lines + parts,
+    )
+    assert roles(complete(store, where="1 = 1")) == ("llinellau", "rhif", "cod", "nwyddau.enw")
+    assert kept_by_the_offer(store, "llinell") == {n for n, order, *_ in lines if order != 3}
+
+
+def test_a_table_called_lines_is_named_when_there_are_others():
+    rows = [(o, p, q) for o, _, p, q in sales()]
+    script = "CREATE TABLE lines (order_id, sku, qty); CREATE TABLE till (order_id, sku, qty)"
+    build("store.db", script, lines=rows, till=rows)
+    assert [options[1] for options in offered("store.db")[:2]] == ["lines", "till"]
+
+
 def test_other_schemas_and_tables_that_the_role_cannot_read(new_postgres):
     store = build(
         new_postgres(),
@@ -240,15 +266,19 @@ def test_other_schemas_and_tables_that_the_role_cannot_read(new_postgres):
     )
 
 
-@pytest.mark.parametrize("seed", range(5))
-@pytest.mark.parametrize("columns", ["a, b", "b, a"])
-def test_a_bare_table_of_two_columns(seed, columns):
-    rows = [(o, p) if columns == "a, b" else (p, o) for o, _, p, _ in sales(seed)]
-    build("store.db", f"CREATE TABLE t ({columns})", t=rows)
-    assert roles(complete("store.db")) == ("t", "a", "b", None)
+@pytest.mark.parametrize("stored_by", [0, 1])
+def test_row_order_alone_does_not_tell_the_basket_from_the_item(stored_by):
+    rows = sorted(((o, p) for o, _, p, _ in sales()), key=lambda row: row[stored_by])
+    build("store.db", "CREATE TABLE t (a, b)", t=rows)
+    assert {(options[3], options[5]) for options in offered("store.db")} == {("a", "b"), ("b", "a")}
 
 
-@pytest.mark.parametrize("seed", range(20))
+def test_items_in_words_tell_the_basket_from_the_item():
+    rows = [(GOODS[p - 1], o) for o, _, p, _ in sales()]
+    assert roles(complete(build("store.db", "CREATE TABLE t (a, b)", t=rows)))[1:3] == ("b", "a")
+
+
+@pytest.mark.parametrize("seed", range(64))
 def test_no_row_order_or_choice_of_columns_gives_a_wrong_answer(seed):
     chance = random.Random(seed)
     kinds = {
@@ -260,18 +290,21 @@ def test_no_row_order_or_choice_of_columns_gives_a_wrong_answer(seed):
         "buyer": lambda o, place, p, q: 700 + o * 7 % 40,
         "day": lambda o, place, p, q: day(o // 3),
         "aisle": lambda o, place, p, q: "ABC"[p % 3],
+        "postage": lambda o, place, p, q: o % 9 + 0.5,
     }
-    chosen = ["basket", "item", *chance.sample(list(kinds)[2:], chance.randint(0, 6))]
+    chosen = ["basket", "item", *chance.sample(list(kinds)[2:], chance.randint(0, 7))]
     chance.shuffle(chosen)
-    lines = sales(seed)
-    lines.sort(key=[lambda _: 0, lambda _: chance.random(), lambda line: line[2]][seed % 3])
+    lines = sales(seed, chance.choice([60, 120, 400]), chance.choice([15, 60, 300]))
+    by_basket, shuffled, by_item = (lambda _: 0), (lambda _: chance.random()), itemgetter(2)
+    order = [by_basket, shuffled, by_item, by_item][seed % 4]
+    lines.sort(key=order)
     names = {kind: f"c{place}" for place, kind in enumerate(chosen)}
     rows = [[kinds[kind](*line) for kind in chosen] for line in lines]
     build("store.db", f"CREATE TABLE t ({', '.join(names.values())})", t=rows)
     try:
         found = complete("store.db")
     except SourceError:
-        assert seed % 3 or not {"price", "quantity", "day"} & set(chosen)
+        assert not (order is by_basket and {"price", "quantity", "day"} <= set(chosen))
     else:
         assert (found.basket, found.item) == ((names["basket"],), names["item"])
 
@@ -282,6 +315,19 @@ def test_two_tables_of_sales_are_both_offered():
     build("store.db", script, web=rows, till=rows)
     assert [options[1] for options in offered("store.db")[:2]] == ["till", "web"]
     assert roles(complete("store.db", table="web")) == ("web", "order_id", "sku", None)
+
+
+def test_a_cart_is_not_taken_for_the_sales():
+    carts = [(o, p, q, p + 0.5, day(o)) for o, _, p, q in sales(1)]
+    script = (
+        "CREATE TABLE order_items (order_id, sku); CREATE TABLE carts (id, sku, qty, price, day)"
+    )
+    build("unsold.db", script, carts=carts)
+    assert offered("unsold.db")[0][1] == "carts"
+    assert complete("unsold.db", table="carts").basket == ("id",)
+    script = "CREATE TABLE trolïau (troli, math REFERENCES mathau (rhif), nifer, pris, dyddiad)"
+    build(shop("store.db"), f"{script}; ALTER TABLE llinellau DROP pris", trolïau=carts)
+    assert {options[1] for options in offered("store.db")} == {"llinellau", "trolïau"}
 
 
 def test_products_and_their_variants_are_both_offered():

@@ -8,6 +8,7 @@ from collections import Counter
 from itertools import combinations
 from pathlib import Path
 
+import openpyxl
 import pytest
 
 import apriori_db
@@ -62,6 +63,20 @@ def test_a_file_of_whole_baskets_needs_no_columns():
     found = apriori_db.inspect("baskets.csv")
     assert (found.n_baskets, found.n_items, found.is_settled) == (4, 5, True)
     assert len(run_printed(found.command)) == 5
+
+
+@pytest.mark.parametrize("command", [["inspect"], ["mine", "--min-count", 1]])
+def test_a_printed_command_names_the_sheet(command):
+    book = openpyxl.Workbook()
+    book.active.append(["Read me"])
+    sheet = book.create_sheet("May sales")
+    for row in csv.reader(io.StringIO(LINES)):
+        sheet.append(row)
+    book.save("book.xlsx")
+    result = cli(*command, "book.xlsx", "--table", "May sales")
+    printed = (result.stdout or result.stderr).splitlines()[-1].partition(" --min-support")[0]
+    assert "--table 'May sales'" in printed
+    assert len(run_printed(f"{printed} --min-count 2")) == 3
 
 
 def test_doubt_is_shown_with_the_other_choices():

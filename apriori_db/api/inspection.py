@@ -3,11 +3,13 @@
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
+from apriori_db.api.options import SourceOptions, selection_from
 from apriori_db.datasets.packing import packed
 from apriori_db.sources.discovery import Choice, Finding, command_for, discover, is_laid_out
 from apriori_db.sources.discovery_distortions import Distortion
@@ -45,32 +47,14 @@ class Inspection:
 def inspect(
     source: SourceLike,
     *,
-    table: str | None = None,
-    query: str | None = None,
-    basket: str | Sequence[str] = (),
-    item: str | None = None,
-    label: str | None = None,
-    where: str | None = None,
-    layout: str | None = None,
-    encoding: str | None = None,
-    ignore_case: bool = False,
     progress: ProgressCallback | None = None,
+    **options: Unpack[SourceOptions],
 ) -> Inspection:
     """Find a source's order lines, measure them and spell the `mine` command. Nothing is stored.
 
     The options are those of `mine`; whatever is given is kept, and the rest is filled in.
     """
-    given = Selection(
-        table=table,
-        query=query,
-        basket=(basket,) if isinstance(basket, str) else tuple(basket),
-        item=item,
-        label=label,
-        where=where,
-        layout=layout,
-        encoding=encoding,
-        ignore_case=ignore_case,
-    )
+    given = selection_from(options)
     with Watch(progress=progress) as watch, _rereadable(source) as readable:
         with open_tables(readable, given, watch) as (connection, location):
             location = location if readable is source else "-"

@@ -1,32 +1,21 @@
 """The command that looks at a source before it is mined."""
 
-import csv
-import json
-import sys
 from collections.abc import Iterator
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-if TYPE_CHECKING:
-    from apriori_db.api.inspection import Inspection
+import apriori_db
+from apriori_db.cli import options
 
 
 @click.command("inspect")
 @click.argument("source")
-@click.option("--table", help="The table, view or sheet that holds the order lines.")
-@click.option("--query", help="A SELECT that gives the order lines.")
-@click.option("--basket", multiple=True, help="The basket's column; repeat for a composite key.")
-@click.option("--item", help="The item's column.")
-@click.option("--label", help="The column, or TABLE.COLUMN, that names the item.")
-@click.option("--where", help="An SQL condition on the lines.")
-@click.option("--layout", help="The shape of a file, where the file does not settle it.")
-@click.option("--encoding", help="The encoding of a file that is not UTF-8.")
-@click.option("--ignore-case", is_flag=True, help="Merge items that differ only in letter case.")
-@click.option("--format", "form", type=click.Choice(["table", "csv", "json"]), default="table")
-@click.option("--db", expose_value=False, help="The ledger; inspect leaves it alone.")
-def inspect_command(source: str, form: str, **selection: Any) -> None:
+@options.selection
+@options.output_format
+@options.ledger_location
+def inspect_command(source: str, form: str, db: object, schema: object, **given: Any) -> None:
     """Find the order lines in a database or file, and print the mine command for them.
 
     Shows the baskets' sizes, the top items, a threshold that finds some pairs, and what would
@@ -38,20 +27,23 @@ def inspect_command(source: str, form: str, **selection: Any) -> None:
       apriori-db inspect postgresql://reader@localhost/shop --table order_lines
       apriori-db inspect orders.csv --format json
     """
-    from apriori_db.api.inspection import inspect
+    from apriori_db.cli.messages import progress_display, say
+    from apriori_db.cli.output import print_one
 
-    found = inspect(source, **selection)
-    if form == "json":
-        click.echo(json.dumps(asdict(found), indent=2))
-    elif form == "csv":
-        names = ("is_settled", "n_baskets", "n_items", "min_support", "command")
-        csv.writer(sys.stdout).writerows([names, [getattr(found, name) for name in names]])
+    with progress_display() as progress:
+        found = apriori_db.inspect(source, progress=progress, **given)
+    if form == "table":
+        say("\n".join(_report(found)))
+    elif form == "json":
+        print_one(asdict(found), form)
     else:
-        for line in _report(found):
-            click.echo("".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in line))
+        names = ("is_settled", "n_baskets", "n_items", "min_support", "command")
+        print_one({name: getattr(found, name) for name in names}, form)
 
 
-def _report(found: "Inspection") -> Iterator[str]:
+def _report(found: "apriori_db.Inspection") -> Iterator[str]:
+    from apriori_db.cli.output import percent
+
     chosen, sizes = found.selection, found.basket_sizes
     facts = {
         "Table": chosen.table,
@@ -67,7 +59,7 @@ def _report(found: "Inspection") -> Iterator[str]:
     yield "\nTop items:"
     for top in found.top_items:
         name = top.item if top.label == top.item else f"{top.label} ({top.item})"
-        yield f"  {top.support_count:>9,} {top.support:>6.1%}  {' '.join(name.split())}"
+        yield f"  {top.support_count:>9,} {percent(top.support):>7}  {' '.join(name.split())}"
     if found.distortions:
         yield "\nLeft out, as they would distort the result:"
         yield from (f"  {each.n_rows:>9,}  {each.description}" for each in found.distortions)

@@ -4,12 +4,13 @@ import logging
 import shlex
 from dataclasses import asdict, dataclass, replace
 
-from sqlalchemy import Connection, TextClause, inspect, text
+from sqlalchemy import Connection, inspect
 
-from apriori_db.databases.connect import backend_of, explained
-from apriori_db.databases.user_sql import one_expression, verbatim
+from apriori_db.databases.connect import explained
+from apriori_db.databases.user_sql import one_expression
 from apriori_db.errors import SourceError
 from apriori_db.sources.discovery_distortions import Distortion, Examiner
+from apriori_db.sources.discovery_names import NOT_SALES
 from apriori_db.sources.discovery_roles import (
     Reading,
     finer_readings,
@@ -20,6 +21,7 @@ from apriori_db.sources.discovery_roles import (
 from apriori_db.sources.discovery_sample import Sampler
 from apriori_db.sources.discovery_schema import LINES, Table, query_table, read_tables
 from apriori_db.sources.selection import Selection, match_name
+from apriori_db.sources.store_lines import Expression, StoreLines
 from apriori_db.watch import Watch
 
 log = logging.getLogger(__name__)
@@ -78,7 +80,7 @@ def complete_selection(
         )
     added = {name: value for name, value in asdict(chosen).items() if not getattr(selection, name)}
     log.info("Chose %s", shlex.join(_arguments(Selection(**added))))
-    return chosen
+    return chosen if chosen.query or chosen.table else replace(chosen, table=LINES)
 
 
 def discover(
@@ -98,9 +100,9 @@ def discover(
         finer = [] if selection.basket else list(finer_readings(readings[0], sampler))
         best, *rest = finer + readings
         others = [reading for reading in rest if is_rival(reading, best, sampler)]
-        is_settled = not others and (
-            best.is_convincing or bool(selection.basket and selection.item)
-        )
+        is_cart = len(tables) > 1 and best.table.name in NOT_SALES
+        is_told = bool(selection.basket and selection.item)
+        is_settled = not others and (is_told or (best.is_convincing and not is_cart))
         if not others:
             others = [reading for reading in rest if best.points - reading.points < _CLOSE_POINTS]
         examined: dict[tuple[Table, tuple[str, ...]], tuple[Distortion, ...]] = {}
@@ -109,11 +111,12 @@ def discover(
             key = reading.table, reading.basket
             if examine and key not in examined:
                 # A --where was written for one table, and may not run on another.
-                selected = _conditions(connection, selection) if reading.table is best.table else []
+                given = selection if reading.table is best.table else Selection()
+                selected = _conditions(connection, reading, given, location)
                 examined[key] = tuple(Examiner(reading, sampler).distortions(selected))
             completed = replace(
                 selection,
-                table=None if selection.query else _name_of(reading.table, selection),
+                table=_table_option(connection, reading.table, selection),
                 basket=reading.basket,
                 item=reading.item,
                 label=selection.label or label_of(reading, sampler),
@@ -126,10 +129,13 @@ def discover(
 
 def is_laid_out(connection: Connection) -> bool:
     """Whether this is a file of whole baskets, which shows as two columns that need no naming."""
+    columns = inspect(connection).get_columns(LINES) if _is_file(connection) else []
+    return [column["name"] for column in columns] == ["basket", "item"]
+
+
+def _is_file(connection: Connection) -> bool:
     inspector = inspect(connection)
-    if inspector.get_table_names() + inspector.get_view_names() != [LINES]:
-        return False
-    return [column["name"] for column in inspector.get_columns(LINES)] == ["basket", "item"]
+    return inspector.get_table_names() + inspector.get_view_names() == [LINES]
 
 
 def command_for(location: str, selection: Selection, *more: str) -> str:
@@ -139,8 +145,6 @@ def command_for(location: str, selection: Selection, *more: str) -> str:
 
 def _arguments(selection: Selection) -> list[str]:
     arguments: list[str] = []
-    if selection.table == LINES:  # A file has no tables to name.
-        selection = replace(selection, table=None)
     for name, value in asdict(selection).items():
         option = "--" + name.replace("_", "-")
         for one in value if isinstance(value, tuple) else [value]:
@@ -168,8 +172,11 @@ def _candidates(connection: Connection, selection: Selection, location: str) -> 
     return list(tables.values())
 
 
-def _name_of(table: Table, selection: Selection) -> str:
-    return selection.table if table.name == LINES and selection.table else table.name
+def _table_option(connection: Connection, table: Table, selection: Selection) -> str | None:
+    """A query or a file has no table to name, but a workbook keeps its sheet."""
+    if selection.query or (table.name == LINES and _is_file(connection)):
+        return None if selection.table == LINES else selection.table
+    return table.name
 
 
 def _readings(
@@ -191,11 +198,15 @@ def _readings(
     return readings
 
 
-def _conditions(connection: Connection, selection: Selection) -> list[TextClause]:
-    if not selection.where:
+def _conditions(
+    connection: Connection, reading: Reading, given: Selection, location: str
+) -> list[Expression]:
+    if not given.where:
         return []
-    sql = backend_of(connection).strict_names(one_expression(selection.where, "--where"))
-    return [text(f"({verbatim(sql).text})")]
+    table = None if given.query else reading.table.name
+    lines = Selection(table=table, query=given.query, item=reading.item, where=given.where)
+    where = StoreLines(connection, lines, location).where
+    return [] if where is None else [where]
 
 
 def _nothing_found(tables: list[Table], selection: Selection, location: str) -> SourceError:

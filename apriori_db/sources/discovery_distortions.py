@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from sqlalchemy import ColumnElement, TableClause, TextClause, case, func, select
+from sqlalchemy import ColumnElement, TableClause, case, func, select
 
 from apriori_db.databases.user_sql import verbatim
 from apriori_db.sources import discovery_names as names
@@ -13,6 +13,7 @@ from apriori_db.sources.discovery_sample import Column, Sampler, as_text
 from apriori_db.sources.discovery_schema import LINES, Link, Table
 
 _MOST_STATUSES = 40
+_LEAST_PARENTS = 3
 _YES = {"1", "true", "t", "yes", "y", "ja", "j", "oui", "si", "sí", "da", "x"}
 _TEXT_AS_NUMBER = {
     "sqlite": "CAST({} AS REAL)",
@@ -52,7 +53,7 @@ class Examiner:
         self._sample = sampler.of(reading.table)
         self._basket = self._sample.get(reading.basket[0]) if len(reading.basket) == 1 else None
 
-    def distortions(self, selected: list[TextClause]) -> list[Distortion]:
+    def distortions(self, selected: Sequence[ColumnElement[bool]]) -> list[Distortion]:
         """Examine the lines that pass the `selected` conditions, and their orders."""
         lines = self._reading.table
         suspicions = [*self._returns(), *self._child_lines(), *self._cancellations(lines)]
@@ -92,7 +93,7 @@ class Examiner:
         self,
         table: Table,
         suspicions: list[_Suspicion],
-        selected: Sequence[TextClause | ColumnElement[bool]],
+        selected: Sequence[ColumnElement[bool]],
     ) -> Iterator[tuple[_Suspicion, int]]:
         if not suspicions:
             return
@@ -146,13 +147,27 @@ class Examiner:
             parents = set(column.counts) - {"0"}
             declared = column.link and column.link.table is lines
             named = column.name in names.PARENT and not column.link
-            if declared or (named and any(parents <= line.counts.keys() for line in ids)):
+            if declared or any(
+                (named and parents <= line.counts.keys()) or self._points_to_siblings(column, line)
+                for line in ids
+            ):
                 none = self._blank(lines, column)
                 if "0" in column.counts:
                     zero = self._literal(lines, column, "0")
                     none = f"({self._quote(column.name)} = {zero} OR {none})"
                 what = f"that belong to another line, through {column.name}"
                 yield _Suspicion(what, f"NOT {none}", none)
+
+    def _points_to_siblings(self, column: Column, line: Column) -> bool:
+        """Whether each value is the key of another line of the same basket."""
+        if not self._basket or column.link or len(column.counts) < _LEAST_PARENTS:
+            return False
+        basket_of = dict(zip(line.values, self._basket.values, strict=True))
+        return all(
+            parent != own and basket_of.get(parent) == basket_of[own]
+            for parent, own in zip(column.values, line.values, strict=True)
+            if parent not in ("", "0")
+        )
 
     def _cancellations(self, table: Table) -> Iterator[_Suspicion]:
         is_lines = table is self._reading.table

@@ -39,7 +39,9 @@ ITEM = Hint(
 LINE = Hint("lines?$ lineitem items?$ detail detalle posi[tcz] lign linea rig[ah] postavk", "明细")
 NOT_SALES = Hint(
     "carts?$ quote wish playlist favou?rite purchase supplier ship deliver refund return credit "
-    "review rating stock inventory warenkorb panier carrito"
+    "review rating stock inventory warenkorb merk wunsch panier carrito deseo carrello "
+    "carrinho winkelwagen koszyk kosar корзин",
+    "购物车 カート",
 )
 PERSON = Hint("customer client user member kunde employee staff cashier seller vendor supplier")
 GROUPING = Hint("categor kategor type$ group class brand famil department aisle")
@@ -64,7 +66,7 @@ VOID = Hint(
     "cancel refund returns?$ returned void drafts?$ failed expired trash rejected declined "
     "deleted abandon storn storen retour erstatt entwurf abgebroch annul anul rembours "
     "brouillon devuel devol reembols borrador rimbors reso$ geannul preklic vracil vrnjen "
-    "zwrot zrusen otkaz iptal iade$ makuler avbrut peruut torol отмен возврат скасов",
+    "zwrot zrusen otkaz iptal iade$ makuler avbrut peruut perutt torol отмен возврат скасов",
     "取消 退款 退货 返品 キャンセル",
 )
 DRAFT = Hint("drafts?$")

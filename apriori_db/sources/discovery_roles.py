@@ -28,7 +28,7 @@ class Reading:
     item: str
     points: int
     is_oriented: bool
-    """Whether anything but their numbers tells the basket from the item."""
+    """Whether anything but their numbers and the order of rows tells the basket from the item."""
 
     @property
     def is_convincing(self) -> bool:
@@ -50,6 +50,7 @@ def readings_of(
         baskets = [key for key in keys if key.repeats or _is_named(key, names.BASKET)]
     items = [sample[item]] if item in sample else [] if item else keys
     as_item = {column: _item_points(column, sample, keys, sampler) for column in items}
+    leanings = {column: _leaning(column, sample, sampler) for column in keys}
     readings: list[Reading] = []
     for group in baskets:
         as_basket = _basket_points(group, sample, keys, sampler)
@@ -58,9 +59,9 @@ def readings_of(
         ranked = sorted(fitting, key=lambda c: (c.is_wordy, -as_item[c], _is_bare_number(c)))
         for column in _without_twins(ranked):
             points = as_basket + as_item[column] + _pair_points(group, column, sample, table)
-            is_oriented = as_basket > 0 or column.is_wordy or _is_named(column, names.ITEM)
+            is_oriented = bool(basket or item) or leanings[group] - leanings[column] >= _CLEAR_LEAD
             key = basket or (group.name,)
-            readings.append(Reading(table, key, column.name, points, is_oriented or bool(basket)))
+            readings.append(Reading(table, key, column.name, points, is_oriented))
     readings.sort(key=lambda reading: -reading.points)
     if basket:
         return readings
@@ -74,12 +75,16 @@ def is_rival(other: Reading, best: Reading, sampler: Sampler) -> bool:
     if best.points - other.points < _CLEAR_LEAD:
         return True
     if other.table is not best.table:  # A second kind of sales, though with fewer clues.
-        sample = sampler.of(other.table)
-        roles = ((other.basket[0], names.BASKET), (other.item, names.ITEM))
-        named = all(name in sample and _is_named(sample[name], role) for name, role in roles)
-        return named and other.table.name not in names.NOT_SALES and best.points - other.points < 6
+        links = [r.table.links.get(r.item) for r in (other, best)]
+        same_goods = len({link and link.table for link in links}) == 1
+        # Unless its name says that the best is a sale, it may be a shopping cart.
+        is_likely = _has_named_roles(other, sampler) or (
+            same_goods and other.is_convincing and not _has_named_roles(best, sampler)
+        )
+        is_close = best.points - other.points < 6
+        return is_likely and is_close and other.table.name not in names.NOT_SALES
     if other.basket != best.basket:
-        return False
+        return not best.is_oriented and (*other.basket, other.item) == (best.item, *best.basket)
     sample = sampler.of(best.table)
     chosen, rival = sample[best.item], sample[other.item]
     if not chosen.link and not _is_named(chosen, names.ITEM):  # It may be the rival's category.
@@ -89,6 +94,12 @@ def is_rival(other: Reading, best: Reading, sampler: Sampler) -> bool:
     coarse, fine = sorted((chosen, rival), key=lambda column: len(column.counts))
     both_named = all(_is_named(c, names.ITEM) and not c.is_wordy for c in (coarse, fine))
     return both_named and fine.determines(coarse) and len(fine.counts) <= 8 * len(coarse.counts)
+
+
+def _has_named_roles(reading: Reading, sampler: Sampler) -> bool:
+    sample = sampler.of(reading.table)
+    roles = ((reading.basket[0], names.BASKET), (reading.item, names.ITEM))
+    return all(name in sample and _is_named(sample[name], role) for name, role in roles)
 
 
 def _could_be_key(column: Column) -> bool:
@@ -129,31 +140,50 @@ def _name_points(column: Column, role: names.Hint, keys: list[Column]) -> int:
     return bool(column.link) - _NAMED * _is_attribute(column, keys)
 
 
-def _basket_points(column: Column, sample: Sample, keys: list[Column], sampler: Sampler) -> int:
-    dated_here = any(
-        c.is_moment and c.chance < 0.5 and column.determines(c) for c in sample.values()
+def _date_points(column: Column, sample: Sample, sampler: Sampler) -> int:
+    if any(c.is_moment and c.chance < 0.5 and column.determines(c) for c in sample.values()):
+        return 2
+    return bool(column.link and any(c.is_moment for c in sampler.of(column.link.table).values()))
+
+
+def _goods_points(column: Column, sample: Sample, sampler: Sampler) -> int:
+    priced = any(
+        c.is_amount and c.chance < 0.5 and column.determines(c, 0.6) for c in sample.values()
     )
-    parent = sampler.of(column.link.table).values() if column.link else ()
+    return priced + (column.is_wordy or _label_of(column, sample, sampler) is not None)
+
+
+def _leaning(column: Column, sample: Sample, sampler: Sampler) -> int:
+    """Above zero for a column that looks like a basket, and below for one like an item.
+
+    Row order has no part in it, since a table may as well be stored item by item. A price alone
+    is not enough either: it may be an order's postage.
+    """
+    return (
+        _NAMED * (_is_named(column, names.BASKET) - _is_named(column, names.ITEM))
+        + 3 * bool(_date_points(column, sample, sampler))
+        - _goods_points(column, sample, sampler)
+        - column.is_wordy
+    )
+
+
+def _basket_points(column: Column, sample: Sample, keys: list[Column], sampler: Sampler) -> int:
     return (
         _name_points(column, names.BASKET, keys)
         + 2 * (column.togetherness >= 0.9)  # An order's lines are written together.
-        + (2 if dated_here else any(c.is_moment for c in parent))
+        + _date_points(column, sample, sampler)
         - _NAMED * (column.name in names.GROUPING or column.name in names.STATUS)
     )
 
 
 def _item_points(column: Column, sample: Sample, keys: list[Column], sampler: Sampler) -> int:
-    priced = any(
-        c.is_amount and c.chance < 0.5 and column.determines(c, 0.6) for c in sample.values()
-    )
     is_catalogue = column.is_unique and not column.link and column.n_filled >= _FEW_ROWS
     few_small_numbers = (
         column.could_be_quantity and len(column.counts) <= 12 and _is_bare_number(column)
     )
     return (
         _name_points(column, names.ITEM, keys)
-        + priced
-        + (column.is_wordy or _label_of(column, sample, sampler) is not None)
+        + _goods_points(column, sample, sampler)
         - 2 * (few_small_numbers and len(sample) > 2)
         - (column.filled < 0.98 and not column.link)
         - 4 * is_catalogue

@@ -1,22 +1,34 @@
 """A store's tables and the keys between them, declared or implied by names."""
 
 import warnings
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 
-from sqlalchemy import Connection, FromClause, column, inspect, select, table, text, types
+from sqlalchemy import (
+    Connection,
+    FromClause,
+    cast,
+    column,
+    func,
+    inspect,
+    select,
+    table,
+    text,
+    types,
+)
 from sqlalchemy.engine import Inspector
 from sqlalchemy.engine.interfaces import ReflectedColumn
 from sqlalchemy.exc import SAWarning, SQLAlchemyError
 
 from apriori_db.databases.connect import backend_of
 from apriori_db.databases.user_sql import one_query, verbatim
-from apriori_db.sources.discovery_names import words_of
+from apriori_db.sources.discovery_names import LABEL, MOMENT, words_of
 
 LINES = "lines"
 """The name that a query, or a file, goes by in SQL."""
+_KEY_ROWS = 2_000
 _OPAQUE = (types.LargeBinary, types.BINARY, types.VARBINARY, types.JSON, types.ARRAY)
 _POSTGRES_READABLE = text(
     "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
@@ -66,7 +78,7 @@ def read_tables(connection: Connection) -> list[Table]:
     """Describe every table that the role can read, except our own."""
     with warnings.catch_warnings(action="ignore", category=SAWarning):  # Of unknown types.
         tables = _reflect(connection)
-    _imply_links(tables)
+    _imply_links(connection, tables)
     return sorted(tables, key=lambda found: found.name)
 
 
@@ -134,9 +146,10 @@ def _schemas(connection: Connection) -> Iterator[str | None]:
         yield from (name for name in inspector.get_schema_names() if name not in skipped)
 
 
-def _imply_links(tables: list[Table]) -> None:
+def _imply_links(connection: Connection, tables: list[Table]) -> None:
     """Link `order_id` to the one table `orders` or `shop_order` with the key `id` or `order_id`."""
     owners: dict[str, list[Link]] = defaultdict(list)
+    uses = Counter(words_of(name) for found in tables for name in found.columns)
     for parent in tables:
         if len(parent.primary_key) > 1 or parent.is_view or not parent.columns:
             continue
@@ -145,7 +158,7 @@ def _imply_links(tables: list[Table]) -> None:
         nouns = {noun, noun.removesuffix("s"), noun.removesuffix("es"), noun.removesuffix("en")}
         spelt = words_of(key)
         names = {f"{one} {end}".strip() for one in nouns for end in (spelt, "id", "")}
-        if spelt != "id" and (parent.primary_key or spelt.startswith(tuple(nouns))):
+        if spelt != "id" and uses[spelt] > 1 and _is_key(connection, parent, key):
             names.add(spelt)
         for name in names:
             owners[name].append(Link(parent, key, is_declared=False))
@@ -157,8 +170,18 @@ def _imply_links(tables: list[Table]) -> None:
                 child.links.setdefault(name, links[fits.index(max(fits))])
 
 
+def _is_key(connection: Connection, parent: Table, name: str) -> bool:
+    """Where no key is declared, take a first column whose first values all differ."""
+    if parent.primary_key or name in LABEL or name in MOMENT:
+        return bool(parent.primary_key)
+    first = select(cast(parent.rows.c[name], types.Text).label("value")).limit(_KEY_ROWS).subquery()
+    counts = select(func.count(), func.count(first.c.value.distinct()))
+    n_rows, n_values = connection.execute(counts).one()
+    return bool(n_rows == n_values > 1)
+
+
 def _fit(parent: Table, child: Table, key: str) -> tuple[bool, int]:
     """For `order_id`, prefer `orders` to `order_totals`, and then the table with a like name."""
     noun = words_of(parent.name).rpartition(" ")[2]
-    is_namesake = noun.startswith(words_of(key).partition(" ")[0])
+    is_namesake = any(noun.startswith(word[:4]) for word in words_of(key).split())
     return is_namesake, len(set(parent.name.split("_")) & set(child.name.split("_")))
