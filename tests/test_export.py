@@ -19,6 +19,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from mlxtend.frequent_patterns import apriori, association_rules
+from openpyxl.utils.escape import unescape
 
 import apriori_db
 from apriori_db.exports.text import write_csv, write_json
@@ -63,7 +64,7 @@ def read_back(path):
         header, *lines = sheet.values
         rows = [
             {
-                name: json.loads(value) if name in ITEMSETS else value
+                name: json.loads(unescape(value)) if name in ITEMSETS else value
                 for name, value in zip(header, line, strict=True)
             }
             for line in lines

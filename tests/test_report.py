@@ -1,5 +1,6 @@
 """The report, as a real browser shows it."""
 
+import re
 import shlex
 import shutil
 from collections import Counter
@@ -72,7 +73,7 @@ def test_the_worked_example(show):
     assert page.locator("details[open] pre").text_content() == run.levels()[1].sql
 
     for heading, first in [("Conviction", "beer"), ("Conviction", "milk"), ("If", "beer")]:
-        page.get_by_role("button", name=heading).click()
+        page.get_by_role("button", name=re.compile(f"^{heading}")).click()
         assert table(page)[0][0] == first
     page.fill("#search", "MIL + plenice")
     expect(page.locator("#position")).to_contain_text("2 of 2")

@@ -31,7 +31,7 @@ _DTYPES: dict[object, type] = {int: np.int64, float: np.float64, bool: np.bool_}
 def to_frame(rows: Rows[Any]) -> "pandas.DataFrame":
     """Give mlxtend's columns first, under its names, and then our others."""
     library = require("pandas", "pandas")
-    pages = list(rows.pages())
+    pages = list(rows.array_pages())
     sets: dict[tuple[str, ...], frozenset[str]] = {}
     columns = {}
     for place, (name, kind) in enumerate(field_types(rows).items()):
@@ -51,5 +51,8 @@ def field_types(rows: Rows[Any]) -> dict[str, Any]:
 
 
 def _joined(pieces: Sequence[Sequence[Any]], dtype: type) -> NDArray[Any]:
-    arrays = [np.fromiter(piece, dtype, len(piece)) for piece in pieces]
+    arrays: list[NDArray[Any]] = [
+        piece if isinstance(piece, np.ndarray) else np.fromiter(piece, dtype, len(piece))
+        for piece in pieces
+    ]
     return np.concatenate([np.empty(0, dtype), *arrays])
