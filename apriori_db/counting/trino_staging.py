@@ -1,0 +1,100 @@
+"""Making a dataset on a Trino cluster, when the source is there too."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from sqlalchemy import FromClause, Integer, cast, func, literal_column, or_, select, true
+from sqlalchemy.sql.expression import TableClause
+
+from apriori_db.counting.staging import Staging
+from apriori_db.counting.work_tables import Expression
+from apriori_db.databases.statements import Query, run
+from apriori_db.datasets.blocks import BLOCK_BASKETS
+from apriori_db.sources.lines import Batch, Catalog
+from apriori_db.sources.store_trino import Reader
+
+_JSON_ESCAPES = {char: json.dumps(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}
+_KEY_RANGES = 128
+
+
+class TrinoStaging(Staging):
+    reader: Reader
+
+    @contextmanager
+    def snapshot(self, lines: Query) -> Iterator[tuple[FromClause, Catalog]]:
+        """Copy the lines, as two statements share no snapshot."""
+        tables = self.tables
+        copy = tables.named("source", lines.selected_columns.keys())
+        place = str(tables.connection.engine.url.database).split("/")
+        quote = tables.connection.dialect.identifier_preparer.quote_identifier
+        name = ".".join(map(quote, [*place, copy.name]))
+        # The source's own connection has the catalog and schema that its names are meant for.
+        with self.source.snapshot(self.watch) as connection:
+            run(connection, f"CREATE TABLE {name} AS {tables.sql(lines)}")
+            catalog = self.reader.catalog(connection)
+        keys = self.source.lines.columns["basket"]
+        for part, copied in zip(keys, copy.c, strict=False):
+            self.reader.types[copied] = self.reader.types[part]
+        self._refuse_nul(list(copy.c)[: len(keys)], list(copy.c)[len(keys) :])
+        yield copy, catalog
+        tables.drop(copy)
+
+    def item_list(self, item: Expression) -> Expression:
+        return func.array_sort(func.array_distinct(func.array_agg(item)))
+
+    def byte_length(self, text: Expression) -> Expression:
+        return func.length(func.to_utf8(text))
+
+    def numbered(self, grouped: FromClause) -> Query:
+        """Number within ranges between sampled keys: one ordering would all be on one worker."""
+        length = func.to_big_endian_32(cast(self.byte_length(grouped.c.key), Integer))
+        order = func.concat(length, func.to_utf8(grouped.c.key)).label("sort_key")
+        baskets = self._unnumbered = self.tables.create_as("unnumbered", select(grouped, order))
+        # The keys with the least hashes are a sample that is the same at every reading.
+        hashed = func.concat(func.xxhash64(baskets.c.sort_key), baskets.c.sort_key)
+        sample = select(func.min(hashed, _KEY_RANGES - 1).label("bounds")).subquery("sample")
+        below = literal_column("bound -> substr(bound, 9) < sort_key")
+        key_range = func.cardinality(func.filter(sample.c.bounds, below)).label("key_range")
+        ranged = select(baskets, key_range).join_from(baskets, sample, true()).subquery("ranged")
+        before = func.sum(func.count()).over(order_by=ranged.c.key_range) - func.count()
+        starts = select(ranged.c.key_range, before.label("n_before")).group_by(ranged.c.key_range)
+        start = starts.subquery("starts")
+        within = func.row_number().over(partition_by=ranged.c.key_range, order_by=ranged.c.sort_key)
+        number = cast(start.c.n_before + within - 1, Integer).label("basket")
+        return select(number, ranged.c.key, ranged.c["items"]).join_from(
+            ranged, start, start.c.key_range == ranged.c.key_range
+        )
+
+    def lines_of(self, baskets: FromClause) -> FromClause:
+        return unpacked(baskets)
+
+    def hash_blocks(self, baskets: TableClause) -> tuple[list[bytes], None]:
+        self.tables.drop(self._unnumbered)
+        # Trino's own JSON spells escapes otherwise than the fingerprint's does.
+        escapes = f"CAST(JSON '{json.dumps(_JSON_ESCAPES)}' AS MAP(VARCHAR, VARCHAR))"
+        key = rf"""regexp_replace(key, '(["\\\x00-\x1f])', found -> {escapes}[found[1]])"""
+        entry = _joined("'\"'", key, "'\":['", "array_join(items, ',')", "']'")
+        block = _joined("'{'", f"array_join(array_agg({entry} ORDER BY basket), ',')", "'}'")
+        hashed = self.tables.run(
+            f"SELECT basket / {BLOCK_BASKETS}, sha256(to_utf8({block})) "
+            f"FROM {self.tables.quoted(baskets)} GROUP BY 1"
+        )
+        return [digest for _, digest in sorted(hashed)], None
+
+    def _refuse_nul(self, keys: list[Expression], others: list[Expression]) -> None:
+        """Refuse the lines that reading them here would, as `verify` must read them."""
+        texts = [func.coalesce(self.reader.key(keys), "").label("basket"), *others]
+        has_nul = or_(*(func.strpos(text, func.chr(0)) > 0 for text in texts))
+        for row in self._rows(select(*texts).where(has_nul).limit(1)):
+            Batch.of(**{role: [text] for role, text in row._mapping.items()})
+
+
+def unpacked(baskets: FromClause) -> FromClause:
+    line = func.unnest(baskets.c["items"]).table_valued("item").render_derived("line")
+    return select(baskets.c.basket, line.c.item).join_from(baskets, line, true()).subquery("lines")
+
+
+def _joined(*texts: str) -> str:
+    """Concatenate without `||`, which refuses to make more than a megabyte."""
+    return f"array_join(ARRAY[{', '.join(texts)}], '')"
