@@ -8,6 +8,7 @@ import duckdb
 import pytest
 
 import apriori_db
+from tests.mariadb import run_script
 from tests.support import (
     LINES,
     baskets_of,
@@ -21,6 +22,8 @@ from tests.support import (
     query,
     random_baskets,
 )
+
+pytest_plugins = ["tests.mariadb"]
 
 AWKWARD = ["it's", "back\\slash", "tab\there", "\x1b[31m'", "two\nlines", "50% :x ?", "é🛒\u202e"]
 
@@ -119,6 +122,37 @@ def test_the_printed_query_counts_awkward_items(db, place):
     source, options = (load_baskets(db, baskets), LINES) if place == "store" else (baskets, {})
     apriori_db.mine(source, db=db, **options, min_count=1, max_size=1)
     assert query(db, printed_sql(*AWKWARD, "--db", db)) == [(2,)]
+
+
+def test_the_printed_query_keeps_the_white_space_of_a_user_s_query(db):
+    load_baskets(db, baskets_of("ab a"))
+    sql = "SELECT *\r\n\tFROM lines"
+    apriori_db.mine(db, query=sql, basket="basket", item="item", min_count=1)
+    assert query(db, printed_sql("a")) == [(2,)]
+
+
+def test_the_printed_query_names_the_ledger_s_schema(new_postgres):
+    db = new_postgres()
+    execute(db, 'CREATE SCHEMA "Our 100%"')
+    run = apriori_db.mine(baskets_of("ab a"), db=db, schema="Our 100%", min_count=1)
+    assert query(db, run.why("a").sql) == [(2,)]
+    assert run.verify().ok
+
+
+def test_a_parquet_file_is_recounted_in_the_ledger(db):
+    duckdb.execute("COPY (FROM (VALUES ('1', ' a'), ('1 ', 'b')) AS t (o, i)) TO 'lines.parquet'")
+    run = apriori_db.mine("lines.parquet", db=db, basket="o", item="i", min_count=1)
+    assert query(db, run.why(["a", "b"]).sql) == [(1,)]
+
+
+def test_the_printed_query_runs_on_mariadb(new_mariadb):
+    values = ", ".join(f"(1, x'{item.encode().hex()}')" for item in AWKWARD)
+    store = new_mariadb(
+        "CREATE TABLE `lines` (basket INT, item TEXT CHARACTER SET utf8mb4);"
+        f"INSERT INTO `lines` VALUES {values}"
+    )
+    apriori_db.mine(store, **LINES, min_count=1, max_size=1)
+    assert run_script(store, printed_sql(*AWKWARD).strip()) == [(1,)]
 
 
 def test_the_printed_query_runs_on_duckdb():

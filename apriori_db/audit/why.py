@@ -171,9 +171,9 @@ def _recount_sql(run: StoredRun, ids: list[int]) -> tuple[str | None, str | None
         if record.by_value is not None:
             conditions.append(f"by_value = {literal(record.by_value)}")
     elif dataset := list_runs(run.database, run.run_id)[0].dataset:
-        schema = run.database.schema_name
-        quote = run.database.engine.dialect.identifier_preparer.quote
-        lines = f"{quote(schema)}.apriori_transactions" if schema else "apriori_transactions"
+        lines = "apriori_transactions"
+        if schema := run.database.schema_name:
+            lines = '"' + schema.replace('"', '""') + f'".{lines}'
         place = run.database.description
         conditions.append(f"dataset = {literal(dataset)}")
     else:

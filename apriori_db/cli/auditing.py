@@ -33,13 +33,16 @@ def why(
       apriori-db why milk beer
       apriori-db why milk beer --baskets --format csv
     """
-    from apriori_db.cli.messages import say
+    from apriori_db.cli.messages import say, terminal_safe
 
     fate = run.why(items)
     if form == "table":
         say(one_line(fate.explanation))
         if fate.sql:
-            say(f"\nTo recount it, run this on {fate.sql_runs_on}:\n\n{fate.sql}\n")
+            say(f"\nTo recount it, run this on {fate.sql_runs_on}:\n")
+            # The tabs and line ends of a user's own SQL must stay white space.
+            pieces = fate.sql.replace("\r\n", "\n").split("\t")
+            click.echo("\t".join(map(terminal_safe, pieces)) + "\n")
     elif not baskets:
         print_one(vars(fate), form)
     if baskets:

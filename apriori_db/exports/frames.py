@@ -1,6 +1,5 @@
 """Rows as a pandas DataFrame, in mlxtend's conventions."""
 
-from collections.abc import Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -8,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apriori_db.errors import require
-from apriori_db.results.rows import Rows
+from apriori_db.results.rows import Page, Rows
 
 if TYPE_CHECKING:
     import pandas
@@ -50,7 +49,7 @@ def field_types(rows: Rows[Any]) -> dict[str, Any]:
     return dict(rows._record.__annotations__)
 
 
-def _joined(pieces: Sequence[Sequence[Any]], dtype: type) -> NDArray[Any]:
+def _joined(pieces: Page, dtype: type) -> NDArray[Any]:
     arrays: list[NDArray[Any]] = [
         piece if isinstance(piece, np.ndarray) else np.fromiter(piece, dtype, len(piece))
         for piece in pieces

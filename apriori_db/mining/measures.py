@@ -49,7 +49,8 @@ def fisher_p(table: Table) -> Floats:
         going = term > 1e-17
         if 2 * going.sum() < len(rows):
             rows, term, x, y, k, rest = (array[going] for array in (rows, term, x, y, k, rest))
-    return np.where(upper, first * tail, 1 - first * tail).clip(0, 1)
+    chances: Floats = np.where(upper, first * tail, 1 - first * tail)
+    return chances.clip(0, 1)
 
 
 def _log_factorial(values: Counts) -> Floats:

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     import pandas
 
 Record = TypeVar("Record")
-Page = Sequence[Sequence[Any]]
+Page = Sequence[Sequence[Any] | NDArray[Any]]
 """Some rows as one sequence for each field of their record."""
 PAGE_ROWS = 50_000
 
@@ -49,8 +49,13 @@ class Rows(Generic[Record]):
     def __repr__(self) -> str:
         return f"<{len(self):,} of {self.total:,} {self._record.__name__} rows>"
 
-    def pages(self) -> Iterator[Page]:
+    def pages(self) -> Iterator[Sequence[Sequence[Any]]]:
         """Yield the rows column by column, which is quicker in bulk than one at a time."""
+        for page in self.array_pages():
+            yield [each.tolist() if isinstance(each, np.ndarray) else each for each in page]
+
+    def array_pages(self) -> Iterator[Page]:
+        """Yield the same pages, with a column left as a NumPy array where it was made as one."""
         left = len(self)
         for page in self._pages(left) if left else ():
             yield [column[:left] for column in page]

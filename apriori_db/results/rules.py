@@ -134,8 +134,7 @@ def select_rules(run: StoredRun, rules: RuleSet, wanted: RuleFilter) -> Rows[Rul
             some = rules.where(own)
             x, y, xy = some.counts
             measures = [values_of(name, some, n_baskets) for name in (*MEASURES, "improvement")]
-            numbers = (xy, x, y, x / n_baskets, y / n_baskets, *measures)
-            yield *sides(run, some), *(column.tolist() for column in numbers)
+            yield *sides(run, some), xy, x, y, x / n_baskets, y / n_baskets, *measures
 
     return Rows(Rule, len(rules), wanted.get("limit"), pages)
 
@@ -143,8 +142,11 @@ def select_rules(run: StoredRun, rules: RuleSet, wanted: RuleFilter) -> Rows[Rul
 def sides(run: StoredRun, rules: RuleSet) -> list[list[tuple[str, ...]]]:
     """Spell the antecedents and consequents as items, and then as labels."""
     ids, places = np.unique([rules.antecedents, rules.consequents], return_inverse=True)
-    spelt = [
-        spell(run.lattice.items_by_id[ids], names)
-        for names in (run.universe.texts, run.universe.labels)
-    ]
-    return [list(map(names.__getitem__, side)) for names in spelt for side in places.tolist()]
+
+    def spelt(names: list[str]) -> list[list[tuple[str, ...]]]:
+        distinct = np.fromiter(spell(run.lattice.items_by_id[ids], names), object)
+        return [distinct[side].tolist() for side in places]
+
+    texts, labels = run.universe.texts, run.universe.labels
+    as_items = spelt(texts)
+    return as_items + (as_items if labels == texts else spelt(labels))
