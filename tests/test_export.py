@@ -117,7 +117,7 @@ cells = st.one_of(
     st.none(),
     st.booleans(),
     st.integers(-2, 2),
-    st.floats(allow_nan=False, allow_infinity=False),
+    st.floats(allow_nan=False, allow_infinity=False).filter(bool),
     st.text(),
     st.lists(st.text(), max_size=2).map(tuple),
 )

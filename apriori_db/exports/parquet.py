@@ -35,3 +35,7 @@ def write_parquet(path: Path, rows: Rows[Any]) -> None:
                 table.write_parquet(str(path), compression="zstd")
         except duckdb.Error as error:
             raise OSError(str(error)) from error
+        except RuntimeError as error:
+            if str(error) == "Query interrupted":  # How DuckDB reports Ctrl-C.
+                raise KeyboardInterrupt from None
+            raise

@@ -10,7 +10,7 @@ from math import isfinite, isnan
 from types import SimpleNamespace
 from typing import Any, TextIO
 
-from apriori_db.results.rows import Page, Rows
+from apriori_db.results.rows import Rows
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ROWS_AT_ONCE = 10_000
@@ -51,12 +51,13 @@ def write_json(file: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]]
         return f"[{', '.join(map(encode_basestring_ascii, items))}]"
 
     keys = [f"{_encode(name)}: " for name in names]
-    separator = "\n{"
+    separator = "\n"
     file.write("[")
     for page in _pages(rows):
         columns = [_spelt(own, cell, itemset, key) for key, own in zip(keys, page, strict=True)]
-        file.write(separator + "},\n{".join(map(", ".join, zip(*columns, strict=True))) + "}")
-        separator = ",\n{"
+        for cells in zip(*columns, strict=True):
+            file.write(f"{separator}{{{', '.join(cells)}}}")
+            separator = ",\n"
     file.write("\n]\n")
 
 
@@ -85,12 +86,12 @@ def write_csv(
     file.write(",".join(map(cell, names)) + "\n")
     for page in _pages(rows):
         columns = [_spelt(own, cell, lambda items: quoted(json_array(items))) for own in page]
-        file.write("\n".join(map(",".join, zip(*columns, strict=True))) + "\n")
+        file.writelines(",".join(cells) + "\n" for cells in zip(*columns, strict=True))
 
 
-def _pages(rows: Iterable[Sequence[Any]]) -> Iterator[Page]:
+def _pages(rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:
     if isinstance(rows, Rows):
-        yield from (page for page in rows.pages() if len(page[0]))
+        yield from rows.pages()
     else:
         rest = iter(rows)
         while some := list(islice(rest, _ROWS_AT_ONCE)):
