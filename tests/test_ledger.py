@@ -205,6 +205,14 @@ def test_a_named_dataset_stays_until_its_name_and_its_runs_have_gone(site):
     assert n_private_rows(site.db) == 0
 
 
+def test_a_dataset_that_was_edited_is_not_mined(db):
+    apriori_db.import_dataset(baskets_of("ab*2 c"), db=db, name="kept")
+    for edited in ("replace(baskets, '[2]', '[1]')", "'junk'"):
+        execute(db, f"UPDATE apriori_basket_blocks SET baskets = {edited}")
+        message = failure(cli("mine", "--dataset", "kept", "--min-count", 1, "--db", db))
+        assert "baskets have been changed" in message
+
+
 def test_a_server_that_is_down_gets_one_plain_message(site):
     run = site.mine(max_size=2)
     down = f"postgresql://nobody@127.0.0.1:{free_port()}/shop"

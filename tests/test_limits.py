@@ -1,7 +1,9 @@
 """Runs that would explode stop early, with the reason and the way out."""
 
+import os
 import re
 import resource
+import shlex
 import subprocess
 from pathlib import Path
 
@@ -9,10 +11,24 @@ import pytest
 
 import apriori_db
 from tests import processes
-from tests.processes import dense_baskets, failure, objects
-from tests.support import COMMAND, baskets_of, brute_force, cli, cli_json, counts, query
+from tests.processes import Site, dense_baskets, failure, objects
+from tests.support import (
+    COMMAND,
+    baskets_of,
+    brute_force,
+    cli,
+    cli_json,
+    counts,
+    execute,
+    load_baskets,
+    query,
+)
 
 site = processes.site
+full_size = pytest.mark.skipif(
+    not os.environ.get("APRIORI_FULL_SIZE"),
+    reason="stores millions of itemsets; set APRIORI_FULL_SIZE=1 to run it",
+)
 
 
 def under_2_gb(*arguments):
@@ -34,6 +50,7 @@ def levels(db):
     return query(db, "SELECT n_candidates, n_frequent FROM apriori_levels ORDER BY level")
 
 
+@full_size
 def test_chess_at_10_percent_ends_in_the_message(shared):
     errors = under_2_gb("mine", shared / "data" / "chess.dat", "--min-support", "10%")
     kept = len(levels("apriori.db"))
@@ -41,10 +58,17 @@ def test_chess_at_10_percent_ends_in_the_message(shared):
     assert f"--max-size {kept}" in errors
 
 
+@full_size
 def test_a_basket_of_5000_items_ends_in_the_message():
     errors = under_2_gb("mine", one_basket(5000), "--min-count", 1)
     assert "Level 3 would have more than 10,000,000 candidates" in errors
     assert levels("apriori.db") == [(5000, 5000), (12_497_500, 12_497_500)]
+
+
+def test_a_level_of_billions_is_refused_before_it_is_built():
+    errors = under_2_gb("mine", one_basket(100_000), "--min-count", 1)
+    assert "Level 2 would have more than 100,000,000 candidates" in errors
+    assert levels("apriori.db") == [(100_000, 100_000)]
 
 
 def test_a_basket_of_20_items_keeps_its_itemsets_and_refuses_its_rules():
@@ -107,3 +131,16 @@ def test_a_dry_run_estimates_level_2_and_stores_nothing(site):
         )
         assert min(estimate["ledger_bytes"], estimate["work_bytes"]) > 0
         site.mine(max_size=1)
+
+
+def test_the_examples_for_operators_run(new_postgres):
+    page = (Path(__file__).resolve().parents[1] / "docs" / "operating.md").read_text("utf-8")
+    load_baskets("shop.sqlite", dense_baskets())
+    for line in re.findall(r"^apriori-db (.*)", page.replace("\\\n", ""), re.MULTILINE):
+        result = cli(*shlex.split(line, comments=True))
+        assert result.exit_code == ("# Fails" in line), result.output
+    store = load_baskets(new_postgres(), dense_baskets())
+    execute(store, re.search(r"```sql\n(.*?)```", page, re.DOTALL)[1])
+    execute(store, "ALTER ROLE miner PASSWORD 'secret'")
+    url = store.replace("//postgres@", "//miner:secret@")
+    assert Site(url, url).mine(schema="baskets", where="basket > 0").status == "complete"

@@ -161,6 +161,8 @@ def test_a_role_with_only_select_can_read_a_ledger(new_postgres):
     assert len(cli_json("itemsets", "--db", reader)) == 3
     assert cli("verify", "--db", reader).exit_code == 0
     assert "permission denied" in failure(cli("delete", "--run", 1, "--db", reader))
+    execute(db, "UPDATE apriori_run_records SET status = 'running'")  # As a kill leaves it.
+    assert [run["status"] for run in cli_json("runs", "--db", reader)] == ["interrupted"]
 
 
 @pytest.mark.parametrize("with_password", [in_user_part, in_query_string])

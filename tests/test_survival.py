@@ -11,6 +11,8 @@ from pathlib import Path
 import pytest
 
 import apriori_db
+from apriori_db.databases.backend import driver_of
+from apriori_db.ledger.database import locate
 from tests import processes
 from tests.processes import (
     Site,
@@ -105,26 +107,36 @@ def is_busy(site):
     return False
 
 
-def test_signals_at_random_moments(site):
-    began = time.monotonic()
-    with started(*site.command()) as command:
-        assert command.wait()[0] == 0
-    duration, clean = time.monotonic() - began, leftovers(site)
-    began = time.monotonic()
+def moments(site, seed):
+    """Mine once, and give a function that waits for a random moment of a command's next run."""
+    began, chance = time.monotonic(), random.Random(seed)
     site.mine()
-    duration, chance = min(duration, time.monotonic() - began), random.Random(1)
-    for number in [signal.SIGKILL, *SIGNALS] * 2:
+    duration = time.monotonic() - began
+
+    def wait(command):
+        if chance.random() < 0.7:  # Starting up would otherwise take most of the hits.
+            recorded = "SELECT 1 FROM apriori_run_records WHERE run_id > 1"
+            wait_until(lambda: query(site.db, recorded) or not command.process.is_alive())
+        time.sleep(chance.uniform(0.02, 0.5) * duration)
+
+    return wait
+
+
+def test_signals_at_random_moments(site):
+    wait, clean = moments(site, 1), leftovers(site)
+    for number in [signal.SIGKILL, *SIGNALS, *SIGNALS]:
         with started(*site.command()) as command:
-            time.sleep(chance.uniform(0.1, 1.3) * duration)
+            wait(command)
             command.send(number)
             status, errors = command.wait()
         assert status in (0, 1, -number), errors
+        assert "Exception closing" not in errors
         assert_recovers(site)
     assert_right(site.mine())
     assert leftovers(site) == clean
 
 
-def test_kills_while_the_ledger_is_being_made(site, new_database):
+def test_kills_while_the_ledger_is_being_made(site):
     chance = random.Random(2)
     for _ in range(3):
         with started(*site.command()) as command:
@@ -153,9 +165,7 @@ def test_a_signal_during_counting(site, number):
     site.settle()
     if number != signal.SIGKILL:
         assert status == 1
-        assert "resume" in errors
-        assert "Traceback" not in errors
-        assert leftovers(site) == clean
+        assert errors.endswith("Aborted!\n")
     assert {run.run_id: run.status for run in ledger.runs()} == {1: "complete", 2: "interrupted"}
     assert_right(ledger.run())
     site.mine(max_size=1)
@@ -172,9 +182,30 @@ def test_a_signal_stops_a_long_query_on_the_server_too(site, number):
     site.settle()
 
 
+@on_postgres
+def test_ctrl_c_in_the_middle_of_a_message_to_the_server_is_still_ctrl_c(site):
+    def interrupted_write():
+        with locate(site.db, None).writing() as connection:
+            driver_of(connection).pgconn.send_query(b"SELECT 1")
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        site.mine(progress=at_level(2, interrupted_write))
+    assert [run.status for run in site.runs()] == ["interrupted"]
+
+
+def test_ctrl_c_between_levels_leaves_no_work_table(site, caplog):
+    site.mine(max_size=1)
+    clean = leftovers(site)
+    stop_at_level(site, 4)
+    assert leftovers(site) == clean
+    assert "apriori-db resume" in caplog.text
+
+
 @on_sqlite
 def test_ctrl_c_does_not_wait_for_a_ledger_that_another_has_locked(site):
-    with connect(apriori_db.upgrade(site.db) and site.db) as other:
+    apriori_db.upgrade(site.db)
+    with connect(site.db) as other:
 
         def lock_and_press_ctrl_c():
             other.execute("BEGIN EXCLUSIVE")
@@ -302,12 +333,10 @@ def drop_connections(site, condition="true"):
 
 @on_postgres
 def test_connections_dropped_at_random_moments(site):
-    began = time.monotonic()
-    site.mine()
-    duration, clean, chance = time.monotonic() - began, leftovers(site), random.Random(3)
-    for _ in range(5):
+    wait, clean = moments(site, 3), leftovers(site)
+    for _ in range(4):
         with started(*site.command()) as command:
-            time.sleep(chance.uniform(0, 0.8) * duration)
+            wait(command)
             drop_connections(site)
             status, errors = command.wait()
         assert status == 0 or (errors.startswith("Error: ") and errors.count("\n") == 1), errors

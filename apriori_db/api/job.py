@@ -119,6 +119,7 @@ class Job:
             if not (in_engine and self.engine.is_ledger_server):
                 spool = self._held.enter_context(closing(Spool()))
                 return datasets.with_baskets(connection, dataset_id, dataset, spool, self.watch)
+            datasets.check_on_server(connection, dataset_id, dataset)
         _ = self.lease
         blocks = datasets.blocks_query(dataset_id, self.database.schema_name)
         return replace(dataset, staged=self.engine.unpack(blocks))

@@ -12,7 +12,7 @@ from apriori_db.databases.connect import backend_of, cause_of
 from apriori_db.databases.statements import Result, run
 from apriori_db.databases.user_sql import one_query
 from apriori_db.errors import LedgerError
-from apriori_db.ledger.database import LedgerDatabase, LedgerLocation, locate
+from apriori_db.ledger.database import DIED, LedgerDatabase, LedgerLocation, locate
 from apriori_db.ledger.datasets import DatasetInfo, list_datasets, unname_dataset
 from apriori_db.ledger.reading import RunInfo, list_runs
 from apriori_db.ledger.schema import REVISION, runs
@@ -29,8 +29,13 @@ class Ledger:
         return f"<Ledger {self._database.description}>"
 
     def runs(self) -> list[RunInfo]:
-        self._database.mark_dead_runs()
-        return list_runs(self._database)
+        dead = self._database.mark_dead_runs()
+        return [
+            info._replace(status="interrupted", error=DIED)
+            if info.status == "running" and info.run_id in dead
+            else info
+            for info in list_runs(self._database)
+        ]
 
     def run(self, run_id: int | None = None) -> Run:
         """Open a run; by default, the latest complete one."""

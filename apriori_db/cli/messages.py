@@ -40,9 +40,12 @@ def showing_notes() -> Iterator[None]:
     level = log.level
     log.setLevel(logging.INFO)
     log.addHandler(handler)
+    # Drivers log a traceback when Ctrl-C or a lost server cuts their own tidying short.
+    last_resort, logging.lastResort = logging.lastResort, logging.NullHandler()
     try:
         yield
     finally:
+        logging.lastResort = last_resort
         log.removeHandler(handler)
         log.setLevel(level)
 

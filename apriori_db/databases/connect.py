@@ -3,6 +3,7 @@
 import errno
 import importlib
 import sqlite3
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -63,11 +64,12 @@ def reading(engine: Engine, watch: Watch) -> Iterator[Connection]:
 @contextmanager
 def explained(kind: type[AprioriError], doing: str) -> Iterator[None]:
     """Raise a database's or the disk's failure as `kind`, worded "`doing`: its cause"."""
+    handled_before = sys.exception()
     try:
         yield
     except Exception as error:
         cause = getattr(error, "orig", None) or error
-        if _was_interrupted(cause):
+        if _was_interrupted(cause) or _followed_ctrl_c(error, handled_before):
             raise KeyboardInterrupt from None
         from_driver = type(error).__module__.partition(".")[0] in _DRIVER_PACKAGES
         if from_driver or isinstance(error, SQLAlchemyError | OSError):
@@ -94,6 +96,15 @@ def _way_out(cause: BaseException, line: str) -> str:
     ) or sqlite_code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         return ". Check for a full disk there, and in the temporary folder (TMPDIR)."
     return ". Is the server running at that address?" if "Connection refused" in line else ""
+
+
+def _followed_ctrl_c(error: BaseException | None, handled_before: BaseException | None) -> bool:
+    """Ctrl-C can leave a driver in mid-sentence, so that the rollback which follows it fails."""
+    while error is not None and error is not handled_before:
+        if isinstance(error, KeyboardInterrupt):
+            return True
+        error = error.__context__
+    return False
 
 
 def _was_interrupted(cause: BaseException) -> bool:

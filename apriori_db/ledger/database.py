@@ -21,6 +21,7 @@ from apriori_db.watch import current_watch
 
 LedgerLocation = Location | Engine | None
 DEFAULT_LEDGER = "apriori.db"
+DIED = "Its process ended unexpectedly."
 
 
 def now() -> str:
@@ -95,21 +96,20 @@ class LedgerDatabase(ABC):
     def lease_prefix(self) -> str:
         return hashlib.sha256(self.identity().encode()).hexdigest()[:6]
 
-    def mark_dead_runs(self) -> None:
+    def mark_dead_runs(self) -> list[int]:
+        """Give the runs that say `running` though their process has died, and record it."""
         runs = schema.runs
+        running = runs.c.status == "running"
         with self.reading() as connection:
-            leases = connection.scalars(
-                select(runs.c.lease).where(runs.c.status == "running")
-            ).all()
+            found = connection.execute(select(runs.c.run_id, runs.c.lease).where(running)).all()
         with explained(LedgerError, f"Cannot read the ledger {self.description}"):
-            dead = [token for token in set(leases) if not self.is_held(token)]
+            dead = {run_id: token for run_id, token in found if not self.is_held(token)}
         if dead:
-            ended = update(runs).where(runs.c.status == "running", runs.c.lease.in_(dead))
-            # A reader may have no right to write.
+            ended = update(runs).where(running, runs.c.lease.in_(dead.values()))
+            # A reader may have no right to write, or the disk may still be full.
             with suppress(LedgerError), self.writing() as connection:
-                connection.execute(
-                    ended.values(status="interrupted", error="Its process ended unexpectedly.")
-                )
+                connection.execute(ended.values(status="interrupted", error=DIED))
+        return list(dead)
 
     @contextmanager
     def _connected(self, doing: str) -> Iterator[Connection]:

@@ -1,7 +1,8 @@
 """Keeping, finding, loading and freeing datasets."""
 
+import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
 from itertools import count, repeat
 from typing import Any, NamedTuple
@@ -13,6 +14,7 @@ from sqlalchemy import (
     column,
     delete,
     exists,
+    func,
     insert,
     literal,
     select,
@@ -22,7 +24,7 @@ from sqlalchemy import (
 
 from apriori_db.databases.statements import Query
 from apriori_db.datasets.blocks import blocks_per_part, read_blocks
-from apriori_db.datasets.dataset import Dataset, Items, PartLoader
+from apriori_db.datasets.dataset import Dataset, Items, PartLoader, fingerprint
 from apriori_db.datasets.spool import Spool
 from apriori_db.errors import LedgerError, suggest
 from apriori_db.ledger import schema
@@ -198,15 +200,32 @@ def describe_dataset(connection: Connection, dataset_id: int) -> Dataset:
     )
 
 
+def check_on_server(connection: Connection, dataset_id: int, dataset: Dataset) -> None:
+    """Hold a dataset against its fingerprint, without its baskets leaving Postgres."""
+    blocks = blocks_query(dataset_id)
+    digest = func.sha256(func.convert_to(blocks.selected_columns.baskets, "UTF8"))
+    _refuse_if_changed(dataset, connection.scalars(blocks.with_only_columns(digest)))
+
+
+def _refuse_if_changed(dataset: Dataset, block_digests: Iterable[bytes]) -> None:
+    if fingerprint(dataset.items, block_digests) != dataset.fingerprint:
+        raise LedgerError(
+            "The stored baskets have been changed: they no longer give the dataset's fingerprint. "
+            "Delete the dataset and its runs, then import or mine the source again."
+        )
+
+
 def with_baskets(
     connection: Connection, dataset_id: int, dataset: Dataset, spool: Spool, watch: Watch
 ) -> Dataset:
     """Copy a dataset's baskets to a spool, so that the ledger is not held while they are used."""
     watch.stage("Loading the dataset")
-    blocks = []
+    blocks, digests = [], []
     for block in stored_blocks(connection, dataset_id):
         watch.check()
         blocks.append(spool.put(np.frombuffer(block, np.uint8)))
+        digests.append(hashlib.sha256(block).digest())
+    _refuse_if_changed(dataset, digests)
     step = blocks_per_part(dataset.n_baskets, dataset.n_lines)
 
     def texts(start: int = 0, stop: int | None = None) -> Iterator[bytes]:
