@@ -68,7 +68,7 @@ def trading(store, n_baskets):
     def trade():
         with connect(store) as shop:
             shop.execute(
-                "SET lock_timeout = 1" if is_postgres(store) else "PRAGMA busy_timeout = 0"
+                "SET lock_timeout = 200" if is_postgres(store) else "PRAGMA busy_timeout = 0"
             )
             n_orders = 0
             while not ended.wait(0.002):

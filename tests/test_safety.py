@@ -97,6 +97,14 @@ def test_query_and_where_cannot_write(site):
     assert not site.runs()
 
 
+@on_postgres
+def test_where_cannot_change_large_objects(site):
+    theirs = query(site.store, "SELECT lo_create(7)")
+    for sql in ("lo_create(0) > 0", "(SELECT lo_unlink(7)) = 1"):
+        cli(*site.command("--where", sql, "--max-size", 1))
+    assert query(site.store, "SELECT oid FROM pg_largeobject_metadata") == theirs
+
+
 def test_sql_cannot_write(db):
     table = "apriori_run_records"
     apriori_db.mine([["a"]], db=db, min_count=1)

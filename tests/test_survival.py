@@ -216,6 +216,15 @@ def test_ctrl_c_does_not_wait_for_a_ledger_that_another_has_locked(site):
     assert [run.status for run in site.runs()] == ["interrupted"]
 
 
+def test_ctrl_c_stops_a_long_sql_command(db):
+    apriori_db.upgrade(db)
+    with started("sql", f"SELECT {ENDLESS}", "--db", db) as command:
+        time.sleep(0.5)  # Any moment must do; this one is most often within the query.
+        command.send(signal.SIGINT)
+        assert command.wait() == (1, "\nAborted!\n")
+    Site(db, db).settle()
+
+
 def test_timeout_stops_a_long_query(site):
     result = cli(*site.command("--where", endless_where(site), "--timeout", 0.3))
     assert "--timeout of 0.3 seconds" in failure(result)

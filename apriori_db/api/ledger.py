@@ -8,7 +8,7 @@ from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
 from apriori_db.api.run import Run
-from apriori_db.databases.connect import backend_of, cause_of
+from apriori_db.databases.connect import backend_of, cause_of, was_interrupted
 from apriori_db.databases.statements import Result, run
 from apriori_db.databases.user_sql import one_query
 from apriori_db.errors import LedgerError
@@ -79,6 +79,8 @@ class Ledger:
                         connection, backend.strict_names(one_query(query, "sql")), stream=True
                     )
             except DBAPIError as error:
+                if was_interrupted(error.orig or error):
+                    raise
                 from apriori_db.sources.store_names import Names
 
                 cause = cause_of(error)

@@ -69,7 +69,7 @@ def explained(kind: type[AprioriError], doing: str) -> Iterator[None]:
         yield
     except Exception as error:
         cause = getattr(error, "orig", None) or error
-        if _was_interrupted(cause) or _followed_ctrl_c(error, handled_before):
+        if was_interrupted(cause) or _followed_ctrl_c(error, handled_before):
             raise KeyboardInterrupt from None
         from_driver = type(error).__module__.partition(".")[0] in _DRIVER_PACKAGES
         if from_driver or isinstance(error, SQLAlchemyError | OSError):
@@ -107,7 +107,7 @@ def _followed_ctrl_c(error: BaseException | None, handled_before: BaseException 
     return False
 
 
-def _was_interrupted(cause: BaseException) -> bool:
+def was_interrupted(cause: BaseException) -> bool:
     """SQLite and DuckDB report Ctrl-C as an ordinary error."""
     return getattr(cause, "sqlite_errorcode", None) == sqlite3.SQLITE_INTERRUPT or (
         isinstance(cause, RuntimeError) and str(cause) == "Query interrupted"
