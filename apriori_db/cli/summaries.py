@@ -46,7 +46,7 @@ def _print_run(run: "apriori_db.Run") -> None:
             )
     counting = sum(level.seconds for level in levels)
     if info.engine == "postgresql" and counting > _SLOW_COUNTING_SECONDS:
-        note(f"Counting took {counting:.0f} s; --engine duckdb is usually quicker.")
+        note(f"Counting took {counting:.0f} s; --engine duckdb is quicker.")
 
 
 def _extent(info: "apriori_db.RunInfo | apriori_db.DatasetInfo | apriori_db.Estimate") -> str:

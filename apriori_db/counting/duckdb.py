@@ -33,6 +33,8 @@ class DuckDBEngine(CountingEngine):
             self._tables = _Tables(connection, lease.token)
             self._tables.run(f"SET memory_limit = '{MEMORY_LIMIT}'")
             self._tables.run("SET perfect_ht_threshold = 20; SET preserve_insertion_order = false")
+            # The joins are written in their best order, and the planner's guesses can explode.
+            self._tables.run("SET disabled_optimizers = 'join_order, build_side_probe_side'")
             yield
 
     def workspace(self, dataset: Dataset) -> Workspace:

@@ -162,7 +162,7 @@ class _Workspace(TableWorkspace):
     tables: PostgresTables
     costs = Costs(
         line=100,
-        pair=120,
+        pair=220,
         indexed_line=250,
         line_lookup=80,
         bit=150,
@@ -213,7 +213,7 @@ class _Workspace(TableWorkspace):
             func.unnest(items).label("item"),
             func.generate_subscripts(items, 1).label("place"),
         ).subquery("a")
-        later = literal_column("a.items[a.place + 1:]")
+        later: Expression = literal_column("a.items[a.place + 1:]")
         pairs = select(a.c.item, func.unnest(later).label("partner")).subquery("pair")
         return queries.pair_counts(pairs.c.item, pairs.c.partner, func.count())
 
@@ -221,7 +221,7 @@ class _Workspace(TableWorkspace):
         return unpacked(self._baskets())
 
     def block_and_bits(self, basket: Expression) -> tuple[Expression, Expression]:
-        none_set = literal_column(f"0::bit({self.block_baskets(0)})")
+        none_set: Expression = literal_column(f"0::bit({self.block_baskets(0)})")
         place = cast(basket.op("&")(self.block_baskets(0) - 1), Integer)
         return basket.op("/", return_type=Integer)(self.block_baskets(0)), func.bit_or(
             func.set_bit(none_set, place, 1)

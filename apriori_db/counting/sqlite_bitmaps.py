@@ -61,9 +61,15 @@ class Bitmaps:
         return type(self)(items, np.zeros_like(items), bits)
 
     def load(self, database: sqlite3.Connection) -> None:
-        # With one block, the item is the rowid: the quickest key there is.
-        key = "UNIQUE (item, block)" if self.blocks.any() else "PRIMARY KEY (item)"
-        database.execute(f"CREATE TABLE bitmaps (item INTEGER, block INTEGER, bits BLOB, {key})")
+        # With one block, the item is the rowid. Then groups come in order, and bitmaps are
+        # not copied through a sorter, as they would be behind an automatic index.
+        keys = (
+            "UNIQUE (item, block), UNIQUE (block, item)"
+            if self.blocks.any()
+            else "PRIMARY KEY (item)"
+        )
+        database.execute("PRAGMA automatic_index = OFF")
+        database.execute(f"CREATE TABLE bitmaps (item INTEGER, block INTEGER, bits BLOB, {keys})")
         database.create_function("common_bits", -1, _common_bits)
         rows = zip(self.items.tolist(), self.blocks.tolist(), self.bits, strict=True)
         database.executemany("INSERT INTO bitmaps VALUES (?, ?, ?)", rows)

@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -50,7 +50,7 @@ class Recoding:
     def has_categories(self) -> bool:
         return bool((self.category >= 0).any())
 
-    def rows(self) -> NDArray[np.integer]:
+    def rows(self) -> NDArray[Any]:
         """List it as (item, code)."""
         items = np.tile(np.arange(len(self.own)), 2)
         codes = np.concatenate((self.own, self.category))

@@ -64,7 +64,7 @@ def settle_case(texts: list[str], *, merge: bool) -> list[str]:
 def is_plain(keys: Vocabulary) -> NDArray[np.bool_]:
     """Mark the values that are printable ASCII, with nothing to trim, normalise or escape."""
     words = keys.words()
-    plain = words[:, 0] != 0
+    plain: NDArray[np.bool_] = words[:, 0] != 0
     for start in range(0, len(words), 1 << 18):
         rows = slice(start, start + (1 << 18))
         octets = words[rows].view(np.uint8)

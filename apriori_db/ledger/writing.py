@@ -60,8 +60,8 @@ class RunWriter:
                 load(schema.rejected_pairs, ((run_id, *row) for row in packed))
             else:
                 rejected = self._rows(level.counted.where(level.counted.counts < level.min_count))
-                rows = ((run_id, size, place, *row) for place, row in enumerate(rejected))
-                load(schema.rejected_itemsets, rows)
+                placed = ((run_id, size, place, *row) for place, row in enumerate(rejected))
+                load(schema.rejected_itemsets, placed)
 
     def complete(
         self, lattice: Lattice, max_size: int | None, rules: tuple[RuleSet, Fraction] | None

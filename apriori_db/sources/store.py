@@ -53,8 +53,9 @@ class StoreSource(Source):
             self.reader.read(connection, sink, watch)
             return self.reader.catalog(connection)
 
-    def lines_sql(self) -> str:
-        return self.reader.lines_sql()
+    def lines_sql(self) -> str | None:
+        # A file's values are tidied after they are read, which this SQL would not do.
+        return None if self.tidies else self.reader.lines_sql()
 
 
 @contextmanager

@@ -74,7 +74,7 @@ class Reader(StoreReader):
         elif self.lines.table.name in connection.dialect.get_table_names(
             connection, self.lines.table.schema
         ):
-            rowid = literal_column("rowid")
+            rowid: Expression = literal_column("rowid")
             last = run(connection, self.sql(select(func.max(rowid)).select_from(self.lines.rows)))
             self._read_ranges(connection, _ranges(rowid, (last.scalar() or 0) + 1), sink, watch)
         else:
@@ -82,7 +82,8 @@ class Reader(StoreReader):
 
     def _read_parquet(self, connection: Connection, sink: Sink, watch: Watch) -> None:
         sizes = "SELECT num_rows FROM parquet_file_metadata(getvariable('parquet_files'))"
-        number, row = literal_column("file_index"), literal_column("file_row_number")
+        number: Expression = literal_column("file_index")
+        row: Expression = literal_column("file_row_number")
         ranges = (
             (number == place) & within
             for place, size in enumerate(run(connection, sizes).scalars().all())

@@ -1,6 +1,6 @@
 """Reading a Postgres store: ranges of pages on several connections, each column as one string."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -51,7 +51,7 @@ class Reader(StoreReader):
         if pages is None or connection.dialect.driver != "psycopg":
             super().read(connection, sink, watch)
             return
-        ranges = (
+        ranges: Iterator[Expression] = (
             literal_column(f"(ctid >= '({first},0)' AND ctid < '({first + _PAGES_AT_ONCE},0)')")
             for first in range(0, pages, _PAGES_AT_ONCE)
         )
@@ -77,4 +77,5 @@ class Reader(StoreReader):
             "WHERE oid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name))) "
             "AND relkind IN ('r', 'm') AND NOT relhassubclass"
         )
-        return connection.scalar(sql, {"schema": table.schema, "name": table.name})
+        pages: int | None = connection.scalar(sql, {"schema": table.schema, "name": table.name})
+        return pages

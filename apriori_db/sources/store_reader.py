@@ -82,7 +82,7 @@ class StoreReader:
         spellings = [self.spelling(part) for part in parts]
         if len(parts) == 1:
             return spellings[0]
-        escaped = [
+        escaped: list[Expression] = [
             type_coerce(
                 reduce(lambda text, pair: func.replace(text, *pair), KEY_ESCAPES, each), String
             )

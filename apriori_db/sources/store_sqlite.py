@@ -28,6 +28,7 @@ from apriori_db.sources.store_lines import Expression
 from apriori_db.sources.store_reader import SEPARATOR, StoreReader, read_ranges
 from apriori_db.watch import WORKERS, Watch
 
+_ROWID: Expression = literal_column("_rowid_")
 _WIDEST_SPAN = 2_000_000_000
 
 
@@ -79,8 +80,7 @@ class Reader(StoreReader):
         if span is None:
             super().read(connection, sink, watch)
             return
-        rowid = literal_column("_rowid_")
-        ranges = (rowid.between(first, first + BATCH_LINES - 1) for first in span[::BATCH_LINES])
+        ranges = (_ROWID.between(first, first + BATCH_LINES - 1) for first in span[::BATCH_LINES])
         with ExitStack() as stack:
             twins = self._twins(connection, stack, watch) if len(span) > BATCH_LINES else []
             read_ranges(self, [connection, *twins], ranges, sink, watch)
@@ -94,9 +94,8 @@ class Reader(StoreReader):
         table = self.lines.table
         if table is None or "_rowid_" in table.c or not self._is_table(connection, table.name):
             return None
-        rowid = literal_column("_rowid_")
         ends = [
-            select(end(rowid)).select_from(table).scalar_subquery() for end in (func.min, func.max)
+            select(end(_ROWID)).select_from(table).scalar_subquery() for end in (func.min, func.max)
         ]
         with suppress(OperationalError):  # A table may be WITHOUT ROWID.
             first, last = run(connection, self.sql(select(*ends))).one()

@@ -1,0 +1,77 @@
+"""The worked example, thresholds, and what `mine` prints."""
+
+import json
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import apriori_db
+from apriori_db.datasets.json_text import json_arrays
+from apriori_db.datasets.vocabulary import Vocabulary
+from tests.support import cli, cli_json, query
+
+
+def test_the_demo_is_the_worked_example(db):
+    result = cli("demo", "--db", db)
+    printed_sql = result.stdout[result.stdout.index("SELECT") : result.stdout.index(";")]
+    assert [(*row[:3], bool(row[3])) for row in query(db, printed_sql)] == [
+        (1, '["kruh"]', 0.4, False),
+        (1, '["mleko"]', 0.7, True),
+        (1, '["plenice"]', 0.9, True),
+        (1, '["union"]', 0.6, True),
+        (2, '["mleko","plenice"]', 0.6, True),
+        (2, '["mleko","union"]', 0.4, False),
+        (2, '["plenice","union"]', 0.6, True),
+        (3, '["mleko","plenice","union"]', 0.4, False),
+    ]
+    assert result.stdout.count("rejected") == 3
+    assert [level.n_candidates for level in apriori_db.demo(db).rerun(prune=True).levels()] == [
+        4,
+        3,
+    ]
+
+
+def test_import_then_mine_the_dataset(db, tmp_path):
+    (tmp_path / "orders.csv").write_text("no,sku\n1,a\n1,b\n2,a\n3,\n")
+    cli("import", "orders.csv", "--basket", "no", "--item", "sku", "--name", "2011", "--db", db)
+    (tmp_path / "orders.csv").unlink()
+    [run] = cli_json("mine", "--dataset", "2011", "--min-count", 1, "--db", db)
+    assert (run["dataset"], run["n_itemsets"], run["n_rows_dropped"]) == ("2011", 3, 1)
+
+
+@pytest.mark.parametrize(
+    "flags",
+    [
+        [],
+        ["--min-support", "1%", "--min-count", "2"],
+        *(["--min-support", typed] for typed in ("-1", "150%", "nan", "inf", "abc", "1e-99999999")),
+        ["--min-count", "0"],
+        ["--top", "-1"],
+        ["--min-count", "1", "--max-size", "0"],
+        ["--min-count", "1", "--engine", "oracle"],
+    ],
+)
+def test_a_wrong_call_exits_2_with_one_message(flags, tmp_path):
+    (tmp_path / "baskets.dat").write_text("1 2\n")
+    result = cli("mine", "baskets.dat", *flags)
+    assert (result.exit_code, len(result.stderr.splitlines())) == (2, 1)
+    assert not (tmp_path / "apriori.db").exists()
+
+
+@given(st.lists(st.lists(st.integers(0, 2**63 - 1), min_size=1), min_size=1))
+def test_numbers_are_spelt_as_json(lists):
+    spelt = json_arrays(
+        np.array([len(own) for own in lists]), np.array([n for own in lists for n in own])
+    )
+    assert [json.loads(text) for text in spelt] == lists
+
+
+@given(st.lists(st.lists(st.text("ab é😀", max_size=40), min_size=1), min_size=1))
+def test_a_vocabulary_gives_one_code_to_each_text(batches):
+    vocabulary = Vocabulary()
+    batches.append([str(n) for n in range(3000)])  # Enough to collide and to grow.
+    codes = [vocabulary.encode_texts(batch) for batch in batches * 2]
+    assert [vocabulary.texts(own) for own in codes] == batches * 2
+    assert vocabulary.size - 1 == len({text for batch in batches for text in batch})

@@ -1,0 +1,295 @@
+"""Reading stores: keys of every kind, names, labels, filters and mistakes."""
+
+import uuid
+from pathlib import Path
+
+import duckdb
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sqlalchemy import StaticPool, column, create_engine, select, table
+from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
+
+import apriori_db
+from tests.support import (
+    LINES,
+    LINES_FLAGS,
+    brute_force,
+    cli,
+    counts,
+    execute,
+    load_baskets,
+    load_rows,
+    query,
+    random_baskets,
+)
+
+PAIRINGS = ["sqlite sqlite", "sqlite postgres", "postgres sqlite", "postgres postgres"]
+
+
+@pytest.fixture(params=[*PAIRINGS, "sqlite itself", "postgres itself"])
+def pairing(request, new_database):
+    """A store and a ledger."""
+    store_kind, ledger_kind = request.param.split()
+    store = new_database(store_kind)
+    return store, store if ledger_kind == "itself" else new_database(ledger_kind)
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def store(request, new_database):
+    return new_database(request.param)
+
+
+odd_text = st.one_of(
+    st.none(),
+    st.sampled_from(["", " \t", "a", "A", "a ", "7", "007", 'q"\\', "é", "😀", "\x1f", "x" * 70]),
+    st.text(st.characters(codec="utf-8", exclude_characters="\0"), max_size=12),
+)
+
+
+@settings(max_examples=12)
+@given(rows=st.lists(st.tuples(odd_text, odd_text), max_size=12))
+def test_any_text_gives_the_same_dataset_on_every_route(pairing, rows):
+    store, db = pairing
+    rows = [*rows, ("k" * 80, "x" * 70), ("k", "a")]
+    execute(store, "DROP TABLE IF EXISTS lines")
+    load_rows(store, rows, "basket TEXT, item TEXT")
+    run = apriori_db.mine(store, db=db, min_count=1, max_size=2, **LINES)
+
+    usable = [row for row in rows if all(value and value.strip(" \t\r\n") for value in row)]
+    assert run.n_rows_dropped == len(rows) - len(usable)
+    stored = f"SELECT basket, item FROM apriori_transactions WHERE dataset = '{run.info.dataset}'"
+    assert sorted(query(db, stored)) == sorted(set(usable))
+    reversed_copy = load_rows(f"{uuid.uuid4()}.db", reversed(rows), "basket TEXT, item TEXT")
+    assert run.verify(reversed_copy).ok
+
+
+def test_awkward_names_composite_keys_and_labels(pairing):
+    store, db = pairing
+    execute(
+        store,
+        """
+        CREATE TABLE "Pro%ducts" ("the id" INTEGER PRIMARY KEY, "select" TEXT);
+        CREATE TABLE "Order: Lines" (shop TEXT, "no." TEXT,
+            "it""em" INTEGER REFERENCES "Pro%ducts" ("the id"), qty INTEGER);
+        INSERT INTO "Pro%ducts" VALUES (1, 'tea'), (2, 'tea'), (3, NULL);
+        INSERT INTO "Order: Lines" VALUES ('a|', 'b', 1, 1), ('a', '|b', 2, 1), ('a|', 'b', 3, 1),
+            ('a', NULL, 1, 1), ('a', ' ', 1, 1), ('a', '|b', 3, 0), ('a', '|b', 2, 3);
+        """,
+    )
+    run = apriori_db.mine(
+        store,
+        db=db,
+        table="order: lines",
+        basket=["shop", "no."],
+        item='it"em',
+        label="Pro%ducts.select",
+        where="qty % 2 = 1 AND shop NOT LIKE ':x%' -- odd ones",
+        min_count=1,
+    )
+    assert (run.n_baskets, run.n_rows_dropped) == (2, 2)
+    found = {row.items: row.labels for row in run.itemsets()}
+    assert found == {("1",): ("tea",), ("2",): ("tea",), ("3",): ("3",), ("1", "3"): ("tea", "3")}
+
+
+def test_table_view_and_query_share_one_dataset(pairing):
+    store, db = pairing
+    baskets = random_baskets(1)
+    load_baskets(store, baskets)
+    execute(store, "CREATE VIEW shown AS SELECT * FROM lines")
+    for named in ({"table": "lines"}, {"table": "shown"}, {"query": "SELECT * FROM lines;"}):
+        run = apriori_db.mine(store, db=db, basket="basket", item="item", min_count=3, **named)
+        assert counts(run) == brute_force(baskets, 3)[0]
+    assert [dataset.n_runs for dataset in apriori_db.open_ledger(db).datasets()] == [3]
+
+
+def test_an_item_takes_its_commonest_label(pairing):
+    store, db = pairing
+    rows = [(1, "a", "y"), (2, "a", "z"), (3, "a", "z"), (1, "b", "q"), (2, "b", "p"), (3, "b", "")]
+    load_rows(store, rows, "basket INTEGER, item TEXT, name TEXT")
+    run = apriori_db.mine(store, db=db, label="name", min_count=3, **LINES)
+    assert run.itemsets(min_size=2)[0].labels == ("z", "p")
+
+
+def test_a_table_read_in_several_ranges(store, monkeypatch):
+    monkeypatch.setattr("apriori_db.sources.store_sqlite.BATCH_LINES", 700)
+    monkeypatch.setattr("apriori_db.sources.store_postgres._PAGES_AT_ONCE", 3)
+    baskets = [*random_baskets(2, n_baskets=5000), ["with\x1fseparator", "i1"]]
+    load_baskets(store, baskets)
+    execute(store, "DELETE FROM lines WHERE basket BETWEEN 1001 AND 2000")
+    run = apriori_db.mine(store, min_count=1, **LINES)
+    assert counts(run) == brute_force(baskets[:1000] + baskets[2000:], 1)[0]
+
+
+@pytest.mark.parametrize(
+    ("declared", "values", "expected"),
+    [
+        ("TEXT COLLATE NOCASE", ["milk", "Milk", "MILK", "tea"], {"MILK": 3, "tea": 1}),
+        ("TEXT COLLATE RTRIM", ["a ", "a"], {"a": 2}),
+        ("TEXT", ["007", "7", "Milk", "milk"], {"007": 1, "7": 1, "Milk": 1, "milk": 1}),
+        ("", [1, 1.0, "1", "1.0", 2], {"1": 4, "2": 1}),
+        ("BLOB", [b"\xff\x00", b"\xff\x00"], {"ff00": 2}),
+    ],
+)
+@pytest.mark.parametrize("named", [{"table": "lines"}, {"query": "SELECT * FROM lines"}])
+def test_sqlite_values_are_one_when_equal_or_spelt_alike(declared, values, expected, named):
+    load_rows("store.db", enumerate(values), f"n INTEGER, value {declared}")
+    run = apriori_db.mine("store.db", basket="n", item="value", min_count=1, **named)
+    assert counts(run) == {(item,): count for item, count in expected.items()}
+    as_keys = apriori_db.mine("store.db", basket="value", item="n", min_count=1, **named)
+    assert as_keys.n_baskets == len(expected)
+
+
+@pytest.mark.parametrize("declared", ["REAL", "", "INTEGER"])
+def test_sqlite_reals_keep_all_their_digits(declared):
+    keys = [1234567890123456.0, 1234567890123457.0]
+    load_rows("store.db", [(key, "a") for key in keys], f"basket {declared}, item TEXT")
+    assert apriori_db.mine("store.db", min_count=1, **LINES).n_baskets == 2
+
+
+def test_sqlite_tables_without_rowids_and_in_utf16():
+    execute(
+        "store.db",
+        """
+        PRAGMA encoding = 'UTF-16';
+        CREATE TABLE keyed (basket INTEGER, item TEXT, PRIMARY KEY (basket, item)) WITHOUT ROWID;
+        INSERT INTO keyed VALUES (1, 'é'), (1, '😀');
+        CREATE TABLE lines AS SELECT * FROM keyed;
+        """,
+    )
+    for name in ("keyed", "lines"):
+        run = apriori_db.mine("store.db", table=name, basket="basket", item="item", min_count=1)
+        assert counts(run) == {("é",): 1, ("😀",): 1, ("é", "😀"): 1}
+
+
+@pytest.mark.parametrize("in_store", [False, True])
+def test_postgres_uuids_numerics_loose_collations_and_schemas(new_postgres, in_store):
+    store = new_postgres()
+    execute(
+        store,
+        """
+        CREATE SCHEMA "Sales";
+        CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
+        CREATE TABLE "Sales".lines (id UUID, amount NUMERIC, name TEXT COLLATE loose);
+        INSERT INTO "Sales".lines VALUES (md5('1')::uuid, 1.0, 'tea'), (md5('2')::uuid, 1.00, 'Tea');
+        """,
+    )
+    common = {"db": store if in_store else None, "table": "Sales.lines", "min_count": 1}
+    assert counts(apriori_db.mine(store, basket="id", item="amount", **common)) == {("1.0",): 2}
+    assert counts(apriori_db.mine(store, basket="id", item="name", **common)) == {("Tea",): 2}
+    for key in ("name", "amount"):
+        run = apriori_db.mine(store, basket=key, item="id", **common)
+        assert run.n_baskets == 1
+        assert run.verify(store).ok
+
+
+def test_an_engine_and_a_select():
+    engine = create_engine("sqlite://", poolclass=StaticPool)
+    with engine.begin() as connection:
+        connection.exec_driver_sql("CREATE TABLE sales (o, sku)")
+        connection.exec_driver_sql("INSERT INTO sales VALUES (1, 'a'), (1, 'b'), (2, 'c')")
+    sales = table("sales", column("o"), column("sku"))
+    chosen = select(sales).where(sales.c.sku != "c")
+    run = apriori_db.mine(engine, query=chosen, basket="o", item="sku", min_count=1)
+    assert counts(run) == {("a",): 1, ("b",): 1, ("a", "b"): 1}
+    with engine.begin() as connection:  # The caller's connection is left as it was.
+        assert connection.exec_driver_sql("DELETE FROM sales").rowcount == 3
+
+
+class UnknownDialect(SQLiteDialect_pysqlite):
+    name = "unknown"
+    supports_statement_cache = True
+
+
+def test_any_other_url_takes_the_generic_path():
+    registry.register("unknown", __name__, "UnknownDialect")
+    baskets = random_baskets(3)
+    load_baskets("store.db", baskets)
+    run = apriori_db.mine("unknown:///store.db", min_count=3, **LINES)
+    assert counts(run) == brute_force(baskets, 3)[0]
+
+
+def test_duckdb_files_and_parquet_folders_are_read_in_place(monkeypatch):
+    monkeypatch.setattr("apriori_db.sources.store_duckdb._ROWS_AT_ONCE", 64)
+    baskets = random_baskets(4, n_baskets=100)
+    with duckdb.connect("store.duckdb") as store:
+        store.execute("CREATE TABLE lines (basket INTEGER, item VARCHAR)")
+        rows = [(n, item) for n, basket in enumerate(baskets) for item in basket]
+        store.executemany("INSERT INTO lines VALUES (?, ?)", rows)
+        store.execute(
+            "COPY (SELECT *, basket % 3 AS shop FROM lines) TO 'parts' (FORMAT parquet, PARTITION_BY shop)"
+        )
+    before = Path("store.duckdb").read_bytes()
+    columns = {"basket": "basket", "item": "item", "min_count": 3, "engine": "duckdb"}
+    assert (
+        counts(apriori_db.mine("store.duckdb", table="lines", **columns))
+        == brute_force(baskets, 3)[0]
+    )
+    assert counts(apriori_db.mine("parts", **columns)) == brute_force(baskets, 3)[0]
+    assert (
+        counts(apriori_db.mine("parts", where="shop = 0", **columns))
+        == brute_force(baskets[::3], 3)[0]
+    )
+    assert Path("store.duckdb").read_bytes() == before
+
+
+def test_duckdb_values_are_one_when_the_source_calls_them_equal():
+    with duckdb.connect("store.duckdb") as store:
+        store.execute("CREATE TABLE lines (basket INTEGER, item VARCHAR COLLATE NOCASE)")
+        store.execute("INSERT INTO lines VALUES (1, 'tea'), (2, 'Tea'), (3, 'jam')")
+    assert counts(apriori_db.mine("store.duckdb", min_count=1, **LINES)) == {
+        ("Tea",): 2,
+        ("jam",): 1,
+    }
+
+
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--table", "line"], "Did you mean 'lines'"),
+        (["--item", "itme"], "Did you mean 'item'"),
+        (["--label", "nmae"], "no column 'nmae'"),
+        (["--where", '"Quantty" > 0'], "Did you mean 'quantity'"),
+        (["--where", "quantty > 0"], "Did you mean 'quantity'"),
+        (["--where", "quantity > 5"], "no row passes --where"),
+        (["--query", 'SELECT basket, "itme" AS item FROM lines'], "Did you mean 'item'"),
+        (["--query", "SELECT * FROM liens"], "Did you mean 'lines'"),
+    ],
+)
+def test_a_mistake_gets_one_message_and_no_ledger(store, flags, words):
+    load_rows(store, [(1, "a", 1)], "basket INTEGER, item TEXT, quantity INTEGER")
+    named = LINES_FLAGS[2:] if "--query" in flags else LINES_FLAGS
+    result = cli("mine", store, *named, *flags, "--min-count", 1)
+    assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
+    assert words in result.stderr
+    assert not Path("apriori.db").exists()
+
+
+def test_an_empty_source_is_refused(pairing):
+    store, db = pairing
+    load_rows(store, [])
+    with pytest.raises(apriori_db.SourceError, match="it has no rows"):
+        apriori_db.mine(store, db=db, min_count=1, **LINES)
+
+
+@pytest.mark.parametrize("source", ["missing.db", "sqlite:///missing.db"])
+def test_a_missing_file_is_not_created(source):
+    result = cli("mine", source, *LINES_FLAGS, "--min-count", 1)
+    assert (result.exit_code, list(Path().iterdir())) == (1, [])
+    assert "There is no file" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("value", "words"),
+    [("CAST(x'e9' AS TEXT)", "UTF-8"), ("CAST(x'ff' AS TEXT)", "UTF-8"), ("'a' || char(0)", "NUL")],
+)
+@pytest.mark.parametrize("role", ["basket", "item"])
+def test_text_that_no_ledger_can_hold_is_refused(value, words, role):
+    load_rows("store.db", [("1", "x" * 70), ("k" * 70, "b")], "basket TEXT, item TEXT")
+    execute(
+        "store.db",
+        f"INSERT INTO lines VALUES ('2', 'c'); UPDATE lines SET {role} = {value} WHERE item = 'c'",
+    )
+    with pytest.raises(apriori_db.SourceError, match=words):
+        apriori_db.mine("store.db", min_count=1, **LINES)
