@@ -172,7 +172,8 @@ def test_postgres_uuids_numerics_loose_collations_and_schemas(new_postgres, in_s
         CREATE SCHEMA "Sales";
         CREATE COLLATION loose (provider = icu, locale = 'und-u-ks-level2', deterministic = false);
         CREATE TABLE "Sales".lines (id UUID, amount NUMERIC, name TEXT COLLATE loose);
-        INSERT INTO "Sales".lines VALUES (md5('1')::uuid, 1.0, 'tea'), (md5('2')::uuid, 1.00, 'Tea');
+        INSERT INTO "Sales".lines VALUES
+            (md5('1')::uuid, 1.0, 'tea'), (md5('2')::uuid, 1.00, 'Tea');
         """,
     )
     common = {"db": store if in_store else None, "table": "Sales.lines", "min_count": 1}
@@ -218,7 +219,8 @@ def test_duckdb_files_and_parquet_folders_are_read_in_place(monkeypatch):
         rows = [(n, item) for n, basket in enumerate(baskets) for item in basket]
         store.executemany("INSERT INTO lines VALUES (?, ?)", rows)
         store.execute(
-            "COPY (SELECT *, basket % 3 AS shop FROM lines) TO 'parts' (FORMAT parquet, PARTITION_BY shop)"
+            "COPY (SELECT *, basket % 3 AS shop FROM lines) TO 'parts' "
+            "(FORMAT parquet, PARTITION_BY shop)"
         )
     before = Path("store.duckdb").read_bytes()
     columns = {"basket": "basket", "item": "item", "min_count": 3, "engine": "duckdb"}

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Unpack
 
 from apriori_db.api.options import SourceOptions, selection_from
-from apriori_db.datasets.packing import packed
-from apriori_db.sources.discovery import Choice, Finding, command_for, discover, is_laid_out
-from apriori_db.sources.discovery_distortions import Distortion
-from apriori_db.sources.discovery_figures import (
+from apriori_db.datasets.figures import (
     BasketSizes,
     TopItem,
     sizes_and_threshold,
     top_items,
 )
+from apriori_db.datasets.packing import packed
+from apriori_db.sources.discovery import Choice, Finding, command_for, discover, is_laid_out
+from apriori_db.sources.discovery_distortions import Distortion
 from apriori_db.sources.opening import SourceLike, open_source, open_tables
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import ProgressCallback, Watch

@@ -51,7 +51,8 @@ def _print_run(run: "apriori_db.Run") -> None:
 
 def _extent(info: "apriori_db.RunInfo | apriori_db.DatasetInfo | apriori_db.Estimate") -> str:
     dropped = f"; {info.n_rows_dropped:,} rows dropped for a NULL or blank basket or item"
-    return f"{info.n_baskets:,} baskets of {info.n_items:,} items{dropped * bool(info.n_rows_dropped)}."
+    extent = f"{info.n_baskets:,} baskets of {info.n_items:,} items"
+    return f"{extent}{dropped}." if info.n_rows_dropped else f"{extent}."
 
 
 def print_dataset(dataset: "apriori_db.DatasetInfo", form: str) -> None:

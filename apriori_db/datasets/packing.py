@@ -42,8 +42,9 @@ def packed(source: Source, watch: Watch) -> Iterator[list[Dataset]]:
         try:
             datasets = _pack(source, spool, watch)
         except UnicodeDecodeError as error:
+            nearby = error.object[max(0, error.start - 20) : error.end + 20]
             raise SourceError(
-                f"The value {error.object[:40]!r} in {source.description} is not UTF-8 text. "
+                f"A value in {source.description} is not UTF-8 text, near {nearby!r}. "
                 "Use --query to convert its column, with hex() for example."
             ) from error
         yield datasets

@@ -27,6 +27,8 @@ class Vocabulary:
 
     def encode(self, joined: bytes, separator: bytes) -> NDArray[np.int32]:
         """Give the code of each value in a separator-joined column. Threads may share this."""
+        if not joined.isascii():
+            joined.decode()  # Refuses bytes that are not UTF-8, which SQLite lets into text.
         words = self._split(joined, separator)
         hashes = _hash(words)
         with self._lock:
@@ -54,9 +56,9 @@ class Vocabulary:
         return [value.decode() for value in values]
 
     def _long_value(self, value: bytes) -> bytes:
-        number = int.from_bytes(value[1:8], "little")
-        is_stand_in = value[:1] == b"\xff" and number < len(self._long_texts)
-        return self._long_texts[number] if is_stand_in else value
+        if value and value[0] == _LONG_MARK:
+            return self._long_texts[int.from_bytes(value[1:], "little")]
+        return value
 
     def _split(self, joined: bytes, separator: bytes) -> Words:
         padded = np.frombuffer(joined + separator + b"\xfe" * (_WIDEST_BYTES + 8), np.uint8)
