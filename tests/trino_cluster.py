@@ -93,9 +93,10 @@ class Cluster:
             "query.max-memory-per-node": "900MB",
             "query.remote-task.max-error-duration": "5s",
             "query-manager.required-workers-max-wait": "5s",
-            "failure-detector.enabled": "false",  # It shuns a restarted worker for a minute.
             "task.concurrency": 2,
         }
+        if node == "coordinator":
+            settings["failure-detector.enabled"] = "false"  # It shuns a restarted worker for long.
         config = self._folder / f"{node}.properties"
         config.write_text("".join(f"{name}={value}\n" for name, value in settings.items()))
         java = [self._prefix / "bin" / "java", *_JVM.split(), "-cp", f"{self._home}/lib/*"]
