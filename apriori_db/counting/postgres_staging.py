@@ -13,8 +13,15 @@ from apriori_db.counting.staging import Staging
 from apriori_db.counting.work_tables import Expression
 from apriori_db.databases.statements import Query
 from apriori_db.datasets.blocks import BLOCK_BASKETS
+from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
 from apriori_db.sources.store_postgres import Reader
+
+# A read-only transaction may still change these, and ours has to commit.
+_LARGE_OBJECT_CHANGES = (
+    "SELECT sum(n_tup_ins + n_tup_upd + n_tup_del) FROM pg_stat_xact_sys_tables "
+    "WHERE relname LIKE 'pg_largeobject%'"
+)
 
 
 class PostgresStaging(Staging):
@@ -37,6 +44,8 @@ class PostgresStaging(Staging):
         with self._transaction("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
             tables.run(f"INSERT INTO {copy.name} {tables.sql(lines)}")
             catalog = self.reader.catalog(connection)
+            if tables.run(_LARGE_OBJECT_CHANGES).scalar():
+                raise SourceError("The source's SQL changes large objects, and it may only read.")
         tables.run(f"ANALYZE {copy.name}")
         yield copy, catalog
         tables.run(f"DROP TABLE {copy.name}")
