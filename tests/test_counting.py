@@ -2,8 +2,10 @@
 
 import json
 import sqlite3
+import tempfile
 from contextlib import closing
 
+import duckdb
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -14,6 +16,7 @@ from apriori_db.counting import pair_totals, workspace
 from apriori_db.counting import sqlite as sqlite_engine
 from apriori_db.counting.counter import SqlCounter
 from apriori_db.datasets import blocks
+from apriori_db.ledger.database import locate
 from apriori_db.watch import Watch
 from tests.support import (
     LINES,
@@ -123,3 +126,26 @@ def test_the_views_hold_every_candidate(db, baskets, min_count, prune):
         (len(items), list(items), n, n / len(baskets), n >= min_count)
         for items, n in candidates.items()
     )
+
+
+def test_duckdb_spills_under_a_memory_limit_and_clears_up(monkeypatch, tmp_path):
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
+    monkeypatch.setenv("APRIORI_DUCKDB_MEMORY", "24MB")
+    monkeypatch.setattr("apriori_db.counting.duckdb._LINES_AT_ONCE", 50_000)
+    n_baskets, spilled = 1_200_000, []
+    lines = f"SELECT n // 3 AS basket, n % 7 AS item FROM range({3 * n_baskets}) AS lines (n)"
+    duckdb.sql(lines).write_parquet("lines.parquet")
+    options = {"basket": "basket", "item": "item", "min_count": 1, "snapshot": False}
+    on_sqlite = apriori_db.mine("lines.parquet", **options)
+    killed = tmp_path / f"apriori-db-spill-{locate(None, None).lease_prefix}{'0' * 14}"
+    killed.mkdir()
+
+    def look(*_):
+        spilled.extend(tmp_path.glob("apriori-db-spill-*/*"))
+
+    run = apriori_db.mine(
+        "lines.parquet", engine="duckdb", counting="rows", progress=look, **options
+    )
+    assert candidate_counts(run) == candidate_counts(on_sqlite)
+    assert spilled
+    assert not list(tmp_path.glob("apriori-db-spill-*"))

@@ -295,3 +295,12 @@ def test_text_that_no_ledger_can_hold_is_refused(value, words, role):
     )
     with pytest.raises(apriori_db.SourceError, match=words):
         apriori_db.mine("store.db", min_count=1, **LINES)
+
+
+def test_sqlite_rowids_far_apart(monkeypatch):
+    monkeypatch.setattr("apriori_db.sources.store_sqlite.BATCH_LINES", 4)
+    ids = [-(2**63), -5, *range(7), 10**15, 2**63 - 1]
+    rows = [(number, place // 2, f"i{place % 3}") for place, number in enumerate(ids)]
+    load_rows("store.db", rows, "id INTEGER PRIMARY KEY, basket INTEGER, item TEXT")
+    baskets = [[item for _, basket, item in rows if basket == n] for n in range(6)]
+    assert counts(apriori_db.mine("store.db", min_count=1, **LINES)) == brute_force(baskets, 1)[0]

@@ -59,7 +59,7 @@ def estimate(
                 items = counter.items().counted
                 items = items.where(items.counts >= min_count)
                 n_pairs, n_within = miner.n_pairs(items), counter.pairs_within_baskets(items)
-                method = counter.form_for_pairs(items)
+                method = "+".join(counter.plan_for_pairs(items))
             stored_line = len(str(n_items)) + 1
             snapshot = n_lines * stored_line + n_baskets * _STORED_BASKET if plan.snapshot else 0
             estimates.append(

@@ -1,6 +1,8 @@
 """Counting on DuckDB, in memory up to a limit and on disk past it."""
 
 import math
+import os
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 
@@ -13,12 +15,12 @@ from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.work_tables import Expression, TableWorkspace, WorkTables
 from apriori_db.counting.workspace import Costs, Form, Workspace
 from apriori_db.databases.connect import cancellable, open_engine
-from apriori_db.databases.duckdb import native_of
+from apriori_db.databases.duckdb import native_of, spill_folder
 from apriori_db.databases.statements import Query
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.mining.levels import Counts
 
-MEMORY_LIMIT = "1GB"
+DEFAULT_MEMORY = "1GB"
 _BLOCK_BASKETS = 4096
 _LINES_AT_ONCE = 1_000_000
 
@@ -28,14 +30,27 @@ class DuckDBEngine(CountingEngine):
 
     @contextmanager
     def running(self, lease: Lease) -> Iterator[None]:
-        engine = open_engine(URL.create("duckdb"), writable=True)
-        with cancellable(engine, self.watch) as connection:
-            self._tables = _Tables(connection, lease.token)
-            self._tables.run(f"SET memory_limit = '{MEMORY_LIMIT}'")
-            self._tables.run("SET perfect_ht_threshold = 20; SET preserve_insertion_order = false")
+        for folder in spill_folder("").parent.glob(spill_folder("*").name):
+            if lease.is_abandoned(folder.name.rpartition("-")[2]):
+                shutil.rmtree(folder, ignore_errors=True)
+        settings = {
+            "memory_limit": os.environ.get("APRIORI_DUCKDB_MEMORY", DEFAULT_MEMORY),
+            "temp_directory": str(spill_folder(lease.token)),
+            "perfect_ht_threshold": 20,
+            "preserve_insertion_order": False,
             # The joins are written in their best order, and the planner's guesses can explode.
-            self._tables.run("SET disabled_optimizers = 'join_order, build_side_probe_side'")
-            yield
+            "disabled_optimizers": "join_order, build_side_probe_side",
+        }
+        spill_folder(lease.token).mkdir(mode=0o700)
+        try:
+            engine = open_engine(URL.create("duckdb"), writable=True)
+            with cancellable(engine, self.watch) as connection:
+                self._tables = _Tables(connection, lease.token)
+                for name, value in settings.items():
+                    connection.exec_driver_sql(f"SET {name} = ?", (value,))
+                yield
+        finally:
+            shutil.rmtree(spill_folder(lease.token), ignore_errors=True)
 
     def workspace(self, dataset: Dataset) -> Workspace:
         return _Workspace(dataset, self.watch, self._tables)

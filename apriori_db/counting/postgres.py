@@ -1,14 +1,13 @@
-"""Counting on Postgres, in unlogged tables, since temporary ones get no parallel plan."""
+"""Counting on Postgres."""
 
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 
 import numpy as np
-from numpy.typing import NDArray
 from sqlalchemy import (
     ARRAY,
     JSON,
-    Connection,
     Engine,
     FromClause,
     Integer,
@@ -22,10 +21,11 @@ from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting import queries
 from apriori_db.counting.engine import CountingEngine, Lease
+from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.counting.postgres_staging import PostgresStaging, unpacked
-from apriori_db.counting.work_tables import Expression, TableWorkspace, WorkTables
+from apriori_db.counting.postgres_tables import PostgresTables, slices
+from apriori_db.counting.work_tables import Expression, TableWorkspace
 from apriori_db.counting.workspace import Costs, Form, Recoding, Workspace
-from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable
 from apriori_db.databases.statements import Query
 from apriori_db.datasets.dataset import Dataset
@@ -33,20 +33,9 @@ from apriori_db.datasets.json_text import as_words, number_words, spell_lists
 from apriori_db.mining.levels import Counts
 from apriori_db.sources.lines import Source
 from apriori_db.sources.store import StoreSource
-from apriori_db.watch import WORKERS, Answer, Watch
+from apriori_db.watch import WORKERS, Watch
 
-_SETTINGS = {
-    "work_mem": "128MB",
-    "jit": "off",
-    "enable_mergejoin": "off",
-    "enable_memoize": "off",
-    "enable_nestloop": "off",
-    "join_collapse_limit": "1",
-    "parallel_setup_cost": "100",
-    "parallel_tuple_cost": "0.001",
-    "min_parallel_table_scan_size": "256kB",
-    "synchronous_commit": "off",
-}
+_PAIRS_AT_ONCE = 5_000_000
 
 
 class PostgresEngine(CountingEngine):
@@ -86,83 +75,13 @@ class PostgresEngine(CountingEngine):
         return _Workspace(dataset, self.watch, self._tables)
 
 
-class PostgresTables(WorkTables):
-    table_kind = "UNLOGGED TABLE"
-
-    def __init__(self, connection: Connection, lease: str, schema: str | None) -> None:
-        super().__init__(connection, lease, schema)
-        if schema == "pg_temp":
-            self.table_kind = "TABLE"
-        self.run("; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items()))
-
-    def copy(self, table: TableClause, text: bytes) -> None:
-        with (
-            driver_of(self.connection).cursor().copy(f"COPY {self.quoted(table)} FROM STDIN") as to
-        ):
-            to.write(text)
-
-    def append(self, table: TableClause, rows: NDArray[np.integer]) -> None:
-        sizes = np.full(len(rows), rows.shape[1])
-        text = spell_lists(sizes, number_words(rows.ravel()), as_words([b"\n"]))
-        self.copy(table, text[1:].replace(b",", b"\t"))
-
-    def filled(self, table: TableClause) -> None:
-        # Statistics of arrays, bitmaps and most of a candidate's items are slow and of no use.
-        names = [each.name for each in table.c if each.name not in ("items", "bits", "key")]
-        self.run(f"ANALYZE {self.quoted(table)} ({', '.join(names[:2])})")
-
-    def fetch(self, query: Query) -> list[Counts]:
-        """Fetch in binary bundles, as a Python object per row would cost more than the count."""
-        names = query.selected_columns.keys()
-        row = " || ".join(f"int4send({name}::integer)" for name in names)
-        bundled = (
-            f"SELECT string_agg({row}, '') FROM ({self.sql(query)}) AS counted "
-            f"GROUP BY {names[0]} / 64"
-        )
-        bundles = driver_of(self.connection).execute(bundled, binary=True).fetchall()
-        values = np.frombuffer(b"".join(bundle for (bundle,) in bundles), ">i4")
-        return list(values.reshape(-1, len(names)).T.astype(np.int64))
-
-    def fetch_in_slices(self, query: Query, key: Expression, watch: Watch) -> list[list[Counts]]:
-        return self._in_slices(query, key, watch, PostgresTables.fetch)
-
-    def insert_in_slices(
-        self, into: TableClause, query: Query, key: Expression, watch: Watch
-    ) -> None:
-        insert = f"INSERT INTO {self.quoted(into)} "
-        self._in_slices(query, key, watch, lambda tables, part: tables.run(insert + self.sql(part)))
-
-    def _in_slices(
-        self,
-        query: Query,
-        key: Expression,
-        watch: Watch,
-        work: Callable[["PostgresTables", Query], Answer],
-    ) -> list[Answer]:
-        """Share a query's groups among connections.
-
-        A parallel plan would build every group in every worker, and then merge them on one core.
-        """
-        if self.schema == "pg_temp":  # No other connection sees these tables.
-            return [work(self, query)]
-
-        def run_slice(number: int) -> Answer:
-            with cancellable(self.connection.engine, watch) as connection:
-                connection.execution_options(isolation_level="AUTOCOMMIT")
-                tables = PostgresTables(connection, "", self.schema)
-                tables.run("SET max_parallel_workers_per_gather = 0")
-                return work(tables, query.where(key.self_group() % WORKERS == number))
-
-        return list(watch.map(run_slice, range(WORKERS)))
-
-
 class _Workspace(TableWorkspace):
     """Keeps `baskets(basket, items)`: an array a basket is far quicker to store and to pair."""
 
     tables: PostgresTables
     costs = Costs(
         line=100,
-        pair=220,
+        pair=150,
         indexed_line=250,
         line_lookup=80,
         bit=150,
@@ -191,31 +110,31 @@ class _Workspace(TableWorkspace):
         staged = self.dataset.staged
         table = self._built["baskets"] = self._new_baskets()
         query = select(staged.c.basket, literal_column(recoded))
-        self.tables.insert_in_slices(table, query, staged.c.basket, self.watch)
+        self.tables.insert_each(table, slices(query, staged.c.basket), self.watch)
         self.tables.filled(table)
         return select(func.cardinality(table.c["items"]).label("size"))
 
     def count_pairs(self, query: Query, form: Form) -> Iterable[list[Counts]]:
-        return self.tables.fetch_in_slices(query, queries.first_of(query), self.watch)
+        return self.tables.fetch_each(slices(query, queries.first_of(query)), self.watch)
 
     def fill_bitmaps(self, table: TableClause, query: Query) -> None:
-        self.tables.insert_in_slices(table, query, query.selected_columns.block.element, self.watch)
+        self.tables.insert_each(
+            table, slices(query, query.selected_columns.block.element), self.watch
+        )
 
     def _new_baskets(self) -> TableClause:
         return self.tables.create("baskets", basket="INTEGER", items="INTEGER[]")
 
-    def pairs_by_rows(self) -> Query:
-        """Join each line to the later items of its own basket."""
-        basket = self._baskets().alias("basket")
-        items = basket.c["items"]
-        a = select(
-            items,
-            func.unnest(items).label("item"),
-            func.generate_subscripts(items, 1).label("place"),
-        ).subquery("a")
-        later: Expression = literal_column("a.items[a.place + 1:]")
-        pairs = select(a.c.item, func.unnest(later).label("partner")).subquery("pair")
-        return queries.pair_counts(pairs.c.item, pairs.c.partner, func.count())
+    def pairs(self, form: Form, firsts: range, totals: PairTotals) -> str:
+        if form != "rows":
+            return super().pairs(form, firsts, totals)
+        baskets = self._baskets()
+        n_ranges = WORKERS * max(1, math.ceil(self.shape.n_pairs / _PAIRS_AT_ONCE / WORKERS))
+        ranges = self.tables.page_ranges(baskets, n_ranges)
+        sliced = [_pairs_by_packed_rows(baskets, firsts, within) for within in ranges]
+        for columns in self.tables.fetch_each(sliced, self.watch):
+            totals.add(*columns)
+        return self.tables.sql(_pairs_by_packed_rows(baskets, firsts, true()))
 
     def bitmap_lines(self) -> FromClause:
         return unpacked(self._baskets())
@@ -239,3 +158,24 @@ class _Workspace(TableWorkspace):
             self.tables.filled(table)
             self._built["baskets"] = table
         return self._built["baskets"]
+
+
+def _pairs_by_packed_rows(baskets: TableClause, firsts: range, within: Expression) -> Query:
+    """Join each line to the later items of its own basket, and group those by both items.
+
+    Grouping by one item and then by the other keeps each hash table small enough for the cache.
+    """
+    items = baskets.c["items"]
+    place = func.generate_subscripts(items, 1).label("place")
+    a = select(items, func.unnest(items).label("item"), place).where(within).subquery("a")
+    later: Expression = literal_column("a.items[a.place + 1:]")
+    joined = select(a.c.item, func.unnest(later).label("partner")).where(a.c.item < firsts.stop)
+    pair = joined.subquery("pair")
+    partners = func.array_agg(pair.c.partner).label("partners")
+    first = select(pair.c.item, partners).group_by(pair.c.item).subquery("by_first")
+    b = select(func.unnest(first.c.partners).label("item")).correlate(first).lateral("b")
+    tally = (
+        select(b.c.item, func.count().label("support_count")).group_by(b.c.item).lateral("tally")
+    )
+    named = first.c.item.label("item_1"), tally.c.item.label("item_2"), tally.c.support_count
+    return select(*named).join_from(first, tally, true())

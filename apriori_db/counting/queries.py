@@ -30,17 +30,17 @@ def candidate_columns(size: int) -> list[str]:
 def pairs_by_rows(lines: FromClause) -> Query:
     a, b = lines.alias("a"), lines.alias("b")
     joined = a.join(b, (a.c.basket == b.c.basket) & (a.c.item < b.c.item))
-    return pair_counts(a.c.item, b.c.item, func.count()).select_from(joined)
+    return _pair_counts(a.c.item, b.c.item, func.count()).select_from(joined)
 
 
 def pairs_by_bitmaps(bitmaps: FromClause, common_bits: CommonBits) -> Query:
     a, b = bitmaps.alias("a"), bitmaps.alias("b")
     joined = a.join(b, (a.c.block == b.c.block) & (a.c.item < b.c.item))
     support_count = func.sum(common_bits([a.c.bits, b.c.bits]))
-    return pair_counts(a.c.item, b.c.item, support_count).select_from(joined)
+    return _pair_counts(a.c.item, b.c.item, support_count).select_from(joined)
 
 
-def pair_counts(
+def _pair_counts(
     first: ColumnElement[Any], second: ColumnElement[Any], support_count: ColumnElement[Any]
 ) -> Query:
     named = first.label("item_1"), second.label("item_2"), support_count.label("support_count")

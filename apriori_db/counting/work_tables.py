@@ -153,7 +153,7 @@ class TableWorkspace(Workspace):
         if form == "bitmaps":
             query = queries.pairs_by_bitmaps(self._bitmaps(np.array(firsts)), self.common_bits)
         else:
-            query = self.pairs_by_rows() if form == "rows" else queries.pairs_by_rows(self.lines())
+            query = queries.pairs_by_rows(self.lines())
         if len(firsts) < self.shape.n_items:
             query = query.where(queries.first_of(query).between(firsts[0], firsts[-1]))
         for columns in self.count_pairs(query, form):
@@ -213,9 +213,6 @@ class TableWorkspace(Workspace):
         """Store the recoded lines, and select the size of each basket."""
         table = self._built["lines"] = self.tables.create_as("lines", self._recoded(recoding))
         return select(func.count().label("size")).select_from(table).group_by(table.c.basket)
-
-    def pairs_by_rows(self) -> Query:
-        return queries.pairs_by_rows(self.lines())
 
     def bitmap_lines(self) -> FromClause:
         return self.lines()

@@ -1,8 +1,10 @@
 """DuckDB, with just enough of a SQLAlchemy dialect to run Core statements and list names."""
 
+import secrets
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, types
@@ -27,6 +29,14 @@ _TYPES: dict[str, type[types.TypeEngine[Any]]] = {
     "DATE": types.Date,
 }
 _IN_TABLE = "schema_name = coalesce(?, current_schema()) AND table_name = ?"
+
+# Every connection of a process to one file must have the same settings.
+_THIS_PROCESS = secrets.token_hex(8)
+
+
+def spill_folder(owner: str) -> Path:
+    """Name a folder to spill to. Two processes must not share one."""
+    return Path(tempfile.gettempdir(), f"apriori-db-spill-{owner}")
 
 
 class _Session:
@@ -148,7 +158,7 @@ class DuckDB(Backend):
             "autoinstall_known_extensions": False,
             "python_enable_replacements": False,
             # The default is a folder beside the source, or in the current one.
-            "temp_directory": f"{tempfile.gettempdir()}/apriori-db-spill",
+            "temp_directory": str(spill_folder(_THIS_PROCESS)),
         }
 
         def connect() -> _Session:

@@ -1,6 +1,6 @@
 """Reading a Postgres store: ranges of pages on several connections, each column as one string."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
@@ -51,10 +51,7 @@ class Reader(StoreReader):
         if pages is None or connection.dialect.driver != "psycopg":
             super().read(connection, sink, watch)
             return
-        ranges: Iterator[Expression] = (
-            literal_column(f"(ctid >= '({first},0)' AND ctid < '({first + _PAGES_AT_ONCE},0)')")
-            for first in range(0, pages, _PAGES_AT_ONCE)
-        )
+        ranges = (page_range(first, _PAGES_AT_ONCE) for first in range(0, pages, _PAGES_AT_ONCE))
         with ExitStack() as stack:
             connections = [connection]
             if pages > _PAGES_AT_ONCE:
@@ -79,3 +76,7 @@ class Reader(StoreReader):
         )
         pages: int | None = connection.scalar(sql, {"schema": table.schema, "name": table.name})
         return pages
+
+
+def page_range(first: int, n_pages: int) -> Expression:
+    return literal_column(f"(ctid >= '({first},0)' AND ctid < '({first + n_pages},0)')")

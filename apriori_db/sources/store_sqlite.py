@@ -1,7 +1,7 @@
 """Reading a SQLite store: ranges of rowids on every core, each column as one string."""
 
 from collections.abc import Sequence
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack
 from typing import Any
 
 from sqlalchemy import (
@@ -21,7 +21,7 @@ from sqlalchemy.exc import OperationalError
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable
 from apriori_db.databases.sqlite import BACKEND, begin_beside
-from apriori_db.databases.statements import run
+from apriori_db.databases.statements import Query, run
 from apriori_db.databases.urls import file_of
 from apriori_db.sources.lines import BATCH_LINES, BLANKS, Sink
 from apriori_db.sources.store_lines import Expression
@@ -29,7 +29,7 @@ from apriori_db.sources.store_reader import SEPARATOR, StoreReader, read_ranges
 from apriori_db.watch import WORKERS, Watch
 
 _ROWID: Expression = literal_column("_rowid_")
-_WIDEST_SPAN = 2_000_000_000
+_SURELY_FEW_RANGES = 100
 
 
 class Reader(StoreReader):
@@ -76,32 +76,42 @@ class Reader(StoreReader):
             driver.text_factory = factory
 
     def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
-        span = None if self.lines.has_subquery else self._rowid_span(connection)
-        if span is None:
+        spans = None if self.lines.has_subquery else self._rowid_spans(connection)
+        if spans is None:
             super().read(connection, sink, watch)
             return
-        ranges = (_ROWID.between(first, first + BATCH_LINES - 1) for first in span[::BATCH_LINES])
         with ExitStack() as stack:
-            twins = self._twins(connection, stack, watch) if len(span) > BATCH_LINES else []
+            twins = self._twins(connection, stack, watch) if len(spans) > 1 else []
+            ranges = (_ROWID.between(first, last) for first, last in spans)
             read_ranges(self, [connection, *twins], ranges, sink, watch)
 
     def _is_table(self, connection: Connection, name: str) -> bool:
         sql = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ? AND rootpage > 0"
         return connection.exec_driver_sql(sql, (name,)).first() is not None
 
-    def _rowid_span(self, connection: Connection) -> range | None:
-        """Give the table's rowids, if it has them and they are dense enough to read by range."""
+    def _rowid_spans(self, connection: Connection) -> list[tuple[int, int]] | None:
+        """Cut the table into ranges of at most a batch of rows, if it is one that has rowids."""
         table = self.lines.table
         if table is None or "_rowid_" in table.c or not self._is_table(connection, table.name):
             return None
-        ends = [
-            select(end(_ROWID)).select_from(table).scalar_subquery() for end in (func.min, func.max)
-        ]
-        with suppress(OperationalError):  # A table may be WITHOUT ROWID.
-            first, last = run(connection, self.sql(select(*ends))).one()
-            if first is not None and last - first < _WIDEST_SPAN and last < 2**62:
-                return range(first, last + 1)
-        return None
+
+        def value(query: Query) -> Any:
+            return run(connection, self.sql(query.select_from(table))).scalar()
+
+        try:
+            first, last = value(select(func.min(_ROWID))), value(select(func.max(_ROWID)))
+        except OperationalError:  # WITHOUT ROWID
+            return None
+        if first is None:
+            return []
+        if last - first < _SURELY_FEW_RANGES * BATCH_LINES:
+            starts = list(range(first, last + 1, BATCH_LINES))
+        else:  # The ids may be far apart, so the rows themselves are counted off.
+            starts, following = [], select(_ROWID).order_by(_ROWID).limit(1).offset(BATCH_LINES)
+            while first is not None:
+                starts.append(first)
+                first = value(following.where(first <= _ROWID))
+        return list(zip(starts, [*(start - 1 for start in starts[1:]), last], strict=True))
 
     def _twins(self, connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
         """Open more connections, if they can be shown to see the snapshot that this one does."""
