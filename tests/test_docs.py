@@ -21,7 +21,10 @@ from tests.support import cli, connect, is_postgres, query
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [
     "README.md",
-    *(f"docs/{name}.md" for name in ["walkthrough", "sql", "auditing", "rules", "python"]),
+    *(
+        f"docs/{name}.md"
+        for name in ["walkthrough", "mining", "sql", "auditing", "rules", "python"]
+    ),
 ]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
 COMMAND = re.compile(r"""^apriori-db (?:"[^"]*"|'[^']*'|[^\n#])*""", re.MULTILINE)

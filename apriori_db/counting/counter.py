@@ -53,6 +53,7 @@ class SqlCounter:
         return self.shape_with(items).n_pairs
 
     def pairs(self, items: Counted) -> Answer:
+        self.shape_with(items)
         plan, totals = self.plan_for_pairs(items), PairTotals(_by_code(items))
         sql = [self._workspace.pairs(form, firsts, totals) for form, firsts in plan.items()]
         counted = totals.counted()

@@ -55,7 +55,9 @@ class PostgresEngine(CountingEngine):
                 yield
 
     def holds(self, source: Source) -> bool:
-        return isinstance(source, StoreSource) and source.engine.url == self._database.url
+        # Another role, or other options, might see other rows under the same name.
+        ours = self._database.url._replace(password=None)
+        return isinstance(source, StoreSource) and source.engine.url._replace(password=None) == ours
 
     def stage(self, source: Source) -> list[Dataset]:
         assert isinstance(source, StoreSource)

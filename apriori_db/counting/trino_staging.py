@@ -1,7 +1,7 @@
 """Making a dataset on a Trino cluster, when the source is there too."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from sqlalchemy import FromClause, Integer, cast, func, literal_column, or_, select, true
@@ -54,7 +54,7 @@ class TrinoStaging(Staging):
         # The keys with the least hashes are a sample that is the same at every reading.
         hashed = func.concat(func.xxhash64(baskets.c.sort_key), baskets.c.sort_key)
         sample = select(func.min(hashed, _KEY_RANGES - 1).label("bounds")).subquery("sample")
-        below = literal_column("bound -> substr(bound, 9) < sort_key")
+        below: Expression = literal_column("bound -> substr(bound, 9) < sort_key")
         key_range = func.cardinality(func.filter(sample.c.bounds, below)).label("key_range")
         ranged = select(baskets, key_range).join_from(baskets, sample, true()).subquery("ranged")
         before = func.sum(func.count()).over(order_by=ranged.c.key_range) - func.count()
@@ -82,7 +82,7 @@ class TrinoStaging(Staging):
         )
         return [digest for _, digest in sorted(hashed)], None
 
-    def _refuse_nul(self, keys: list[Expression], others: list[Expression]) -> None:
+    def _refuse_nul(self, keys: Sequence[Expression], others: Sequence[Expression]) -> None:
         """Refuse the lines that reading them here would, as `verify` must read them."""
         texts = [func.coalesce(self.reader.key(keys), "").label("basket"), *others]
         has_nul = or_(*(func.strpos(text, func.chr(0)) > 0 for text in texts))

@@ -94,7 +94,7 @@ class Names:
         tables = [] if own is None else [own]
         with suppress(SQLAlchemyError):
             tables += [self._load(other) for other in known if other.casefold() in sql.casefold()]
-        columns = list(dict.fromkeys(str(each.name) for found in tables for each in found.c))
+        columns = [name for found in tables for name in found.c.keys()]  # noqa: SIM118
         hint = " Text goes in single quotes." if f'"{name}"' in sql else ""
         return f"There is no column {name!r}. {suggest(name, columns)}{hint}"
 

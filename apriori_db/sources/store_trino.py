@@ -1,6 +1,6 @@
 """Reading a store through Trino, which has no collations but spells some types its own way."""
 
-from sqlalchemy import Connection, String, cast, false, func, select
+from sqlalchemy import Connection, FromClause, String, cast, false, func, select
 
 from apriori_db.databases.statements import run
 from apriori_db.sources.store_lines import Expression
@@ -17,10 +17,12 @@ class Reader(StoreReader):
         own = [part for parts in self.lines.columns.values() for part in parts]
         linked = [link.table for lookup in self.lines.lookups.values() for link in lookup.path]
         self.types: dict[Expression, str] = {}
-        for rows, columns in [(self.lines.rows, own), *((each, list(each.c)) for each in linked)]:
+        read: list[tuple[FromClause, list[Expression]]] = [(self.lines.rows, own)]
+        read += [(each, list(each.c)) for each in linked]
+        for rows, columns in read:
             nothing = select(*(each.label(None) for each in columns)).select_from(rows)
             with run(connection, self.sql(nothing.where(false()))) as result:
-                names = [kind.partition("(")[0] for _, kind, *_ in result.cursor.description]
+                names = [str(kind).partition("(")[0] for _, kind, *_ in result.cursor.description]
             self.types.update(zip(columns, names, strict=True))
 
     def spelling(self, value: Expression) -> Expression:
