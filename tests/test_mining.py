@@ -75,3 +75,10 @@ def test_a_vocabulary_gives_one_code_to_each_text(batches):
     codes = [vocabulary.encode_texts(batch) for batch in batches * 2]
     assert [vocabulary.texts(own) for own in codes] == batches * 2
     assert vocabulary.size - 1 == len({text for batch in batches for text in batch})
+
+
+def test_a_table_wider_than_the_screen_loses_nothing():
+    cli("demo")
+    numbers = [10**15 + n for n in range(80)]
+    result = cli("sql", f"SELECT 'first' AS word, {', '.join(map(str, numbers))}")
+    assert result.stdout.splitlines()[2].split() == ["first", *map(str, numbers)]

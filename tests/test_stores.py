@@ -304,3 +304,44 @@ def test_sqlite_rowids_far_apart(monkeypatch):
     load_rows("store.db", rows, "id INTEGER PRIMARY KEY, basket INTEGER, item TEXT")
     baskets = [[item for _, basket, item in rows if basket == n] for n in range(6)]
     assert counts(apriori_db.mine("store.db", min_count=1, **LINES)) == brute_force(baskets, 1)[0]
+
+
+CATALOG = """
+    CREATE TABLE kinds (id INTEGER PRIMARY KEY, name TEXT);
+    CREATE TABLE products (item INTEGER PRIMARY KEY, name TEXT, kind INTEGER {key});
+    CREATE TABLE stock (shop INTEGER, item INTEGER, name TEXT, PRIMARY KEY (shop, item));
+    CREATE TABLE lines (basket INTEGER, item INTEGER);
+    INSERT INTO kinds VALUES (1, 'food'), (2, 'drink');
+    INSERT INTO products VALUES (1, 'beer', 2), (2, 'bread', 1);
+    INSERT INTO stock VALUES (1, 1, 'ale'), (2, 1, 'lager');
+    INSERT INTO lines VALUES (1, 1), (2, 1), (3, 2);
+"""
+
+
+def test_a_category_is_reached_from_a_query_through_the_items_own_table(store):
+    execute(store, CATALOG.format(key="REFERENCES kinds (id)"))
+    named = {"query": "SELECT * FROM lines", "basket": "basket", "item": "item"}
+    run = apriori_db.mine(store, category="kinds.name", min_count=2, **named)
+    assert counts(run) == {("1",): 2, ("name=drink",): 2}
+
+
+@pytest.mark.parametrize("role", ["label", "category"])
+@pytest.mark.parametrize("name", ["kinds.name", "stock.name"])
+def test_a_join_that_would_be_a_guess_is_refused(store, role, name):
+    execute(store, CATALOG.format(key=""))
+    with pytest.raises(apriori_db.SourceError, match="Join the two in a --query"):
+        apriori_db.mine(store, min_count=1, **{role: name}, **LINES)
+
+
+def test_rerun_keeps_out_an_item_whose_label_has_changed(store):
+    execute(store, CATALOG.format(key=""))
+    run = apriori_db.mine(store, label="products.name", exclude="beer", min_count=1, **LINES)
+    execute(store, "UPDATE products SET name = 'ale' WHERE item = 1")
+    assert counts(run.rerun()) == counts(run) == {("2",): 1}
+
+
+def test_a_group_past_a_limit_does_not_stop_the_others():
+    load_baskets("store.db", ["abcd", "ab"])
+    with pytest.raises(apriori_db.LimitError, match="'1' met a limit"):
+        apriori_db.mine_by("store.db", "basket", min_count=1, max_candidates=2, **LINES)
+    assert [run.status for run in apriori_db.open_ledger().runs()] == ["failed", "complete"]

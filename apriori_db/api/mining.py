@@ -8,7 +8,7 @@ from typing import Any, Unpack
 from apriori_db.api.job import Input, Job, open_job, with_query_text
 from apriori_db.api.options import MineOptions, Plan, SourceOptions, selection_from
 from apriori_db.api.run import Run
-from apriori_db.errors import SourceError, UsageError
+from apriori_db.errors import LimitError, SourceError, UsageError
 from apriori_db.ledger import datasets
 from apriori_db.ledger.database import LedgerDatabase, LedgerLocation, locate
 from apriori_db.ledger.datasets import DatasetInfo
@@ -98,14 +98,29 @@ def mine_input(
     for excluded in new_exclusions:
         if not any(universe.named(excluded) for universe in universes):
             raise SourceError(f"In --exclude: {universes[0].unknown(excluded)}")
-    runs = []
-    for dataset, universe in zip(found.datasets, universes, strict=True):
-        own_name = name
-        if dataset.group is not None:
-            group = dataset.group or "(blank)"
-            own_name = group if name is None else f"{name}: {group}"
-        writer = job.start(found, dataset, plan, own_name)
-        min_count = plan.settings.count_needed(dataset.n_baskets)
-        job.finish(writer, dataset, universe, plan, Lattice(len(universe)), min_count)
-        runs.append(Run(job.database, writer.run_id))
+    runs: list[Run] = []
+    past_limit = []
+    try:
+        for dataset, universe in zip(found.datasets, universes, strict=True):
+            writer = job.start(found, dataset, plan, _run_name(name, dataset.group))
+            min_count = plan.settings.count_needed(dataset.n_baskets)
+            try:
+                job.finish(writer, dataset, universe, plan, Lattice(len(universe)), min_count)
+            except LimitError as error:
+                if dataset.group is None:
+                    raise
+                past_limit.append((dataset.group, error))
+            runs.append(Run(job.database, writer.run_id))
+    finally:
+        if unstarted := [each.group for each in found.datasets[len(runs) + 1 :]]:
+            log.warning("%d later groups have no run, from %r on.", len(unstarted), unstarted[0])
+    if past_limit:
+        groups = ", ".join(repr(group) for group, _ in past_limit)
+        raise LimitError(f"Every group has its run, but {groups} met a limit. {past_limit[0][1]}")
     return runs
+
+
+def _run_name(name: str | None, group: str | None) -> str | None:
+    if group is None:
+        return name
+    return (group or "(blank)") if name is None else f"{name}: {group or '(blank)'}"

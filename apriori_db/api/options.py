@@ -97,6 +97,8 @@ class Plan:
 
     def __post_init__(self) -> None:
         forced_form(self.counting)
+        if self.dataset is not None and not self.snapshot:
+            raise UsageError("A --dataset is stored already, so --no-snapshot does not apply.")
 
     @classmethod
     def of(cls, options: Mapping[str, Any]) -> Self:

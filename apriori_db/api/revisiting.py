@@ -51,9 +51,11 @@ def resume(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any]
 
 def rerun(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any]) -> Run:
     record = run.record
-    plan = _plan(run).overridden(
-        with_query_text(record.source if source is None else source, options)
-    )
+    # An item excluded by its label stays out even if the label has changed since.
+    plan, universe = _plan(run), run.universe
+    left_out = (text for text, out in zip(universe.texts, universe.excluded, strict=True) if out)
+    plan = plan.overridden({"exclude": tuple(dict.fromkeys((*plan.settings.exclude, *left_out)))})
+    plan = plan.overridden(with_query_text(record.source if source is None else source, options))
     with _job_like(run, options) as job:
         if plan.dataset is not None and source is None:
             selection = Selection(category=plan.selection.category)
@@ -87,7 +89,10 @@ def verify(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any]
 
 
 def _plan(run: StoredRun) -> Plan:
-    return Plan.of(json.loads(run.record.options))
+    try:
+        return Plan.of(json.loads(run.record.options))
+    except (ValueError, TypeError, AttributeError) as error:
+        raise LedgerError(f"The options of run {run.run_id} have been edited: {error}") from error
 
 
 def _job_like(run: StoredRun, options: Mapping[str, Any]) -> AbstractContextManager[Job]:

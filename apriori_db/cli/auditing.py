@@ -76,7 +76,7 @@ def verify(run: "apriori_db.Run", source: str | None, form: str) -> None:
     if found.source_changed:
         raise apriori_db.SourceError(
             f"{found.against} has changed since run {run.id}, so it cannot confirm the run. "
-            "Plain `verify` checks a stored snapshot; `rerun` and `diff` show what has changed."
+            "`rerun` and `diff` show what has changed."
         )
     if found.problems:
         raise apriori_db.LedgerError(f"Run {run.id} does not match {found.against}.")

@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from apriori_db import Rows
 
 FIRST_PAGE = 20
+_NARROWEST_TEXT = 12
 Columns = Mapping[str, Callable[[Any], object]]
 """A table's headings, each with the way to get its cell from a row."""
 
@@ -85,6 +86,7 @@ def print_one(fields: Mapping[str, Any], form: str) -> None:
 
 def print_table(rows: Sequence[Any], columns: Columns) -> None:
     from rich import box
+    from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -93,13 +95,18 @@ def print_table(rows: Sequence[Any], columns: Columns) -> None:
         return
     cells = [[_cell(get(row)) for get in columns.values()] for row in rows]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    needed = 0
     for heading, own in zip(columns, zip(*cells, strict=True), strict=True):
         is_figure = any(isinstance(cell, Figure) for cell in own)
         justify: Any = "right" if is_figure else "left"
+        widest = max(map(cell_len, (heading, *own)))
+        needed += 2 + (widest if is_figure else min(widest, _NARROWEST_TEXT))
         table.add_column(Text(_cell(heading)), justify=justify, overflow="fold", no_wrap=is_figure)
     for row in cells:
         table.add_row(*map(Text, row))
-    Console(width=None if sys.stdout.isatty() else 1000).print(table)
+    # A table too wide for the terminal runs past its edge, so that nothing is cut from it.
+    width = Console().width if sys.stdout.isatty() else 1000
+    Console(width=max(width, needed)).print(table)
 
 
 def one_line(text: str) -> str:

@@ -75,7 +75,8 @@ def complete_selection(
         raise SourceError(
             f"{location} holds rows that would distort the result:\n"
             + "".join(f"  {found.description}: {found.n_rows:,}\n" for found in distortions)
-            + "To leave them out, add your threshold to this; to keep them, drop its --where:\n"
+            + "To leave them out, add your threshold and other options to this; "
+            + "to keep them, drop its --where:\n"
             + f"  {command_for(location, finding.best.filtered)}"
         )
     added = {name: value for name, value in asdict(chosen).items() if not getattr(selection, name)}

@@ -95,13 +95,21 @@ class StoreLines:
         if self._has_column(name) or not table_name:
             self.columns[role] = [self._column(name)]
             return
-        target = names.table(table_name, beside=None if self.table is None else self.table.schema)
-        if self.table is not None and target.fullname == self.table.fullname:
-            self.columns[role] = [self._column(column_name)]
-            return
-        column_name = match_name(column_name, target.c.keys(), "column", f"{target.name!r}")
-        path = names.path(self.table, self.columns["item"][0].name, target)
-        self.lookups[role] = Lookup(path, column_name)
+        item = self.columns["item"][0].name
+        if not (path := names.reached(self.table, item, table_name)):
+            own = self.table
+            target = names.table(table_name, beside=None if own is None else own.schema)
+            if own is not None and target.fullname == own.fullname:
+                self.columns[role] = [self._column(column_name)]
+                return
+            # A wrong label is seen at once, but a wrong category would change the counts.
+            path = names.reached(own, item, target.fullname) or names.joined(
+                own, item, target, may_guess=role == "label"
+            )
+        last = path[-1].table
+        self.lookups[role] = Lookup(
+            path, match_name(column_name, last.c.keys(), "column", repr(last.name))
+        )
 
     def _query(self, connection: Connection, names: Names, sql: str) -> FromClause:
         query = verbatim(self._strict(one_query(sql, "--query")))

@@ -1,17 +1,19 @@
 """Finding a store's tables and columns by name, and the nearest ones to a misspelling."""
 
+import logging
 import re
 from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, column, inspect, select, table, text
+from sqlalchemy import Connection, column, func, inspect, select, table, text
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.errors import SourceError, suggest
 from apriori_db.sources.selection import match_name
 
+log = logging.getLogger(__name__)
 _UNKNOWN_NAME = re.compile(
     r"no such (?:column|table): (.+)$"
     r"|(?:column|relation) \"?(.+?)\"? does not exist"
@@ -60,28 +62,66 @@ class Names:
         known = [other for other in self.tables() + elsewhere if "apriori_" not in other]
         raise SourceError(f"There is no table {name!r} in {self._place}. {suggest(name, known)}")
 
-    def path(self, start: TableClause | None, item: str, target: TableClause) -> list[Link]:
-        """Find the shortest way from the item column to a table, along foreign keys."""
-        ways = deque([link] for link in self._links(start) if link.column == item)
-        seen = set()
-        while ways:
-            way = ways.popleft()
-            if way[-1].table.fullname == target.fullname:
-                return way
-            if way[-1].table.fullname not in seen:
-                seen.add(way[-1].table.fullname)
-                ways.extend([*way, link] for link in self._links(way[-1].table))
-        # Many stores declare no foreign keys.
-        keys = [name for name in target.c.keys() if name.casefold() == item.casefold()]  # noqa: SIM118
-        if not keys and not any(link.column == item for link in self._links(start)):
-            primary = self._inspector.get_pk_constraint(target.name, target.schema)
-            keys = primary["constrained_columns"]
-        if len(keys) != 1:
-            raise SourceError(
-                f"No foreign key leads from the item column {item!r} to the table "
-                f"{target.name!r}. Join the two in a --query, and name a column of that."
+    def reached(self, start: TableClause | None, item: str, name: str) -> list[Link] | None:
+        """Follow the item column's declared foreign keys to the table of this name, if any."""
+        return self._follow([link for link in self._links(start) if link.column == item], name)
+
+    def joined(
+        self, start: TableClause | None, item: str, target: TableClause, *, may_guess: bool
+    ) -> list[Link]:
+        """Find the way from the item column to a table where no declared key leads there.
+
+        With `may_guess`, the table's primary key will do, whatever its name.
+        """
+        own = self._same_name(item, target)
+        if own and self._is_unique(own):
+            return [own]
+        keyed = (name for name in self.tables(target.schema) if "apriori_" not in name)
+        homes = [
+            link
+            for name in keyed
+            if [key.casefold() for key in self._primary_key(name, target.schema)]
+            == [item.casefold()]
+            and (link := self._same_name(item, self._load(name, target.schema)))
+        ]
+        if len(homes) == 1 and (way := self._follow(homes, target.fullname)):
+            return way
+        primary = self._primary_key(target.name, target.schema)
+        has_other_meaning = any(
+            link.column == item or link.table.fullname == target.fullname
+            for link in self._links(start)
+        )
+        if may_guess and len(primary) == 1 and not (own or homes or has_other_meaning):
+            log.info(
+                "No foreign key is declared; joining %s to %s.%s.", item, target.name, *primary
             )
-        return [Link(item, target, keys[0])]
+            return [Link(item, target, primary[0])]
+        raise SourceError(
+            f"No key leads from the item column {item!r} to one row of the table "
+            f"{target.fullname!r}. Join the two in a --query, and name a column of that."
+        )
+
+    def _follow(self, first_steps: list[Link], name: str) -> list[Link] | None:
+        ways, seen = deque([link] for link in first_steps), set()
+        while ways:
+            last = (way := ways.popleft())[-1].table
+            if name.casefold() in (last.name.casefold(), last.fullname.casefold()):
+                return way
+            if last.fullname not in seen:
+                seen.add(last.fullname)
+                ways.extend([*way, link] for link in self._links(last))
+        return None
+
+    def _same_name(self, item: str, target: TableClause) -> Link | None:
+        keys = [each.name for each in target.c if each.name.casefold() == item.casefold()]
+        return Link(item, target, keys[0]) if keys else None
+
+    def _primary_key(self, name: str, schema: str | None) -> list[str]:
+        return self._inspector.get_pk_constraint(name, schema)["constrained_columns"]
+
+    def _is_unique(self, link: Link) -> bool:
+        key = link.table.c[link.key]
+        return not self._connection.scalar(select(func.count(key) - func.count(key.distinct())))
 
     def explain_unknown(self, cause: str, sql: str, own: TableClause | None) -> str | None:
         """If a database complained of an unknown name in a user's SQL, name the nearest."""
@@ -95,6 +135,8 @@ class Names:
         with suppress(SQLAlchemyError):
             tables += [self._load(other) for other in known if other.casefold() in sql.casefold()]
         columns = [name for found in tables for name in found.c.keys()]  # noqa: SIM118
+        if name in columns:
+            return f"The column {name!r} is in another table. Reach it with a subquery or a join."
         hint = " Text goes in single quotes." if f'"{name}"' in sql else ""
         return f"There is no column {name!r}. {suggest(name, columns)}{hint}"
 
