@@ -88,6 +88,7 @@ def commands() -> None:
 def main() -> None:
     # NumPy's linear algebra is never used, and starting its threads takes time and address space.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    bytes(30 << 20)  # After freeing a block this large, glibc reuses those of smaller arrays.
     gc.set_threshold(200_000, 50, 100)  # Importing makes many objects and next to no garbage.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:

@@ -35,9 +35,10 @@ class PairTotals:
         if self._dense is None:
             keys, counts = self._keys[self._counts > 0], self._counts[self._counts > 0]
         else:
-            keys = np.flatnonzero(self._dense > 0)
-            counts = self._dense[keys].astype(np.int64)
+            keys = np.flatnonzero(self._dense > 0).astype(np.int32)
+            counts = self._dense.take(keys).astype(np.int64)
         pairs = np.empty((len(keys), 2), np.int32)
         pairs[:, 0] = first = keys // self._n_items
-        pairs[:, 1] = keys - first * self._n_items
+        first *= self._n_items
+        np.subtract(keys, first, out=pairs[:, 1], casting="unsafe")
         return Counted(pairs, counts)

@@ -31,7 +31,7 @@ from apriori_db.mining.levels import Counts, Itemsets
 
 MOST_JOINED_TABLES = 64
 _BITMAP_BASKETS = 1 << 18
-_BITMAP_BYTES_AT_ONCE = 48 << 20
+_BITMAP_BYTES_AT_ONCE = 32 << 20
 _SPARSE_BLOCK_BASKETS = 512
 _DIALECT = sqlite.dialect()
 _LINES = work_table("lines", "basket", "item")

@@ -76,7 +76,7 @@ class Bitmaps:
 
 
 def _common_bits(first: bytes, *others: bytes) -> int:
-    if len(first) < 700:  # Python's integers are quicker until NumPy's set-up pays off.
+    if len(first) < 1200:  # Python's integers are quicker until NumPy's set-up pays off.
         common = int.from_bytes(first)
         for other in others:
             common &= int.from_bytes(other)

@@ -40,7 +40,7 @@ def tally_pairs(
             later, counts = np.unique(spelt[spelt > own], return_counts=True)
         else:
             counts = np.bincount(spelt)[own + 1 :]
-            later = counts.nonzero()[0]
+            later = (counts > 0).nonzero()[0]
             later, counts = later + (own + 1), counts[later]
         return (later.astype(np.int64) << 31 | counts).tobytes()
 
@@ -63,9 +63,10 @@ def tally_pairs(
     first = np.array([item for item, _ in found], np.int64).repeat(
         [len(tally) // 8 for tally in tallies]
     )
-    spelt = packed >> 31
-    second = sum(((spelt >> 8 * place & 255) - 1) * 255**place for place in range(width))
-    return [first, np.asarray(second), packed & (1 << 31) - 1]
+    if width > 2:
+        return [first, spellings.searchsorted(packed >> 31), packed & (1 << 31) - 1]
+    item_of = spellings.searchsorted(np.arange(int(spellings[-1]) + 1))
+    return [first, item_of.take(packed >> 31), packed & (1 << 31) - 1]
 
 
 def _load_postings(database: sqlite3.Connection, part: Part, kept: NDArray[np.bool_]) -> None:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Table, column, select, table
+from sqlalchemy import ColumnElement, Table, column, func, select, table
 
 from apriori_db.datasets.json_text import parse_integers
 from apriori_db.errors import LedgerError
@@ -72,11 +72,24 @@ class StoredRun:
             raise LedgerError(f"There is no run {run_id}. `apriori-db runs` lists them.")
         self.record = found[0]
 
-    def rows(self, source: Table, *conditions: ColumnElement[bool]) -> Sequence[Any]:
-        """Give this run's rows of a table, in key order."""
+    def rows(
+        self,
+        source: Table,
+        *conditions: ColumnElement[bool],
+        order: Sequence[ColumnElement[Any]] = (),
+        limit: int | None = None,
+    ) -> Sequence[Any]:
+        """Give this run's rows of a table, by default in key order."""
         query = select(source).where(source.c.run_id == self.run_id, *conditions)
         with self.database.reading() as connection:
-            return connection.execute(query.order_by(*source.primary_key)).all()
+            return connection.execute(
+                query.order_by(*order or source.primary_key).limit(limit)
+            ).all()
+
+    def count(self, source: Table, *conditions: ColumnElement[bool]) -> int:
+        query = select(func.count()).where(source.c.run_id == self.run_id, *conditions)
+        with self.database.reading() as connection:
+            return int(connection.execute(query).scalar_one())
 
     @cached_property
     def levels(self) -> list[LevelInfo]:

@@ -50,7 +50,7 @@ class RunWriter:
             load(schema.levels, [(run_id, size, *summary)])
             ids = count(lattice.first_id(size))
             # Closed and not maximal is the commonest case; `complete` corrects the rest.
-            rows = ((run_id, next(ids), size, *row, True, False) for row in self._rows(frequent))
+            rows = ((run_id, next(ids), size, *row, 1, 0) for row in self._rows(frequent))
             load(schema.itemsets, rows)
             if size == 1:
                 load(schema.run_items, self._item_rows(level.counted, universe, spellings))

@@ -1,5 +1,6 @@
 """A run's frequent itemsets, and all its candidates."""
 
+import json
 import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -7,7 +8,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from apriori_db.datasets.json_text import parse_integers
 from apriori_db.errors import LedgerError
+from apriori_db.ledger import schema
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.levels import Counted
 from apriori_db.mining.settings import as_names
@@ -56,28 +59,36 @@ def select_itemsets(
     max_size: int | None,
     limit: int | None,
 ) -> Rows[Itemset]:
-    lattice, rows = run.lattice, run.itemset_rows
-    sizes, counts = lattice.sizes_by_id, lattice.counts_by_id
-    kept = holding(run, containing) & (sizes >= max(1, min_size or 1))
+    """Filter and order in the ledger, so that a first page does not load the whole run."""
+    own = schema.itemsets.c
+    wanted = [own.size >= min(min_size or 1, len(run.levels) + 1)]
     if max_size is not None:
-        kept &= sizes <= max_size
+        wanted.append(own.size <= min(max_size, len(run.levels)))
     if closed or maximal:
-        flags = [False, *(row.is_maximal if maximal else row.is_closed for row in rows)]
-        if None in flags:
+        wanted.append(own.is_maximal if maximal else own.is_closed)
+        last = run.levels[-1]
+        if last.n_frequent and last.level == json.loads(run.record.options)["max_size"]:
             log.warning("Itemsets at --max-size are left out: their supersets were not counted.")
-        kept &= np.array(flags, bool)
-    ids = np.flatnonzero(kept)
+    if containing:
+        ids = json.dumps(np.flatnonzero(holding(run, containing)).tolist())
+        wanted.append(own.itemset_id.in_(run.database.listed(ids)))
+    total = run.count(schema.itemsets, *wanted)
 
-    def pages(wanted: int) -> Iterator[Page]:
-        for own in in_pages(ids[by_falling_count(counts[ids])], wanted):
-            yield (
-                own.tolist(),
-                sizes[own].tolist(),
-                *_described(run, Counted(lattice.items_by_id[own], counts[own])),
-                *zip(*(rows[place][-2:] for place in (own - 1).tolist()), strict=True),
+    def pages(n_rows: int) -> Iterator[Page]:
+        order = own.support_count.desc(), own.itemset_id
+        rows = run.rows(schema.itemsets, *wanted, order=order, limit=n_rows)
+        if len(rows) < n_rows:
+            raise LedgerError(f"Run {run.run_id} has been deleted.")
+        for start in range(0, len(rows), PAGE_ROWS):
+            _, ids, sizes, lists, counts, *marks = zip(
+                *rows[start : start + PAGE_ROWS], strict=True
             )
+            items = np.full((len(ids), max(sizes)), -1, np.int32)
+            is_item = np.arange(max(sizes)) < np.array(sizes)[:, None]
+            items[is_item] = parse_integers(",".join(lists).encode())
+            yield ids, sizes, *_described(run, Counted(items, np.array(counts))), *marks
 
-    return Rows(Itemset, len(ids), limit, pages)
+    return Rows(Itemset, total, limit, pages)
 
 
 def select_candidates(
