@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 import apriori_db
 from apriori_db.datasets.json_text import json_arrays
 from apriori_db.datasets.vocabulary import Vocabulary
-from tests.support import cli, cli_json, query
+from tests.support import LINES_FLAGS, cli, cli_json, is_postgres, load_baskets, load_rows, query
 
 
 def test_the_demo_is_the_worked_example(db):
@@ -82,3 +82,20 @@ def test_a_table_wider_than_the_screen_loses_nothing():
     numbers = [10**15 + n for n in range(80)]
     result = cli("sql", f"SELECT 'first' AS word, {', '.join(map(str, numbers))}")
     assert result.stdout.splitlines()[2].split() == ["first", *map(str, numbers)]
+
+
+def test_items_that_share_a_label_are_told_apart():
+    load_rows("store.db", [(1, "a", "tea"), (2, "b", "tea")], "basket, item, name")
+    result = cli("mine", "store.db", *LINES_FLAGS, "--label", "name", "--min-count", 1)
+    assert "tea (a)" in result.stdout
+    assert "tea (b)" in result.stdout
+
+
+@pytest.mark.parametrize("counting", ["auto", "plain"])
+def test_a_long_run_mentions_duckdb_where_that_is_quicker(db, counting, monkeypatch):
+    load_baskets("store.db", ["ab", "ab"])
+    call = ["mine", "store.db", *LINES_FLAGS, "--min-count", 1, "--counting", counting, "--db", db]
+    monkeypatch.setattr("apriori_db.cli.summaries._SLOW_COUNTING_SECONDS", 10**6)
+    assert "duckdb" not in cli(*call).stderr
+    monkeypatch.setattr("apriori_db.cli.summaries._SLOW_COUNTING_SECONDS", 0)
+    assert ("--engine duckdb" in cli(*call).stderr) == (is_postgres(db) or counting == "plain")

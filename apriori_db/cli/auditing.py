@@ -8,7 +8,7 @@ import apriori_db
 from apriori_db.cli import options
 from apriori_db.cli.output import (
     Columns,
-    named,
+    Named,
     one_line,
     page_limit,
     percent,
@@ -96,7 +96,7 @@ def diff(ledger: "apriori_db.Ledger", a: int, b: int, form: str, limit: int | No
     """
     columns: Columns = {
         "change": lambda row: row.change,
-        "itemset": lambda row: named(row.items, row.labels),
+        "itemset": lambda row: Named(row.items, row.labels),
         f"in run {a}": lambda row: "not counted" if row.count_a is None else row.count_a,
         "support": lambda row: percent(row.support_a),
         f"in run {b} ": lambda row: "not counted" if row.count_b is None else row.count_b,

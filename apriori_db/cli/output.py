@@ -1,8 +1,9 @@
 """Printing rows as a table, CSV or JSON."""
 
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 if TYPE_CHECKING:
     from apriori_db import Rows
@@ -30,11 +31,25 @@ def decimal(value: float) -> Figure:
     return Figure(f"{value:,.2f}" if value == 0 or abs(value) >= 0.1 else f"{value:.2g}")
 
 
-def named(items: Sequence[str], labels: Sequence[str]) -> str:
-    """Show an itemset by its labels, with the items too where labels alone would look alike."""
-    if len(set(labels)) < len(labels):
-        labels = [f"{label} ({item})" for item, label in zip(items, labels, strict=True)]
-    return " + ".join(labels)
+class Named(NamedTuple):
+    """An itemset in a table: shown by its labels, and its items too where two share a label."""
+
+    items: Sequence[str]
+    labels: Sequence[str]
+
+
+def _spell_itemsets(values: list[list[object]]) -> list[list[object]]:
+    itemsets = [value for row in values for value in row if isinstance(value, Named)]
+    distinct = {pair for each in itemsets for pair in zip(*each, strict=True)}
+    n_items = Counter(label for _, label in distinct)
+
+    def spelt(itemset: Named) -> str:
+        pairs = zip(*itemset, strict=True)
+        return " + ".join(
+            f"{label} ({item})" if n_items[label] > 1 else label for item, label in pairs
+        )
+
+    return [[spelt(each) if isinstance(each, Named) else each for each in row] for row in values]
 
 
 def page_limit(form: str, limit: int | None) -> int | None:
@@ -93,7 +108,8 @@ def print_table(rows: Sequence[Any], columns: Columns) -> None:
 
     if not rows:
         return
-    cells = [[_cell(get(row)) for get in columns.values()] for row in rows]
+    values = _spell_itemsets([[get(row) for get in columns.values()] for row in rows])
+    cells = [list(map(_cell, row)) for row in values]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     needed = 0
     for heading, own in zip(columns, zip(*cells, strict=True), strict=True):

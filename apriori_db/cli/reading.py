@@ -12,7 +12,7 @@ from apriori_db.cli import options
 from apriori_db.cli.output import (
     Columns,
     Figure,
-    named,
+    Named,
     one_line,
     page_limit,
     percent,
@@ -24,13 +24,13 @@ from apriori_db.cli.output import (
 )
 
 ITEMSET_COLUMNS: Columns = {
-    "itemset": lambda row: named(row.items, row.labels),
+    "itemset": lambda row: Named(row.items, row.labels),
     "baskets": lambda row: row.support_count,
     "support": lambda row: percent(row.support),
 }
 CANDIDATE_COLUMNS: Columns = {
     "level": lambda row: row.level,
-    "candidate": lambda row: named(row.items, row.labels),
+    "candidate": lambda row: Named(row.items, row.labels),
     "baskets": lambda row: row.support_count,
     "support": lambda row: percent(row.support),
     "verdict": lambda row: "frequent" if row.is_frequent else "rejected",

@@ -6,7 +6,7 @@ import click
 
 import apriori_db
 from apriori_db.cli import options
-from apriori_db.cli.output import Columns, decimal, named, page_limit, percent, print_rows
+from apriori_db.cli.output import Columns, Named, decimal, page_limit, percent, print_rows
 
 _STRENGTH: Columns = {
     "baskets": lambda row: row.support_count,
@@ -61,8 +61,8 @@ def rules(
         n_saved = run.save_rules(min_confidence, max_rules=wanted["max_rules"])
         note(f"Stored {n_saved:,} rules of run {run.id} in apriori_rules.")
     columns: Columns = {
-        "if": lambda row: named(row.antecedent, row.antecedent_labels),
-        "then": lambda row: named(row.consequent, row.consequent_labels),
+        "if": lambda row: Named(row.antecedent, row.antecedent_labels),
+        "then": lambda row: Named(row.consequent, row.consequent_labels),
         **_STRENGTH,
         **_measure_columns(wanted["sort"], *wanted["at_least"], *wanted["at_most"]),
     }
@@ -93,7 +93,7 @@ def recommend(
     """
     columns: Columns = {
         "offer": lambda row: row.label,
-        "because of": lambda row: named(row.antecedent, row.antecedent_labels),
+        "because of": lambda row: Named(row.antecedent, row.antecedent_labels),
         **_STRENGTH,
     }
     print_rows(

@@ -6,7 +6,7 @@ from apriori_db.cli.output import Columns, percent, print_data, print_one, print
 from apriori_db.cli.reading import CANDIDATE_COLUMNS, ITEMSET_COLUMNS, LEVEL_COLUMNS
 
 _BEST = 10
-_SLOW_COUNTING_SECONDS = 10
+_SLOW_COUNTING_SECONDS = 5
 
 
 def print_runs(runs: list["apriori_db.Run"], form: str) -> None:
@@ -45,7 +45,11 @@ def _print_run(run: "apriori_db.Run") -> None:
                 f"for {' + '.join(miss.labels)}."
             )
     counting = sum(level.seconds for level in levels)
-    if info.engine == "postgresql" and counting > _SLOW_COUNTING_SECONDS:
+    # With its own forms, SQLite counts as fast as DuckDB does.
+    is_slower = info.engine == "postgresql" or (
+        info.engine == "sqlite" and levels[-1].method == "plain"
+    )
+    if is_slower and counting > _SLOW_COUNTING_SECONDS:
         note(f"Counting took {counting:.0f} s; --engine duckdb is quicker.")
 
 

@@ -12,7 +12,8 @@ from sqlalchemy import URL, func, literal_column
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting.engine import CountingEngine, Lease
-from apriori_db.counting.work_tables import Expression, TableWorkspace, WorkTables
+from apriori_db.counting.table_workspace import TableWorkspace
+from apriori_db.counting.work_tables import Expression, WorkTables
 from apriori_db.counting.workspace import Costs, Form, Workspace
 from apriori_db.databases.connect import cancellable, open_engine
 from apriori_db.databases.duckdb import native_of, spill_folder

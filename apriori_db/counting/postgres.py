@@ -24,7 +24,8 @@ from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.counting.postgres_staging import PostgresStaging, unpacked
 from apriori_db.counting.postgres_tables import PostgresTables, slices
-from apriori_db.counting.work_tables import Expression, TableWorkspace
+from apriori_db.counting.table_workspace import TableWorkspace
+from apriori_db.counting.work_tables import Expression
 from apriori_db.counting.workspace import Costs, Form, Recoding, Workspace
 from apriori_db.databases.connect import cancellable
 from apriori_db.databases.statements import Query

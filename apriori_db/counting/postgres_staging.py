@@ -8,6 +8,7 @@ from sqlalchemy.dialects.postgresql import aggregate_order_by
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.expression import TableClause
 
+from apriori_db.counting.postgres_tables import PostgresTables
 from apriori_db.counting.queries import work_table
 from apriori_db.counting.staging import Staging
 from apriori_db.counting.work_tables import Expression
@@ -26,6 +27,7 @@ _LARGE_OBJECT_CHANGES = (
 
 class PostgresStaging(Staging):
     reader: Reader
+    tables: PostgresTables
 
     @contextmanager
     def snapshot(self, lines: Query) -> Iterator[tuple[FromClause, Catalog]]:
@@ -42,6 +44,7 @@ class PostgresStaging(Staging):
         copy = work_table("apriori_lines", *lines.selected_columns.keys())
         tables.run(f"CREATE TEMPORARY TABLE {copy.name} AS {tables.sql(lines)} WITH NO DATA")
         with self._transaction("ISOLATION LEVEL REPEATABLE READ READ ONLY"):
+            tables.plan_as_usual()
             tables.run(f"INSERT INTO {copy.name} {tables.sql(lines)}")
             catalog = self.reader.catalog(connection)
             if tables.run(_LARGE_OBJECT_CHANGES).scalar():

@@ -42,6 +42,10 @@ class PostgresTables(WorkTables):
             self.table_kind = "TABLE"
         self.run("; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items()))
 
+    def plan_as_usual(self) -> None:
+        """For this transaction, undo the planner settings: they suit our queries, not a user's."""
+        self.run("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in _SETTINGS))
+
     def copy(self, table: TableClause, text: bytes) -> None:
         with (
             driver_of(self.connection).cursor().copy(f"COPY {self.quoted(table)} FROM STDIN") as to

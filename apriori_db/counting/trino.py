@@ -10,8 +10,9 @@ from sqlalchemy import URL, BigInteger, FromClause, cast, func, inspect, literal
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting.engine import CountingEngine, Lease
+from apriori_db.counting.table_workspace import TableWorkspace
 from apriori_db.counting.trino_staging import TrinoStaging, unpacked
-from apriori_db.counting.work_tables import Expression, TableWorkspace, WorkTables
+from apriori_db.counting.work_tables import Expression, WorkTables
 from apriori_db.counting.workspace import Costs, Workspace
 from apriori_db.databases.connect import backend_of, open_engine
 from apriori_db.databases.urls import describe

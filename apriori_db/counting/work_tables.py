@@ -1,27 +1,20 @@
-"""Counting on an engine that holds a whole dataset in work tables. This is the portable default."""
+"""A job's work tables in an engine's database."""
 
 import re
 import secrets
-from abc import abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
-from functools import reduce
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, FromClause, func, inspect, literal_column, select
+from sqlalchemy import ColumnElement, Connection, inspect, literal_column, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.expression import TableClause
 
-from apriori_db.counting import queries
-from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.counting.queries import work_table
-from apriori_db.counting.workspace import Form, Recoding, Shape, Workspace
 from apriori_db.databases.statements import Query, Result, render, run
-from apriori_db.datasets.dataset import Dataset, Part
-from apriori_db.mining.levels import Counts, Itemsets
-from apriori_db.watch import Watch
+from apriori_db.mining.levels import Counts
 
 _PREFIX = "apriori_work_"
 _WORK_NAME = re.compile(_PREFIX + r"(?P<lease>[0-9a-f]{20})_")
@@ -109,151 +102,3 @@ class WorkTables:
             self.connection.rollback()
             self.drop(*self._made)
             self.connection.commit()
-
-
-class TableWorkspace(Workspace):
-    """Keeps `lines(basket, item)`, and makes bitmaps of 64 baskets from it when they are wanted."""
-
-    def __init__(self, dataset: Dataset, watch: Watch, tables: WorkTables) -> None:
-        super().__init__(dataset, watch)
-        self.tables = tables
-        self._built: dict[str, TableClause] = {}
-
-    def close(self) -> None:
-        super().close()
-        with suppress(SQLAlchemyError):
-            self._discard()
-
-    def count_codes(self, recoding: Recoding) -> Counts:
-        if self.dataset.staged is None:
-            return super().count_codes(recoding)
-        lines = self._recoded(recoding).subquery()
-        query = select(lines.c.item, func.count().label("baskets")).group_by(lines.c.item)
-        codes, found = self.tables.fetch(query)
-        counts = np.zeros(recoding.n_codes, np.int64)
-        counts[codes] = found
-        return counts
-
-    def narrow(self, recoding: Recoding) -> None:
-        self._discard()
-        if self.dataset.staged is None:
-            super().narrow(recoding)
-            return
-        sizes = self.narrow_staged(recoding).subquery()
-        n = sizes.c[0]
-        query = select(n, func.count().label("baskets")).group_by(n)
-        size, baskets = self.tables.fetch(query)
-        totals = (baskets, baskets * size, baskets * (size * (size - 1) // 2))
-        self.shape = Shape(recoding.n_codes, *(int(total.sum()) for total in totals))
-
-    def block_baskets(self, n_items: int) -> int:
-        return 64
-
-    def pairs(self, form: Form, firsts: range, totals: PairTotals) -> str:
-        if form == "bitmaps":
-            query = queries.pairs_by_bitmaps(self._bitmaps(np.array(firsts)), self.common_bits)
-        else:
-            query = queries.pairs_by_rows(self.lines())
-        if len(firsts) < self.shape.n_items:
-            query = query.where(queries.first_of(query).between(firsts[0], firsts[-1]))
-        for columns in self.count_pairs(query, form):
-            totals.add(*columns)
-        return self.tables.sql(query)
-
-    def count_pairs(self, query: Query, form: Form) -> Iterable[list[Counts]]:
-        """Run a pair query, whole or in slices whose counts add up."""
-        return [self.tables.fetch(query)]
-
-    def itemsets(self, form: Form, candidates: Itemsets) -> tuple[Counts, str]:
-        counts = np.zeros(len(candidates), np.int64)
-        rarest_first = np.sort(candidates, axis=1)
-        rows = np.column_stack((np.arange(len(candidates), dtype=np.int32), rarest_first))
-        names = queries.candidate_columns(candidates.shape[1])
-        table = self.tables.upload("candidates", names, rows)
-        if form == "bitmaps":
-            used = np.flatnonzero(np.bincount(candidates.ravel()))
-            query = queries.itemsets_by_bitmaps(table, self._bitmaps(used), self.common_bits)
-        else:
-            query = queries.itemsets_by_rows(table, self.lines())
-        for ids, found in self.count_itemsets(query, form):
-            counts[ids] += found
-        self.tables.drop(table)
-        return counts, self.tables.sql(query)
-
-    def count_itemsets(self, query: Query, form: Form) -> Iterable[list[Counts]]:
-        """Run an itemset query, whole or in slices whose counts add up."""
-        return [self.tables.fetch(query)]
-
-    def lines(self) -> TableClause:
-        if "lines" not in self._built:
-            self._built["lines"] = self.load_lines()
-        return self._built["lines"]
-
-    def load_lines(self) -> TableClause:
-        table = self.tables.create("lines", basket="INTEGER", item="INTEGER")
-        for first, part in self.numbered_parts():
-            self.tables.append(table, np.column_stack((part.basket_of_line() + first, part.items)))
-        self.tables.filled(table)
-        return table
-
-    def numbered_parts(self) -> Iterator[tuple[int, Part]]:
-        """Yield each narrowed part with the number of its first basket."""
-        first = 0
-        for load in self.parts:
-            self.watch.check()
-            yield first, (part := load())
-            first += len(part.sizes)
-
-    def staged_lines(self) -> FromClause:
-        """Give (basket, item) of a dataset that never left the engine."""
-        staged: FromClause = self.dataset.staged
-        return staged
-
-    def narrow_staged(self, recoding: Recoding) -> Query:
-        """Store the recoded lines, and select the size of each basket."""
-        table = self._built["lines"] = self.tables.create_as("lines", self._recoded(recoding))
-        return select(func.count().label("size")).select_from(table).group_by(table.c.basket)
-
-    def bitmap_lines(self) -> FromClause:
-        return self.lines()
-
-    @abstractmethod
-    def block_and_bits(self, basket: Expression) -> tuple[Expression, Expression]:
-        """Spell a basket's block, and the aggregate that sets the bits of a block's baskets."""
-
-    def common_bits(self, bits: list[Expression]) -> Expression:
-        return func.bit_count(reduce(lambda ours, theirs: ours.op("&")(theirs), bits))
-
-    def fill_bitmaps(self, table: TableClause, query: Query) -> None:
-        self.tables.run(f"INSERT INTO {self.tables.quoted(table)} {self.tables.sql(query)}")
-
-    def _bitmaps(self, items: NDArray[np.intp]) -> TableClause:
-        """Give the table of bitmaps, once it holds those of these items."""
-        lines = self.bitmap_lines()
-        block, bits = self.block_and_bits(lines.c.basket)
-        query = select(lines.c.item, block.label("block"), bits.label("bits"))
-        query = query.group_by(literal_column("1"), literal_column("2"))
-        if "bitmaps" not in self._built:
-            self._built["bitmaps"] = self.tables.create_as("bitmaps", query.limit(0))
-            self._has_bitmaps = np.zeros(self.shape.n_items, bool)
-        table = self._built["bitmaps"]
-        if len(missing := items[~self._has_bitmaps[items]]):
-            wanted = self.tables.upload("wanted", ["item"], missing[:, None])
-            self.fill_bitmaps(table, query.where(lines.c.item.in_(select(wanted.c.item))))
-            self.tables.drop(wanted)
-            self.tables.filled(table)
-            self._has_bitmaps[missing] = True
-        return table
-
-    def _recoded(self, recoding: Recoding) -> Query:
-        self.tables.drop(self._built.pop("codes", None))
-        codes = self.tables.upload("codes", ["item", "code"], recoding.rows())
-        self._built["codes"] = codes
-        lines = self.staged_lines()
-        query = select(lines.c.basket, codes.c.code.label("item"))
-        query = query.join_from(lines, codes, codes.c.item == lines.c.item)
-        return query.distinct() if recoding.has_categories else query
-
-    def _discard(self) -> None:
-        self.tables.drop(*self._built.values())
-        self._built.clear()

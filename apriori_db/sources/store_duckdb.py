@@ -36,7 +36,6 @@ def show_parquet(engine: Engine, path: Path) -> Engine:
 
     @event.listens_for(engine, "connect")
     def add_view(session: Any, _: object) -> None:
-        session.native.execute(f"SET VARIABLE parquet_files = {files}")
         session.native.execute(f"CREATE VIEW lines AS FROM read_parquet({files})")
         session.native.execute(
             "CREATE SCHEMA numbered; CREATE VIEW numbered.lines AS "
@@ -81,12 +80,12 @@ class Reader(StoreReader):
             super().read(connection, sink, watch)
 
     def _read_parquet(self, connection: Connection, sink: Sink, watch: Watch) -> None:
-        sizes = "SELECT num_rows FROM parquet_file_metadata(getvariable('parquet_files'))"
+        sizes = "SELECT file_index, max(file_row_number) + 1 FROM numbered.lines GROUP BY 1"
         number: Expression = literal_column("file_index")
         row: Expression = literal_column("file_row_number")
         ranges = (
             (number == place) & within
-            for place, size in enumerate(run(connection, sizes).scalars().all())
+            for place, size in run(connection, sizes).all()
             for within in _ranges(row, size)
         )
         self._read_ranges(connection, ranges, sink, watch)

@@ -134,7 +134,7 @@ class Names:
         tables = [] if own is None else [own]
         with suppress(SQLAlchemyError):
             tables += [self._load(other) for other in known if other.casefold() in sql.casefold()]
-        columns = [name for found in tables for name in found.c.keys()]  # noqa: SIM118
+        columns: list[str] = [each.name for found in tables for each in found.c]
         if name in columns:
             return f"The column {name!r} is in another table. Reach it with a subquery or a join."
         hint = " Text goes in single quotes." if f'"{name}"' in sql else ""
