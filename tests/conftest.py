@@ -1,4 +1,5 @@
 import itertools
+import signal
 from pathlib import Path
 
 import psycopg
@@ -16,6 +17,9 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+# A shell starts background jobs with Ctrl-C ignored, and the commands we start would inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _database_numbers = itertools.count(1)
 
