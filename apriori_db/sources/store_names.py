@@ -134,7 +134,7 @@ class Names:
         tables = [] if own is None else [own]
         with suppress(SQLAlchemyError):
             tables += [self._load(other) for other in known if other.casefold() in sql.casefold()]
-        columns: list[str] = [each.name for found in tables for each in found.c]
+        columns = [each.name for found in tables for each in found.c]
         if name in columns:
             return f"The column {name!r} is in another table. Reach it with a subquery or a join."
         hint = " Text goes in single quotes." if f'"{name}"' in sql else ""
@@ -144,8 +144,8 @@ class Names:
         name = match_name(name, self.tables(schema), "table", self._place)
         nothing = select(text("*")).select_from(table(name, schema=schema)).where(text("1 = 0"))
         with self._connection.execute(nothing) as result:
-            columns = list(map(column, result.keys()))
-        return table(name, *columns, schema=schema)
+            names = list(result.keys())
+        return table(name, *map(column, names), schema=schema)
 
     def _links(self, start: TableClause | None) -> list[Link]:
         if start is None:
