@@ -2,9 +2,10 @@
 
 import os
 import threading
+import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Self, TypeVar
@@ -34,6 +35,7 @@ class Watch:
         self._progress = progress
         self._expired = False
         self._ended = threading.Event()
+        self._cancelling = threading.Lock()
         self._cancellers: list[Callable[[], object]] = []
         self._stage: tuple[str, int | None] = ("", None)
         self._done = 0
@@ -82,11 +84,26 @@ class Watch:
         try:
             yield
         finally:
-            self._cancellers.remove(cancel)
+            with self._cancelling:  # A connection must not close in the middle of a cancel.
+                self._cancellers.remove(cancel)
 
     def map(self, work: Callable[[Job], Answer], jobs: Iterable[Job]) -> Iterator[Answer]:
         """Do the jobs on worker threads, only a few ahead, and yield their answers in order."""
         pending: deque[Future[Answer]] = deque()
+
+        # Ctrl-C inside `submit` can lose track of a future or a thread, so jobs sign in themselves.
+        # None may be left running: the caller is about to close the connections that they use.
+        running: list[None] = []
+        stopped = threading.Event()
+
+        def signed_in(job: Job) -> Answer:
+            running.append(None)
+            try:
+                if stopped.is_set():
+                    raise CancelledError
+                return work(job)
+            finally:
+                running.pop()
 
         def oldest() -> Answer:
             answer = pending[0].result()
@@ -97,15 +114,16 @@ class Watch:
         with ThreadPoolExecutor(WORKERS) as pool:
             try:
                 for job in jobs:
-                    pending.append(pool.submit(work, job))
+                    pending.append(pool.submit(signed_in, job))
                     if len(pending) > WORKERS:
                         yield oldest()
                 while pending:
                     yield oldest()
             finally:
-                running = [future for future in pending if not future.cancel()]
-                while wait(running, timeout=0.05).not_done:
+                stopped.set()
+                while running:
                     self._cancel_statements()
+                    time.sleep(0.02)
 
     def _expire(self) -> None:
         self._expired = not self._ended.wait(self._timeout)
@@ -115,9 +133,10 @@ class Watch:
             self._ended.wait(0.2)
 
     def _cancel_statements(self) -> None:
-        for cancel in list(self._cancellers):
-            with suppress(Exception):  # Its connection may be closed already.
-                cancel()
+        with self._cancelling:
+            for cancel in list(self._cancellers):
+                with suppress(Exception):  # Its connection may be closed already.
+                    cancel()
 
 
 _current: ContextVar[Watch] = ContextVar("watch")

@@ -3,6 +3,7 @@
 import random
 import signal
 import sqlite3
+import threading
 import time
 from contextlib import closing
 from functools import cache
@@ -13,6 +14,7 @@ import pytest
 import apriori_db
 from apriori_db.databases.backend import driver_of
 from apriori_db.ledger.database import locate
+from apriori_db.watch import Watch
 from tests import processes
 from tests.processes import (
     Site,
@@ -372,3 +374,22 @@ def test_a_store_that_drops_the_connection_leaves_no_ledger(new_database):
     assert status == 1
     assert errors.startswith(f"Error: Cannot read {store}")
     assert not list(Path.cwd().iterdir())
+
+
+def test_no_job_outlives_a_ctrl_c_that_lands_as_its_thread_starts(monkeypatch):
+    began, ended, start = threading.Event(), threading.Event(), threading.Thread.start
+
+    def work(_):
+        began.set()
+        time.sleep(0.2)
+        ended.set()
+
+    def interrupted_start(thread):
+        start(thread)
+        began.wait()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(threading.Thread, "start", interrupted_start)
+    with pytest.raises(KeyboardInterrupt):
+        list(Watch().map(work, [1]))
+    assert ended.is_set()

@@ -181,5 +181,4 @@ def read_ranges(
         finally:
             idle.put(connection)
 
-    for _ in watch.map(read, ranges):
-        pass
+    list(watch.map(read, ranges))
