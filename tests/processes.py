@@ -29,7 +29,6 @@ _FORKS.set_forkserver_preload(
         "apriori_db.cli.summaries",
         "apriori_db.counting.postgres",
         "apriori_db.counting.sqlite",
-        "apriori_db.ledger.migrate",
     ]
 )
 

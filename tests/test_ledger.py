@@ -13,7 +13,7 @@ from sqlalchemy import inspect
 import apriori_db
 from apriori_db.ledger import schema
 from apriori_db.ledger.database import locate
-from apriori_db.ledger.migrate import alembic_config
+from apriori_db.ledger.migrate import alembic_config, migrate, upgrade_with_alembic
 from tests import processes
 from tests.processes import Site, dense_baskets, failure, objects
 from tests.servers import free_port, postgres_binaries, unavailable
@@ -80,6 +80,26 @@ def test_the_migrations_make_the_declared_tables(db):
         for table in schema.metadata.tables.values():  # Alembic does not compare these.
             key = inspect(connection).get_pk_constraint(table.name)["constrained_columns"]
             assert key == table.primary_key.columns.keys()
+
+
+def test_a_new_ledger_is_just_what_alembic_makes(db):
+    def schema_after(make):
+        with database.migrating() as connection, connection.begin_nested() as attempt:
+            make(connection)
+            found = inspect(connection)
+            made = (
+                repr(sorted(found.get_multi_columns().items())),
+                found.get_multi_pk_constraint(),
+                {view: found.get_view_definition(view) for view in found.get_view_names()},
+                MigrationContext.configure(connection, opts=options).get_current_heads(),
+            )
+            attempt.rollback()
+        return made
+
+    database, options = locate(db, None), {"version_table": schema.VERSION_TABLE}
+    ours = schema_after(lambda connection: migrate(connection, None))
+    assert ours[-1] == (schema.REVISION,)
+    assert ours == schema_after(upgrade_with_alembic)
 
 
 def test_stock_clients_read_every_view(db):

@@ -17,6 +17,7 @@ from apriori_db.databases.statements import Query
 from apriori_db.databases.urls import Location, describe, to_url
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger import schema
+from apriori_db.ledger.migrate import migrate
 from apriori_db.watch import current_watch
 
 LedgerLocation = Location | Engine | None
@@ -77,9 +78,8 @@ class LedgerDatabase(ABC):
                 "`apriori-db mine` makes one; --db or APRIORI_DB points to another."
             )
         if revision != schema.REVISION:
-            from apriori_db.ledger.migrate import migrate
-
-            migrate(self)
+            with self.migrating() as connection:  # Another process may have been first.
+                migrate(connection, self.revision_in(connection))
         else:
             self.mark_dead_runs()
 

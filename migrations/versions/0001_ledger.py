@@ -1,6 +1,9 @@
-"""Create the ledger: its private tables and its public views."""
+"""Create the ledger: its private tables and its public views.
 
-from alembic import op
+This revision is plain SQL, which a new ledger runs without waiting for Alembic's import.
+"""
+
+from collections.abc import Iterator
 
 revision = "0001"
 down_revision = None
@@ -250,19 +253,26 @@ def views(sql: SQLite) -> dict[str, str]:
     }
 
 
-def upgrade() -> None:
-    on_sqlite = op.get_bind().dialect.name == "sqlite"
+def statements(dialect: str) -> Iterator[str]:
+    on_sqlite = dialect == "sqlite"
     sql = SQLite() if on_sqlite else Postgres()
     for name, (key, columns) in TABLES.items():
         # Long rows waste space in a table that is its own index.
         clustered = " WITHOUT ROWID" if on_sqlite and name not in LONG_TEXTS else ""
-        op.execute(
+        yield (
             f"CREATE TABLE apriori_{name} ({columns.format(real=sql.real)}, "
             f"CONSTRAINT apriori_{name}_key PRIMARY KEY ({key})){clustered}"
         )
     for name, column in () if on_sqlite else LONG_TEXTS.items():
         # Compressing these would take longer than counting them.
-        op.execute(f"ALTER TABLE apriori_{name} ALTER {column} SET STORAGE EXTERNAL")
-    op.execute("INSERT INTO apriori_last_ids VALUES (1, 0, 0)")
+        yield f"ALTER TABLE apriori_{name} ALTER {column} SET STORAGE EXTERNAL"
+    yield "INSERT INTO apriori_last_ids VALUES (1, 0, 0)"
     for name, query in views(sql).items():
-        op.execute(f"CREATE VIEW apriori_{name} AS {query}")
+        yield f"CREATE VIEW apriori_{name} AS {query}"
+
+
+def upgrade() -> None:
+    from alembic import op
+
+    for statement in statements(op.get_bind().dialect.name):
+        op.execute(statement)
