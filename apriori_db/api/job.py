@@ -184,9 +184,8 @@ class Job:
     ) -> None:
         """Count and commit the levels that the lattice lacks, and complete the run."""
         settings, rules, too_many_rules = plan.settings, None, None
-        spellings = {
-            dataset.items.texts[item]: own for item, own in dataset.items.spellings.items()
-        }
+        texts = dataset.items.texts
+        spellings = {universe.ids[texts[n]]: own for n, own in dataset.items.spellings.items()}
         with self._ending_on_failure(writer):
             with self.miner(dataset, universe, plan) as (miner, _):
                 min_count = min_count or miner.top_threshold(settings.top or 1)

@@ -29,14 +29,11 @@ def blocks_per_part(n_baskets: int, n_lines: int) -> int:
     return math.ceil(n_baskets / BLOCK_BASKETS / (n_parts if n_lines > _SHARED_FROM_LINES else 1))
 
 
-def write_plain_block(part: Part, keys: Words, item_words: Words) -> bytes:
-    """Spell one block whose keys need no JSON escape. `item_words` spells each item id."""
-    numbers = item_words.take(part.items, axis=0)
-    return b"{" + spell_lists(part.sizes, numbers, _BEFORE_KEY, keys, _AFTER_KEY)[2:] + b"]}"
-
-
-def write_block(part: Part, keys: list[str]) -> bytes:
-    """Spell one block, whatever its keys hold."""
+def write_block(part: Part, keys: Words | list[str], item_words: Words) -> bytes:
+    """Spell one block. Keys given as words need no JSON escape; `item_words` spells each id."""
+    if not isinstance(keys, list):
+        numbers = item_words.take(part.items, axis=0)
+        return b"{" + spell_lists(part.sizes, numbers, _BEFORE_KEY, keys, _AFTER_KEY)[2:] + b"]}"
     items, ends = part.items.tolist(), np.cumsum(part.sizes).tolist()
     spans = zip(keys, [0, *ends], ends, strict=False)
     baskets = {key: items[start:end] for key, start, end in spans}

@@ -2,6 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
+from itertools import compress
+from operator import ne
 
 import numpy as np
 from numpy.typing import NDArray
@@ -25,6 +27,7 @@ class ItemBook:
         settled = [respell(text) for text in spellings]
         if source.tidies or source.selection.ignore_case:
             settled = settle_case(settled, merge=source.selection.ignore_case)
+        self._is_respelt = np.fromiter(map(ne, spellings, settled), bool)
         self.texts = sorted(set(settled) - {""})
         self.ranks = ranks_in(self.texts, settled)
         """The rank of the item that each spelling stands for; -1 for a blank."""
@@ -36,18 +39,19 @@ class ItemBook:
         tallies: Mapping[str, Tally],
     ) -> Items:
         """Describe a dataset's items, given each rank's id (or -1) and tallies by rank."""
-        texts = [self.texts[rank] for rank in np.flatnonzero(ids >= 0).tolist()]
-        own_ids = np.append(ids, -1)[self.ranks].tolist()
-        id_of = {raw: item for raw, item in zip(self._spellings, own_ids, strict=True) if item >= 0}
-        respelt = {item for raw, item in id_of.items() if raw != texts[item]}
+        texts = list(compress(self.texts, (ids >= 0).tolist()))
+        own_ids = np.append(ids, -1)[self.ranks]
+        is_respelt = np.isin(own_ids, own_ids[self._is_respelt]) & (own_ids >= 0)
         spellings = defaultdict(list)
-        for raw in sorted(raw for raw, item in id_of.items() if item in respelt):
-            spellings[id_of[raw]].append(raw)
+        for code in sorted(np.flatnonzero(is_respelt).tolist(), key=self._spellings.__getitem__):
+            spellings[int(own_ids[code])].append(self._spellings[code])
 
         def values(role: str) -> Iterator[tuple[int, str, int]]:
-            for raw, value in self._catalog.lookups.get(role, ()):
-                if raw in id_of:
-                    yield id_of[raw], self._respell_value(value), 1
+            if role in self._catalog.lookups:
+                id_of = dict(zip(self._spellings, own_ids.tolist(), strict=True))
+                for raw, value in self._catalog.lookups[role]:
+                    if id_of.get(raw, -1) >= 0:
+                        yield id_of[raw], self._respell_value(value), 1
             for rank, value, lines in tallies.get(role, ()):
                 yield int(ids[rank]), self._respell_value(value), lines
 

@@ -9,11 +9,11 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from apriori_db.datasets.basket_keys import BasketKeys, KeyOrder
 from apriori_db.datasets.blocks import (
     BLOCK_BASKETS,
     blocks_per_part,
     write_block,
-    write_plain_block,
 )
 from apriori_db.datasets.dataset import (
     Dataset,
@@ -23,8 +23,9 @@ from apriori_db.datasets.dataset import (
     sorted_distinct,
 )
 from apriori_db.datasets.items import ATTRIBUTES, ItemBook, Tally, dense_ids
+from apriori_db.datasets.joined import Joined
 from apriori_db.datasets.json_text import Words, number_words
-from apriori_db.datasets.spellings import is_plain, rank_baskets, ranks_in, respeller
+from apriori_db.datasets.spellings import ranks_in, respeller
 from apriori_db.datasets.spool import Spool, Spooled
 from apriori_db.datasets.vocabulary import Vocabulary
 from apriori_db.errors import SourceError
@@ -59,25 +60,27 @@ def no_baskets(source: Source, n_rows: int) -> SourceError:
 
 
 def _pack(source: Source, spool: Spool, watch: Watch) -> list[Dataset]:
-
-    vocabularies = {role: Vocabulary() for role in ("basket", "item", "group", *ATTRIBUTES)}
+    vocabularies = {role: Vocabulary() for role in ("item", "group", *ATTRIBUTES)}
     chunks: list[Chunk] = []
     with closing(Spool()) as scratch:
+        keys = BasketKeys(scratch)
+
+        def put(role: str, values: Joined) -> Spooled:
+            if role == "basket":
+                return keys.put(values)
+            return scratch.put(vocabularies[role].encode(values))
 
         def take(batch: Batch) -> None:
             if batch.size:
-                chunks.append(
-                    {
-                        role: scratch.put(vocabularies[role].encode(joined, batch.separator))
-                        for role, joined in batch.columns.items()
-                    }
-                )
+                columns = batch.columns.items()
+                chunks.append({r: put(r, Joined(text, batch.separator)) for r, text in columns})
             watch.advance(batch.size)
 
         watch.stage("Reading lines")
         catalog = source.read(take, watch)
         watch.stage("Grouping lines into baskets")
-        packer = _Packer(source, catalog, vocabularies, spool, scratch, watch)
+        order = keys.order(source.tidies, catalog.equals.get("basket", ()), watch)
+        packer = _Packer(source, catalog, order, vocabularies, spool, scratch, watch)
         groups = packer.split(chunks) if source.selection.by else [(None, chunks)]
         datasets = [found for group, own in groups if (found := packer.pack(own, group))]
     if not datasets:
@@ -90,24 +93,15 @@ class _Packer:
         self,
         source: Source,
         catalog: Catalog,
+        order: KeyOrder,
         vocabularies: dict[str, Vocabulary],
         spool: Spool,
         scratch: Spool,
         watch: Watch,
     ) -> None:
         self._vocabularies, self._spool, self._scratch = vocabularies, spool, scratch
-        self._watch = watch
+        self._order, self._watch = order, watch
         self._respell = respeller(source.tidies, ())
-
-        self._keys = vocabularies["basket"]
-        equal_keys = list(catalog.equals.get("basket", ()))
-        self._basket_ranks, self._key_codes = rank_baskets(
-            self._keys,
-            respeller(source.tidies, equal_keys),
-            [key for pair in equal_keys for key in pair],
-        )
-        self._plain_keys = is_plain(self._keys)
-
         self._book = ItemBook(vocabularies["item"].texts(), source, catalog)
 
     def split(self, chunks: list[Chunk]) -> list[tuple[str | None, list[Chunk]]]:
@@ -127,13 +121,13 @@ class _Packer:
         return list(zip(names, groups, strict=True))
 
     def pack(self, chunks: list[Chunk], group: str | None) -> Dataset | None:
-        has_basket = np.zeros(len(self._key_codes), bool)
+        has_basket = np.zeros(self._order.n_ranks, bool)
         has_item = np.zeros(len(self._book.texts), bool)
         tallies: dict[str, Counter[int]] = {role: Counter() for role in ATTRIBUTES}
         n_rows = sum(chunk["item"].length for chunk in chunks)
 
         def sort(chunk: Chunk) -> tuple[Spooled, int, dict[str, dict[int, int]]]:
-            baskets = self._basket_ranks.take(chunk["basket"].load())
+            baskets = self._order.ranks(chunk["basket"].load())
             items = self._book.ranks.take(chunk["item"].load())
             usable = (baskets | items) >= 0
             rows = slice(None) if usable.all() else usable
@@ -165,10 +159,10 @@ class _Packer:
             part = Part.of_lines(sorted_distinct(np.concatenate(pieces)))
             if n_items < len(item_ids):
                 part = Part(part.sizes, item_ids.take(part.items))
-            codes = self._key_codes[ranks[n * per_part : (n + 1) * per_part]]
+            own = ranks[n * per_part : (n + 1) * per_part]
             blocks = [
                 (self._spool.put(np.frombuffer(block, np.uint8)), hashlib.sha256(block).digest())
-                for block in self._blocks(part, codes, item_words)
+                for block in self._blocks(part, own, item_words)
             ]
             counts = np.bincount(part.items, minlength=n_items)
             return self._spool.put_part(part), counts, blocks
@@ -191,16 +185,13 @@ class _Packer:
             blocks=lambda: (block.load().tobytes() for block, _ in blocks),
         )
 
-    def _blocks(self, part: Part, codes: NDArray[np.intp], item_words: Words) -> Iterator[bytes]:
+    def _blocks(self, part: Part, ranks: NDArray[np.intp], item_words: Words) -> Iterator[bytes]:
         line = 0
-        for start, stop in pairwise(range(0, len(codes) + BLOCK_BASKETS, BLOCK_BASKETS)):
-            sizes, own = part.sizes[start:stop], codes[start:stop]
+        for start, stop in pairwise(range(0, len(ranks) + BLOCK_BASKETS, BLOCK_BASKETS)):
+            sizes = part.sizes[start:stop]
             block = Part(sizes, part.items[line : line + sizes.sum()])
             line += len(block.items)
-            if self._plain_keys[own].all():
-                yield write_plain_block(block, self._keys.words()[own], item_words)
-            else:
-                yield write_block(block, self._keys.texts(own))
+            yield write_block(block, self._order.spelt(ranks[start:stop]), item_words)
 
     def _spelt(self, role: str, tally: Counter[int]) -> Tally:
         values = self._vocabularies[role].texts()

@@ -25,6 +25,11 @@ class Spool:
             self._end += self._file.write(np.ascontiguousarray(array).data)
         return Spooled(self, start, len(array), array.dtype)
 
+    def overwrite(self, spooled: "Spooled", array: NDArray[Any]) -> None:
+        with self._lock:
+            self._file.seek(spooled.offset)
+            self._file.write(array.data)
+
     def put_part(self, part: Part) -> PartLoader:
         sizes, items = self.put(part.sizes), self.put(part.items)
         return lambda: Part(sizes.load(), items.load())

@@ -6,11 +6,10 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from apriori_db.datasets.joined import WIDEST_BYTES, Joined
 from apriori_db.datasets.json_text import Words
 
-_WIDEST_BYTES = 64
 _LONG_MARK = 0xFF  # No UTF-8 text starts with this byte.
-_BYTE_MASKS = np.array([(1 << 8 * n) - 1 for n in range(9)], np.uint64)
 _MIXER = np.uint64(0x9E3779B97F4A7C15)
 
 
@@ -25,11 +24,13 @@ class Vocabulary:
         self._long_texts: list[bytes] = []
         self._lock = threading.Lock()
 
-    def encode(self, joined: bytes, separator: bytes) -> NDArray[np.int32]:
-        """Give the code of each value in a separator-joined column. Threads may share this."""
-        if not joined.isascii():
-            joined.decode()  # Refuses bytes that are not UTF-8, which SQLite lets into text.
-        words = self._split(joined, separator)
+    def encode(self, values: Joined) -> NDArray[np.int32]:
+        """Give the code of each value. Threads may share this."""
+        if not values.text.isascii():
+            values.text.decode()  # Refuses bytes that are not UTF-8, which SQLite lets into text.
+        words = values.words()
+        with self._lock:
+            self._number_long_values(values, words)
         hashes = _hash(words)
         with self._lock:
             self._make_room(*words.shape)
@@ -38,7 +39,11 @@ class Vocabulary:
             return self._find_or_add(words, hashes)
 
     def encode_texts(self, texts: Iterable[str]) -> NDArray[np.int32]:
-        return self.encode("\0".join(texts).encode(), b"\0")
+        return self.encode(Joined("\0".join(texts).encode(), b"\0"))
+
+    @property
+    def is_empty(self) -> bool:
+        return self.size == 1
 
     def words(self) -> Words:
         """Give every value by code. One too long to fit is a stand-in: see `is_long`."""
@@ -60,26 +65,13 @@ class Vocabulary:
             return self._long_texts[int.from_bytes(value[1:], "little")]
         return value
 
-    def _split(self, joined: bytes, separator: bytes) -> Words:
-        padded = np.frombuffer(joined + separator + b"\xfe" * (_WIDEST_BYTES + 8), np.uint8)
-        ends = np.flatnonzero(padded == separator[0])
-        starts = np.concatenate(([0], ends[:-1] + 1))
-        lengths = ends - starts
-        long = np.flatnonzero(lengths > _WIDEST_BYTES)
-        lengths[long] = 0
-        word_at = np.ndarray(len(padded) - 7, np.uint64, padded, strides=(1,))
-        words = np.empty((len(ends), max(1, -(-int(lengths.max()) // 8))), np.uint64)
-        for column in range(words.shape[1]):
-            masks = _BYTE_MASKS.take(lengths - 8 * column, mode="clip")
-            np.bitwise_and(word_at[8 * column :][starts], masks, out=words[:, column])
-        with self._lock:
-            for row in long.tolist():
-                text = joined[starts[row] : ends[row]]
-                if text not in self._long:
-                    self._long[text] = len(self._long_texts)
-                    self._long_texts.append(text)
-                words[row, 0] = self._long[text] << 8 | _LONG_MARK
-        return words
+    def _number_long_values(self, values: Joined, words: Words) -> None:
+        for row in np.flatnonzero(values.lengths > WIDEST_BYTES).tolist():
+            text = values.value(row)
+            if text not in self._long:
+                self._long[text] = len(self._long_texts)
+                self._long_texts.append(text)
+            words[row, 0] = self._long[text] << 8 | _LONG_MARK
 
     def _make_room(self, rows: int, width: int) -> None:
         most = self.size + rows

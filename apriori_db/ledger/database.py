@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
@@ -21,6 +21,8 @@ from apriori_db.ledger.migrate import migrate
 from apriori_db.watch import current_watch
 
 LedgerLocation = Location | Engine | None
+Values = Sequence[Any] | int
+"""A column: a value for each row, or one number for all."""
 DEFAULT_LEDGER = "apriori.db"
 DIED = "Its process ended unexpectedly."
 
@@ -143,8 +145,8 @@ class LedgerDatabase(ABC):
     def has_table(self, connection: Connection, name: str) -> bool: ...
 
     @abstractmethod
-    def insert(self, connection: Connection, into: Table, rows: Iterable[Sequence[Any]]) -> None:
-        """Bulk-load whole rows."""
+    def insert(self, connection: Connection, into: Table, /, **columns: Values) -> None:
+        """Bulk-load rows, given by column."""
 
     @abstractmethod
     def listed(self, json_array: str) -> Query:

@@ -4,7 +4,8 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, replace
-from itertools import count, repeat
+from functools import partial
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -31,6 +32,8 @@ from apriori_db.ledger import schema
 from apriori_db.ledger.database import LedgerDatabase, now
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
+
+_BLOCKS_AT_ONCE = 16
 
 
 class DatasetInfo(NamedTuple):
@@ -96,16 +99,20 @@ def keep_dataset(
     }
     record = {"dataset_id": dataset_id, "fingerprint": dataset.fingerprint, **sizes, **origin}
     connection.execute(insert(records), record)
-    described = items.texts, items.labels, items.categories, items.support_counts.tolist()
-    database.insert(connection, schema.dataset_items, zip(repeat(dataset_id), count(), *described))
-
-    def block_rows() -> Iterator[tuple[int, int, str]]:
-        for number, block in enumerate(dataset.blocks()):
-            watch.check()
-            yield dataset_id, number, block.decode()
-
+    load = partial(database.insert, connection, dataset_id=dataset_id)
+    load(
+        schema.dataset_items,
+        item_id=range(len(items.texts)),
+        item=items.texts,
+        label=items.labels,
+        category=items.categories,
+        support_count=items.support_counts.tolist(),
+    )
     if dataset.staged is None:
-        database.insert(connection, schema.basket_blocks, block_rows())
+        blocks, first = map(bytes.decode, dataset.blocks()), 0
+        while some := list(islice(blocks, _BLOCKS_AT_ONCE)):
+            watch.check()
+            load(schema.basket_blocks, block=range(first, first := first + len(some)), baskets=some)
     elif dataset.staged_blocks is not None:
         staged = select(literal(dataset_id), dataset.staged_blocks)
         connection.execute(

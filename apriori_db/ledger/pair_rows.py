@@ -28,8 +28,10 @@ class Entries(NamedTuple):
     gap: Counts
 
 
-def pack_pairs(pairs: Counted, frequent_ids: Counts, min_count: int) -> Iterator[tuple[int, str]]:
-    """Yield (place, entries) for every frequent item but the last."""
+def pack_pairs(
+    pairs: Counted, frequent_ids: Counts, min_count: int
+) -> Iterator[tuple[list[int], list[str]]]:
+    """Yield, some at a time, the place and the entries of every frequent item but the last."""
     n = len(frequent_ids)
     place_of = np.zeros(frequent_ids[-1] + 1, np.int64)
     place_of[frequent_ids] = np.arange(n)
@@ -49,7 +51,7 @@ def pack_pairs(pairs: Counted, frequent_ids: Counts, min_count: int) -> Iterator
         before = np.roll(second, 1)
         before[np.cumsum(sizes) - sizes] = places
         entries = (counts * n + (second - before - 1)) * n + second
-        yield from zip(places.tolist(), json_arrays(sizes, entries), strict=True)
+        yield places.tolist(), json_arrays(sizes, entries)
 
 
 def unpack_pairs(rows: Sequence[tuple[int, str]], n_frequent: int) -> Entries:

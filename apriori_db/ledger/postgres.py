@@ -1,7 +1,8 @@
 """A ledger in a Postgres database."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import repeat
 from typing import Any
 
 from sqlalchemy import (
@@ -23,7 +24,7 @@ from apriori_db.databases.backend import driver_of
 from apriori_db.databases.postgres import BACKEND
 from apriori_db.databases.statements import Query
 from apriori_db.errors import LedgerError, UsageError
-from apriori_db.ledger.database import LedgerDatabase
+from apriori_db.ledger.database import LedgerDatabase, Values
 
 _MIGRATION_LOCK = int.from_bytes(b"apriori")
 
@@ -79,9 +80,11 @@ class PostgresLedger(LedgerDatabase):
         sql = "SELECT 1 FROM pg_tables WHERE schemaname = current_schema() AND tablename = %s"
         return connection.exec_driver_sql(sql, (name,)).first() is not None
 
-    def insert(self, connection: Connection, into: Table, rows: Iterable[Sequence[Any]]) -> None:
-        with driver_of(connection).cursor().copy(f"COPY {into.name} FROM STDIN") as copy:
-            for row in rows:
+    def insert(self, connection: Connection, into: Table, /, **columns: Values) -> None:
+        values = [repeat(each) if isinstance(each, int) else each for each in columns.values()]
+        sql = f"COPY {into.name} ({', '.join(columns)}) FROM STDIN"
+        with driver_of(connection).cursor().copy(sql) as copy:
+            for row in zip(*values, strict=False):
                 copy.write_row(row)
 
     def listed(self, json_array: str) -> Query:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
-from itertools import count, repeat
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +12,7 @@ from sqlalchemy import Connection, delete, insert, select, update
 from apriori_db.datasets.json_text import json_rows
 from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
-from apriori_db.ledger.database import LedgerDatabase, now
+from apriori_db.ledger.database import LedgerDatabase, Values, now
 from apriori_db.ledger.datasets import free_if_unused, take_turn
 from apriori_db.ledger.pair_rows import pack_pairs
 from apriori_db.mining.levels import Counted, Lattice, Level
@@ -35,33 +35,37 @@ class RunWriter:
         level: Level,
         lattice: Lattice,
         universe: Universe,
-        spellings: Mapping[str, list[str]],
+        spellings: Mapping[int, list[str]],
     ) -> None:
         """Store the lattice's newest level."""
-        run_id, size, frequent = self.run_id, level.counted.size, level.frequent
+        size, frequent = level.counted.size, level.frequent
         frequent_ids = lattice[1].itemsets[:, 0].astype(np.int64)
         with self.database.writing() as connection:
-
-            def load(into: Any, rows: Any) -> None:
-                self.database.insert(connection, into, rows)
-
             self._update(connection, min_count=level.min_count)
-            summary = level.n_candidates, len(frequent), level.method, level.sql, level.seconds
-            load(schema.levels, [(run_id, size, *summary)])
-            ids = count(lattice.first_id(size))
-            # Closed and not maximal is the commonest case; `complete` corrects the rest.
-            rows = ((run_id, next(ids), size, *row, 1, 0) for row in self._rows(frequent))
-            load(schema.itemsets, rows)
+            load = partial(self.database.insert, connection, run_id=self.run_id)
+            load(
+                schema.levels,
+                level=size,
+                n_candidates=level.n_candidates,
+                n_frequent=len(frequent),
+                method=[level.method],
+                sql=[level.sql],
+                seconds=[level.seconds],
+            )
+            for ids, page in self._pages(frequent, lattice.first_id(size)):
+                # Closed and not maximal is the commonest case; `complete` corrects the rest.
+                load(schema.itemsets, itemset_id=ids, is_closed=1, is_maximal=0, **page)
             if size == 1:
-                load(schema.run_items, self._item_rows(level.counted, universe, spellings))
-                load(schema.frequent_items, zip(repeat(run_id), count(), frequent_ids.tolist()))
+                load(schema.run_items, **_item_columns(level.counted, universe, spellings))
+                places = range(len(frequent))
+                load(schema.frequent_items, place=places, item_id=frequent_ids.tolist())
             elif size == 2:
-                packed = pack_pairs(level.counted, frequent_ids, level.min_count)
-                load(schema.rejected_pairs, ((run_id, *row) for row in packed))
+                for firsts, entries in pack_pairs(level.counted, frequent_ids, level.min_count):
+                    load(schema.rejected_pairs, place=firsts, entries=entries)
             else:
-                rejected = self._rows(level.counted.where(level.counted.counts < level.min_count))
-                placed = ((run_id, size, place, *row) for place, row in enumerate(rejected))
-                load(schema.rejected_itemsets, placed)
+                rejected = level.counted.where(level.counted.counts < level.min_count)
+                for places, page in self._pages(rejected, 0):
+                    load(schema.rejected_itemsets, place=places, **page)
 
     def complete(
         self, lattice: Lattice, max_size: int | None, rules: tuple[RuleSet, Fraction] | None
@@ -97,29 +101,34 @@ class RunWriter:
         if not connection.execute(change).rowcount:
             raise LedgerError(f"Run {self.run_id} was deleted or resumed by another process.")
 
-    def _rows(self, counted: Counted) -> Iterator[tuple[str, int]]:
+    def _pages(self, counted: Counted, first: int) -> Iterator[tuple[range, dict[str, Values]]]:
+        """Yield some itemsets' columns at a time, with their numbers counted from `first`."""
         for start in range(0, len(counted), _ROWS_AT_ONCE):
             self._watch.check()
             rows = slice(start, start + _ROWS_AT_ONCE)
-            yield from zip(
-                json_rows(counted.itemsets[rows]), counted.counts[rows].tolist(), strict=True
-            )
+            page = {
+                "size": counted.size,
+                "item_ids": json_rows(counted.itemsets[rows]),
+                "support_count": counted.counts[rows].tolist(),
+            }
+            yield range(first, first + len(counted))[rows], page
 
-    def _item_rows(
-        self, counted: Counted, universe: Universe, spellings: Mapping[str, list[str]]
-    ) -> Iterator[tuple[Any, ...]]:
-        counts = dict(zip(counted.itemsets[:, 0].tolist(), counted.counts.tolist(), strict=True))
-        described = zip(universe.texts, universe.labels, universe.categories.tolist(), strict=True)
-        for item, (text, label, category) in enumerate(described):
-            yield (
-                self.run_id,
-                item,
-                text,
-                None if label == text else label,
-                json.dumps(spellings[text]) if text in spellings else None,
-                None if category < 0 else category,
-                counts.get(item),
-            )
+
+def _item_columns(
+    counted: Counted, universe: Universe, spellings: Mapping[int, list[str]]
+) -> dict[str, Values]:
+    counts, spelt = np.full((2, len(universe)), None)
+    counts[counted.itemsets[:, 0]] = counted.counts
+    spelt[list(spellings)] = [json.dumps(each) for each in spellings.values()]
+    named = zip(universe.texts, universe.labels, strict=True)
+    return {
+        "item_id": range(len(universe)),
+        "item": universe.texts,
+        "label": [None if label == text else label for text, label in named],
+        "spellings": spelt.tolist(),
+        "category_id": [None if each < 0 else each for each in universe.categories.tolist()],
+        "support_count": counts.tolist(),
+    }
 
 
 def start_run(connection: Connection, run_id: int, **record: Any) -> None:
@@ -152,15 +161,17 @@ def replace_rules(
         raise LedgerError(f"Run {run_id} was deleted by another process.")
     connection.execute(delete(schema.rules).where(schema.rules.c.run_id == run_id))
     order = np.argsort(rules.antecedents.astype(np.int64) << 32 | rules.consequents)
-
-    def rows() -> Iterator[tuple[int, ...]]:
-        for start in range(0, len(rules), _ROWS_AT_ONCE):
-            watch.check()
-            some = rules.where(order[start : start + _ROWS_AT_ONCE])
-            columns = some.antecedents, some.consequents, some.counts[2]
-            yield from zip(repeat(run_id), *(column.tolist() for column in columns))
-
-    database.insert(connection, schema.rules, rows())
+    for start in range(0, len(rules), _ROWS_AT_ONCE):
+        watch.check()
+        some = rules.where(order[start : start + _ROWS_AT_ONCE])
+        database.insert(
+            connection,
+            schema.rules,
+            run_id=run_id,
+            antecedent_id=some.antecedents.tolist(),
+            consequent_id=some.consequents.tolist(),
+            support_count=some.counts[2].tolist(),
+        )
 
 
 def delete_run(database: LedgerDatabase, run_id: int) -> None:

@@ -1,7 +1,7 @@
 """Reading DuckDB files and Parquet in place: ranges of rows, each column as one string."""
 
 import glob
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -23,7 +23,7 @@ from apriori_db.databases.connect import reading
 from apriori_db.databases.statements import render, run
 from apriori_db.sources.lines import BLANKS, Sink
 from apriori_db.sources.store_lines import Expression
-from apriori_db.sources.store_reader import SEPARATOR, StoreReader, read_ranges
+from apriori_db.sources.store_reader import StoreReader, read_ranges
 from apriori_db.watch import WORKERS, Watch
 
 _ROWS_AT_ONCE = 2 * 122_880  # Two of DuckDB's row groups.
@@ -49,7 +49,7 @@ class Reader(StoreReader):
     def spelling(self, value: Expression) -> Expression:
         return cast(value, String).collate("binary")
 
-    def key(self, parts: Any) -> Expression:
+    def key(self, parts: Sequence[Expression]) -> Expression:
         if self.tidies and len(parts) > 1:
             parts = [func.nfc_normalize(func.trim(cast(part, String), BLANKS)) for part in parts]
         return super().key(parts)
@@ -62,8 +62,8 @@ class Reader(StoreReader):
         loose = select((probe.c.x == "E") | (probe.c.x == "\N{LATIN SMALL LETTER E WITH ACUTE}"))
         return not run(connection, self.sql(loose)).scalar()
 
-    def joined(self, text: Expression) -> Expression:
-        return func.encode(func.string_agg(text, SEPARATOR))
+    def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
+        return func.encode(func.string_agg(self.text(parts), separator))
 
     def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
         if self.lines.table is None or self.lines.has_subquery:

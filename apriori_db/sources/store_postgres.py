@@ -11,7 +11,7 @@ from apriori_db.databases.connect import reading
 from apriori_db.databases.statements import run
 from apriori_db.sources.lines import BLANKS, Sink
 from apriori_db.sources.store_lines import Expression
-from apriori_db.sources.store_reader import SEPARATOR, StoreReader, read_ranges
+from apriori_db.sources.store_reader import StoreReader, read_ranges
 from apriori_db.watch import WORKERS, Watch
 
 _PAGES_AT_ONCE = 1200
@@ -39,8 +39,8 @@ class Reader(StoreReader):
         sql = f"SELECT collisdeterministic FROM pg_collation WHERE oid = {collation}"
         return bool(run(connection, sql).scalar())
 
-    def joined(self, text: Expression) -> Expression:
-        return func.convert_to(func.string_agg(text, SEPARATOR), "UTF8")
+    def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
+        return func.convert_to(func.string_agg(self.text(parts), separator), "UTF8")
 
     def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
         row: Sequence[Any] = driver_of(connection).execute(sql, binary=True).fetchone()

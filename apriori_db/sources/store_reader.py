@@ -5,6 +5,7 @@ from functools import reduce
 from queue import SimpleQueue
 from typing import Any
 
+import numpy as np
 from sqlalchemy import Connection, FromClause, String, and_, case, cast, func, select, type_coerce
 
 from apriori_db.databases.statements import Query, render, run
@@ -20,8 +21,8 @@ from apriori_db.sources.lines import (
 from apriori_db.sources.store_lines import Expression, Lookup, StoreLines
 from apriori_db.watch import Watch
 
-SEPARATOR = "\x1f"
-"""What a database joins a column with. A range with this in a value is read row by row."""
+_SEPARATORS = ",\x1f"
+"""What a column is joined with, quickest first. A range that holds both is read row by row."""
 
 
 class StoreReader:
@@ -30,6 +31,7 @@ class StoreReader:
     def __init__(self, lines: StoreLines) -> None:
         self.lines = lines
         self._merges_keys = False
+        self._separators = _SEPARATORS
 
     def check(self, connection: Connection) -> None:
         """Learn what `spelling` and `is_exact` need to know of the columns."""
@@ -59,19 +61,21 @@ class StoreReader:
         self, connection: Connection, within: Expression, sink: Sink, watch: Watch
     ) -> None:
         """Read a range of rows with each column joined into one value by the database."""
-        texts = self.texts()
-        query = self.lines.select(func.count(), *map(self.joined, texts.values())).where(within)
-        size, *joined = self.fetch_joined(connection, self.sql(query))
-        separator = SEPARATOR.encode()
-        if not size:
-            return
-        if all(text.count(separator) == size - 1 and b"\0" not in text for text in joined):
-            sink(Batch(dict(zip(texts, joined, strict=True)), size, separator))
-        else:
-            self.read_rows(connection, self.lines.select(*texts.values()).where(within), sink)
+        columns = self.lines.columns
+        for separator in self._separators:
+            texts = [self.joined(parts, separator) for parts in columns.values()]
+            query = self.lines.select(func.count(), *texts).where(within)
+            size, *joined = self.fetch_joined(connection, self.sql(query))
+            if not size:
+                return
+            if all(_holds_just(size, text, separator) for text in joined):
+                sink(Batch(dict(zip(columns, joined, strict=True)), size, separator.encode()))
+                return
+            self._separators = _SEPARATORS[1:]
+        self.read_rows(connection, self.lines.select(*self.texts().values()).where(within), sink)
 
-    def joined(self, text: Expression) -> Expression:
-        """Spell the aggregate that joins texts with SEPARATOR, as UTF-8 bytes."""
+    def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
+        """Spell the aggregate that joins a role's texts, as UTF-8 bytes."""
         raise NotImplementedError
 
     def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
@@ -91,10 +95,12 @@ class StoreReader:
         whole = reduce(lambda left, right: left.concat(KEY_JOINER).concat(right), escaped)
         return case((and_(*map(self.is_filled, spellings)), whole))
 
+    def text(self, parts: Sequence[Expression]) -> Expression:
+        """Spell a role's value, with NULL as the empty text."""
+        return func.coalesce(self.key(parts), "")
+
     def texts(self) -> dict[str, Expression]:
-        """Spell each role's value, with NULL as the empty text."""
-        columns = self.lines.columns.items()
-        return {role: func.coalesce(self.key(parts), "") for role, parts in columns}
+        return {role: self.text(parts) for role, parts in self.lines.columns.items()}
 
     def sql(self, query: Query) -> str:
         return render(query, self.lines.dialect)
@@ -160,6 +166,11 @@ class StoreReader:
         least = func.min(spelling).over(partition_by=keys).label("least_spelling")
         classes = select(spelling, least).where(self.is_filled(spelling)).subquery("classes")
         return select(classes).where(classes.c.spelling != classes.c.least_spelling)
+
+
+def _holds_just(n_values: int, joined: bytes, separator: str) -> bool:
+    n_separators = np.count_nonzero(np.frombuffer(joined, np.uint8) == ord(separator))
+    return n_separators == n_values - 1 and b"\0" not in joined
 
 
 def read_ranges(

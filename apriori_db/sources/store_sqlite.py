@@ -25,7 +25,7 @@ from apriori_db.databases.statements import Query, run
 from apriori_db.databases.urls import file_of
 from apriori_db.sources.lines import BATCH_LINES, BLANKS, Sink
 from apriori_db.sources.store_lines import Expression
-from apriori_db.sources.store_reader import SEPARATOR, StoreReader, read_ranges
+from apriori_db.sources.store_reader import StoreReader, read_ranges
 from apriori_db.watch import WORKERS, Watch
 
 _ROWID: Expression = literal_column("_rowid_")
@@ -64,8 +64,11 @@ class Reader(StoreReader):
         reals = select(text("1")).where(func.typeof(value) == "real").limit(1)
         return value in self._typed or run(connection, self.sql(reals)).first() is None
 
-    def joined(self, text: Expression) -> Expression:
-        return func.group_concat(text, SEPARATOR)
+    def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
+        # A cast, and a separator that is not the default, each add a tenth to the reading.
+        is_typed = len(parts) == 1 and parts[0] in self._typed
+        value = func.coalesce(parts[0], "") if is_typed else self.text(parts)
+        return func.group_concat(value) if separator == "," else func.group_concat(value, separator)
 
     def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
         driver = driver_of(connection)
