@@ -3,12 +3,13 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sqlalchemy import select, union
 
+from apriori_db.databases.connect import explained
 from apriori_db.databases.sqlite import is_database
 from apriori_db.databases.urls import file_of
 from apriori_db.errors import AprioriError, UsageError
@@ -23,7 +24,7 @@ _COMPANIONS = ("", "-wal", "-shm", "-journal", ".wal")
 def replacing(path: FilePath, ledger: LedgerDatabase) -> Iterator[Path]:
     """Give a draft to write in a folder of its own. It takes the file's place only on success."""
     target = Path(os.path.realpath(path))  # A link is written through, not replaced.
-    try:
+    with explained(AprioriError, f"Cannot write {path}"):
         _refuse_harm(path, target, ledger)
         with tempfile.TemporaryDirectory(prefix=".apriori-", dir=target.parent) as folder:
             yield (draft := Path(folder, "draft"))
@@ -32,11 +33,12 @@ def replacing(path: FilePath, ledger: LedgerDatabase) -> Iterator[Path]:
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
-    except OSError as error:
-        raise AprioriError(
-            f"Cannot write {path}: {error.strerror or error}. Nothing was changed; "
-            "check its folder and the free space, or give another file."
-        ) from error
+
+
+def suffix_of(path: FilePath, allowed: Collection[str]) -> str:
+    if (suffix := Path(path).suffix.lower()) not in allowed:
+        raise UsageError(f"Give a file name that ends in {' or '.join(allowed)}, not {path}.")
+    return suffix
 
 
 def _refuse_harm(path: FilePath, target: Path, ledger: LedgerDatabase) -> None:

@@ -1,11 +1,10 @@
 """Writing rows in the format that a file's name asks for."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from apriori_db.errors import UsageError
-from apriori_db.exports.destination import FilePath, replacing
+from apriori_db.exports.destination import FilePath, replacing, suffix_of
 from apriori_db.exports.parquet import write_parquet
 from apriori_db.exports.text import write_csv, write_json
 from apriori_db.exports.xlsx import write_xlsx
@@ -36,9 +35,3 @@ def export(path: FilePath, ledger: LedgerDatabase, select: Callable[[], Rows[Any
     with replacing(path, ledger) as draft:
         _WRITERS[suffix_of(path, _WRITERS)](draft, rows := select())
     return len(rows)
-
-
-def suffix_of(path: FilePath, allowed: Collection[str]) -> str:
-    if (suffix := Path(path).suffix.lower()) not in allowed:
-        raise UsageError(f"Give a file name that ends in {' or '.join(allowed)}, not {path}.")
-    return suffix

@@ -4,16 +4,22 @@ import csv
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
+from functools import lru_cache
 from itertools import chain, islice
 from json.encoder import encode_basestring, encode_basestring_ascii
 from math import isfinite, isnan
 from types import SimpleNamespace
 from typing import Any, TextIO
 
-from apriori_db.results.rows import Rows
+import numpy as np
+from numpy.typing import NDArray
+
+from apriori_db.results.rows import Page, Rows
 
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 _ROWS_AT_ONCE = 10_000
+_LINES_PER_WRITE = 200
+_ITEMSETS_KEPT = 65_536
 _encode = json.JSONEncoder(allow_nan=False, default=str).encode
 _encode_readably = json.JSONEncoder(ensure_ascii=False, separators=(",", ":"), default=str).encode
 
@@ -47,6 +53,7 @@ def write_json(file: TextIO, names: Sequence[str], rows: Iterable[Sequence[Any]]
     def cell(value: Any) -> str:
         return _encode(plain(value))
 
+    @lru_cache(_ITEMSETS_KEPT)
     def itemset(items: Sequence[str]) -> str:
         return f"[{', '.join(map(encode_basestring_ascii, items))}]"
 
@@ -83,13 +90,18 @@ def write_csv(
         is_json = isinstance(value, bool | list | dict)
         return quoted(_encode_readably(value) if is_json else str(value))
 
+    @lru_cache(_ITEMSETS_KEPT)
+    def itemset(items: Sequence[str]) -> str:
+        return quoted(json_array(items))
+
     file.write(",".join(map(cell, names)) + "\n")
     for page in _pages(rows):
-        columns = [_spelt(own, cell, lambda items: quoted(json_array(items))) for own in page]
-        file.writelines(",".join(cells) + "\n" for cells in zip(*columns, strict=True))
+        lines = map(",".join, zip(*(_spelt(own, cell, itemset) for own in page), strict=True))
+        while some := list(islice(lines, _LINES_PER_WRITE)):
+            file.write("\n".join(some) + "\n")
 
 
-def _pages(rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:
+def _pages(rows: Iterable[Sequence[Any]]) -> Iterator[Page]:
     if isinstance(rows, Rows):
         yield from rows.pages()
     else:
@@ -99,23 +111,30 @@ def _pages(rows: Iterable[Sequence[Any]]) -> Iterator[Sequence[Sequence[Any]]]:
 
 
 def _spelt(
-    column: Sequence[Any],
+    column: Sequence[Any] | NDArray[Any],
     cell: Callable[[Any], str],
     itemset: Callable[[Sequence[str]], str],
     prefix: str = "",
 ) -> Iterable[str]:
     """Spell a column. Values are only shared within one type, since 1 == 1.0 == True."""
+    if isinstance(column, np.ndarray):
+        distinct, places = np.unique(column + 0, return_inverse=True)  # -0.0 + 0 is 0.0.
+        texts = np.array(list(map(repr, distinct.tolist())), object)
+        for place in np.flatnonzero(~np.isfinite(distinct)):
+            texts[place] = cell(distinct[place].item())
+        spelt: list[str] = (prefix + texts if prefix else texts)[places].tolist()
+        return spelt
     kinds = set(map(type, column)) - {type(None)}
     if kinds in ({int}, {float}):
-        known = {  # Adding 0 turns -0.0 into 0.0, which the set takes for the same value.
+        known = {
             value: prefix
             + (repr(value + 0) if value is not None and isfinite(value) else cell(value))
             for value in set(column)
         }
     elif kinds in ({str}, {bool}, set()):
         known = {value: prefix + cell(value) for value in set(column)}
-    elif kinds == {tuple} and all(column) and set(map(type, chain(*column))) == {str}:
-        known = {value: prefix + itemset(value) for value in set(column)}
+    elif kinds == {tuple} and all(own := set(column)) and set(map(type, chain(*own))) == {str}:
+        known = {value: prefix + itemset(value) for value in own}
     else:
         return (prefix + cell(value) for value in column)
     return map(known.__getitem__, column)

@@ -4,8 +4,7 @@ from importlib.resources import files
 from typing import Any
 
 from apriori_db.errors import hide_passwords, require
-from apriori_db.exports.destination import FilePath, replacing
-from apriori_db.exports.files import suffix_of
+from apriori_db.exports.destination import FilePath, replacing, suffix_of
 from apriori_db.ledger.reading import RunInfo, StoredRun, list_runs
 from apriori_db.mining.settings import Share
 from apriori_db.report.contents import item_names, near_misses, network, rule_table

@@ -123,8 +123,8 @@ def _described(run: StoredRun, counted: Counted) -> Page:
     return (
         spell(counted.itemsets, run.universe.texts),
         spell(counted.itemsets, run.universe.labels),
-        counted.counts.tolist(),
-        (counted.counts / run.record.n_baskets).tolist(),
+        counted.counts,
+        counted.counts / run.record.n_baskets,
     )
 
 

@@ -54,8 +54,8 @@ def recommend(
             [label for (label,) in labels],
             antecedents,
             antecedent_labels,
-            best.counts[2].tolist(),
-            *(values_of(name, best, n_baskets).tolist() for name in ("confidence", "lift")),
+            best.counts[2],
+            *(values_of(name, best, n_baskets) for name in ("confidence", "lift")),
         )
 
     return Rows(Offer, len(best), limit, pages)

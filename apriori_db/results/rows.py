@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from apriori_db.errors import UsageError
 from apriori_db.mining.levels import Itemsets, Positions
+from apriori_db.results.frames import to_frame
 
 if TYPE_CHECKING:
     import pandas
@@ -32,6 +33,7 @@ class Rows(Generic[Record]):
         if limit is not None and limit < 0:
             raise UsageError(f"--limit takes a number of rows, not {limit}.")
         self.columns: tuple[str, ...] = record._fields
+        self.types: dict[str, Any] = record.__annotations__
         self.total = total
         self._record, self._pages = record, pages
         self._length = total if limit is None else min(limit, total)
@@ -41,7 +43,8 @@ class Rows(Generic[Record]):
 
     def __iter__(self) -> Iterator[Record]:
         for page in self.pages():
-            yield from map(self._record._make, zip(*page, strict=True))
+            columns = (each.tolist() if isinstance(each, np.ndarray) else each for each in page)
+            yield from map(self._record._make, zip(*columns, strict=True))
 
     def __getitem__(self, position: int) -> Record:
         return next(islice(self, range(len(self))[position], None))
@@ -49,13 +52,8 @@ class Rows(Generic[Record]):
     def __repr__(self) -> str:
         return f"<{len(self):,} of {self.total:,} {self._record.__name__} rows>"
 
-    def pages(self) -> Iterator[Sequence[Sequence[Any]]]:
+    def pages(self) -> Iterator[Page]:
         """Yield the rows column by column, which is quicker in bulk than one at a time."""
-        for page in self.array_pages():
-            yield [each.tolist() if isinstance(each, np.ndarray) else each for each in page]
-
-    def array_pages(self) -> Iterator[Page]:
-        """Yield the same pages, with a column left as a NumPy array where it was made as one."""
         left = len(self)
         for page in self._pages(left) if left else ():
             yield [column[:left] for column in page]
@@ -64,9 +62,7 @@ class Rows(Generic[Record]):
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Give a DataFrame, with mlxtend's column names and frozensets where it has them."""
-        from apriori_db.exports.frames import to_frame
-
-        return to_frame(self)
+        return to_frame(self.types, list(self.pages()))
 
 
 def in_pages(positions: Positions, wanted: int) -> Iterator[Positions]:

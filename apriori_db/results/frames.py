@@ -1,5 +1,6 @@
 """Rows as a pandas DataFrame, in mlxtend's conventions."""
 
+from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import TYPE_CHECKING, Any
 
@@ -7,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apriori_db.errors import require
-from apriori_db.results.rows import Page, Rows
 
 if TYPE_CHECKING:
     import pandas
@@ -27,13 +27,12 @@ _MLXTEND_RULES = (
 _DTYPES: dict[object, type] = {int: np.int64, float: np.float64, bool: np.bool_}
 
 
-def to_frame(rows: Rows[Any]) -> "pandas.DataFrame":
+def to_frame(types: Mapping[str, Any], pages: Sequence[Sequence[Any]]) -> "pandas.DataFrame":
     """Give mlxtend's columns first, under its names, and then our others."""
     library = require("pandas", "pandas")
-    pages = list(rows.array_pages())
     sets: dict[tuple[str, ...], frozenset[str]] = {}
     columns = {}
-    for place, (name, kind) in enumerate(field_types(rows).items()):
+    for place, (name, kind) in enumerate(types.items()):
         pieces = [page[place] for page in pages]
         if name in _SETS:
             sets |= {items: frozenset(items) for items in set(chain(*pieces)).difference(sets)}
@@ -45,11 +44,7 @@ def to_frame(rows: Rows[Any]) -> "pandas.DataFrame":
     return frame
 
 
-def field_types(rows: Rows[Any]) -> dict[str, Any]:
-    return dict(rows._record.__annotations__)
-
-
-def _joined(pieces: Page, dtype: type) -> NDArray[Any]:
+def _joined(pieces: Sequence[Any], dtype: type) -> NDArray[Any]:
     arrays: list[NDArray[Any]] = [
         piece if isinstance(piece, np.ndarray) else np.fromiter(piece, dtype, len(piece))
         for piece in pieces
