@@ -14,6 +14,7 @@ import psycopg
 import pytest
 from sqlalchemy import text
 
+import apriori_db
 from apriori_db.databases.connect import open_engine, reading
 from apriori_db.databases.urls import to_url
 from apriori_db.errors import SourceError
@@ -198,6 +199,25 @@ def test_a_return_beyond_the_sample_is_found():
     assert kept_by_the_offer("store.db", "order_id") == set(range(1, 15_001))
 
 
+def test_a_blank_quantity_beyond_the_sample_is_still_a_sale():
+    rows = [(o, p, q) for o, _, p, q in sales(n_orders=15_000)]
+    rows += [(15_001, 1, None), (15_002, 1, -1)]
+    build("store.db", "CREATE TABLE t (order_id, sku, qty)", t=rows)
+    assert kept_by_the_offer("store.db", "order_id") == set(range(1, 15_002))
+
+
+def test_a_return_on_the_receipt_of_a_sale_is_found(store):
+    rows = [(o, p, "SALE" if (o + n) % 9 else "RETURN") for o, n, p, _ in sales()]
+    build(store, "CREATE TABLE t (receipt INTEGER, sku INTEGER, kind TEXT)", t=rows)
+    assert kept_by_the_offer(store, "kind") == {"SALE"}
+
+
+def test_a_misspelt_column_of_a_query_is_named(store):
+    build(store, "CREATE TABLE t (order_id INTEGER, sku INTEGER)", t=[(1, 1)])
+    with pytest.raises(SourceError, match=r"In --query: .*order_di"):
+        complete(store, query="SELECT order_di, sku FROM t")
+
+
 def test_keys_implied_by_names_lead_to_labels_and_coded_statuses(store):
     build(
         store,
@@ -361,6 +381,12 @@ def test_broken_views_and_bad_bytes_elsewhere_do_no_harm():
     shop("store.db")
     script = "CREATE VIEW v AS SELECT * FROM gone; CREATE TABLE x AS SELECT CAST(x'ff' AS TEXT) a"
     assert complete(build("store.db", script)).table == "llinellau"
+
+
+def test_a_file_s_basket_cannot_be_its_item():
+    Path("lines.csv").write_text("order,sku\n1,a\n1,b\n")
+    with pytest.raises(apriori_db.UsageError, match="the same column, 'sku'"):
+        apriori_db.mine("lines.csv", basket="SKU", item="sku", min_count=1)
 
 
 def test_a_store_with_no_lines_says_so():

@@ -34,9 +34,8 @@ def to_url(location: Location) -> URL:
     elif is_url(location):
         url = _parse(str(location))
     elif hide_passwords(str(location)) != str(location):
-        raise UsageError(
-            _MALFORMED
-        )  # Taken for a path, it would put the password in a file's name.
+        # Taken for a path, it would put the password in a file's name.
+        raise UsageError(_MALFORMED)
     else:
         url = URL.create("sqlite", database=str(location))
     if path := file_of(url):

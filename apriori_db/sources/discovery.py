@@ -19,9 +19,10 @@ from apriori_db.sources.discovery_roles import (
     readings_of,
 )
 from apriori_db.sources.discovery_sample import Sampler
-from apriori_db.sources.discovery_schema import LINES, Table, query_table, read_tables
-from apriori_db.sources.selection import Selection, match_name
-from apriori_db.sources.store_lines import Expression, StoreLines
+from apriori_db.sources.discovery_schema import Table, read_tables
+from apriori_db.sources.selection import LINES, Selection, match_name
+from apriori_db.sources.store_lines import Expression, StoreLines, query_rows
+from apriori_db.sources.store_names import Names
 from apriori_db.watch import Watch
 
 log = logging.getLogger(__name__)
@@ -162,7 +163,7 @@ def _quoted(argument: str) -> str:
 
 def _candidates(connection: Connection, selection: Selection, location: str) -> list[Table]:
     if selection.query:
-        return [query_table(connection, selection.query)]
+        return [Table(LINES, query_rows(connection, Names(connection, location), selection.query))]
     tables = {table.name: table for table in read_tables(connection)}
     if selection.table and list(tables) != [LINES]:  # Of a workbook, --table names a sheet.
         spellings = {name.rpartition(".")[2]: table for name, table in tables.items()}

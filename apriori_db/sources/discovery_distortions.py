@@ -4,13 +4,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
-from sqlalchemy import ColumnElement, TableClause, case, func, select
+from sqlalchemy import ColumnElement, TableClause, case, func, literal, select
 
 from apriori_db.databases.user_sql import verbatim
 from apriori_db.sources import discovery_names as names
 from apriori_db.sources.discovery_roles import Reading, numbers_lines
 from apriori_db.sources.discovery_sample import Column, Sampler, as_text
-from apriori_db.sources.discovery_schema import LINES, Link, Table
+from apriori_db.sources.discovery_schema import Link, Table
+from apriori_db.sources.selection import LINES
 
 _MOST_STATUSES = 40
 _LEAST_PARENTS = 3
@@ -135,8 +136,10 @@ class Examiner:
 
     def _unless_blank(self, column: Column, what: str, bad: str, good: str) -> _Suspicion:
         """A line whose quantity was left blank is still a sale."""
-        if column.filled < 1:
-            blank = self._blank(self._reading.table, column)
+        lines = self._reading.table
+        blank = self._blank(lines, column)
+        first_blank = select(literal(1)).select_from(lines.rows).where(verbatim(blank)).limit(1)
+        if column.filled < 1 or self._sampler.connection.scalar(first_blank):
             bad, good = f"NOT {blank} AND {bad}", f"({good} OR {blank})"
         return _Suspicion(what, bad, good)
 
@@ -170,11 +173,11 @@ class Examiner:
         )
 
     def _cancellations(self, table: Table) -> Iterator[_Suspicion]:
-        is_lines = table is self._reading.table
+        basket = self._basket if table is self._reading.table else None
+        item = self._sample.get(self._reading.item)
         for column in self._other_columns(table):
             name = self._quote(column.name)
             is_flag = column.name in names.VOID and column.name not in names.NOT_QUITE
-            basket = self._basket if is_lines else None
             within = basket.agreement(column.values) if basket else None
             on_first_line = (
                 basket is not None
@@ -193,10 +196,15 @@ class Examiner:
                 continue
             if is_flag and column.name not in names.QUANTITY and not column.is_amount:
                 void = {v: v for v in self._values(table, column) if _says_yes(v)}
-            elif column.name in names.STATUS or within is None or within >= 0.98:
+            elif (
+                column.name in names.STATUS
+                or within is None
+                or within >= 0.98
+                or not (item and item.determines(column, 1))
+            ):
                 void = self._void_statuses(table, column)
             else:
-                continue
+                continue  # It describes the goods, such as "noise cancelling".
             if void:
                 listed = ", ".join(self._literal(table, column, value) for value in void)
                 what = f"with {column.name} {' or '.join(map(repr, void.values()))}"

@@ -22,12 +22,8 @@ from sqlalchemy.engine import Inspector
 from sqlalchemy.engine.interfaces import ReflectedColumn
 from sqlalchemy.exc import SAWarning, SQLAlchemyError
 
-from apriori_db.databases.connect import backend_of
-from apriori_db.databases.user_sql import one_query, verbatim
 from apriori_db.sources.discovery_names import LABEL, MOMENT, words_of
 
-LINES = "lines"
-"""The name that a query, or a file, goes by in SQL."""
 _KEY_ROWS = 2_000
 _OPAQUE = (types.LargeBinary, types.BINARY, types.VARBINARY, types.JSON, types.ARRAY)
 _POSTGRES_READABLE = text(
@@ -64,14 +60,6 @@ class Table:
     @property
     def columns(self) -> list[str]:
         return list(self.rows.c.keys())
-
-
-def query_table(connection: Connection, query: str) -> Table:
-    """Describe a user's query."""
-    sql = verbatim(backend_of(connection).strict_names(one_query(query, "--query")))
-    nothing = select(text("*")).select_from(sql.columns().subquery(LINES)).limit(0)
-    names = connection.execute(nothing).keys()
-    return Table(LINES, sql.columns(*map(column, names)).subquery(LINES))
 
 
 def read_tables(connection: Connection) -> list[Table]:

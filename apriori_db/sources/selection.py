@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from apriori_db.errors import SourceError, UsageError, suggest
 
+LINES = "lines"
+"""The name that a query, or a file, goes by in SQL."""
+
 
 @dataclass(frozen=True, kw_only=True)
 class Selection:
@@ -25,6 +28,8 @@ class Selection:
     def __post_init__(self) -> None:
         if self.table is not None and self.query is not None:
             raise UsageError("Give --table or --query, not both.")
+        if self.item in self.basket:
+            raise UsageError(f"--basket and --item are the same column, {self.item!r}.")
 
 
 def match_name(name: str, names: Iterable[str], kind: str, place: str) -> str:

@@ -11,7 +11,7 @@ from apriori_db.databases.connect import backend_of, cause_of
 from apriori_db.databases.statements import Query, render, run
 from apriori_db.databases.user_sql import one_expression, one_query, verbatim
 from apriori_db.errors import SourceError, UsageError
-from apriori_db.sources.selection import Selection, match_name
+from apriori_db.sources.selection import LINES, Selection, match_name
 from apriori_db.sources.store_names import Link, Names
 
 Expression = ColumnElement[Any]
@@ -30,7 +30,6 @@ class StoreLines:
         if selection.layout not in (None, "lines") or selection.encoding:
             raise UsageError("--layout and --encoding are for text files, not for databases.")
         self.dialect = connection.dialect
-        self._strict = backend_of(connection).strict_names
         names = Names(connection, place)
         self.table: TableClause | None = None
         self.rows: FromClause
@@ -38,7 +37,7 @@ class StoreLines:
             self.rows = self.table = names.table(str(selection.table))
             self._place = f"the table {self.table.name!r}"
         else:
-            self.rows = self._query(connection, names, selection.query)
+            self.rows = query_rows(connection, names, selection.query)
             self._place = "the query"
 
         self.columns = {
@@ -66,8 +65,6 @@ class StoreLines:
             basket=tuple(part.name for part in self.columns["basket"]),
             item=self.columns["item"][0].name,
         )
-        if self.selection.item in self.selection.basket:
-            raise UsageError(f"--basket and --item are the same column, {self.selection.item!r}.")
 
     @property
     def has_subquery(self) -> bool:
@@ -111,35 +108,44 @@ class StoreLines:
             path, match_name(column_name, last.c.keys(), "column", repr(last.name))
         )
 
-    def _query(self, connection: Connection, names: Names, sql: str) -> FromClause:
-        query = verbatim(self._strict(one_query(sql, "--query")))
-        probe = select(text("*")).select_from(query.columns().subquery("lines"))
-        found = self._try(connection, names, probe, sql, "--query")
-        if repeated := {name for name in found if found.count(name) > 1}:
-            raise SourceError(f"--query has two columns named {min(repeated)!r}. Rename one.")
-        return query.columns(*map(column, found)).subquery("lines")
-
     def _expression(
         self, connection: Connection, names: Names, sql: str, option: str
     ) -> Expression:
         self.has_user_sql = True
-        expression: Expression = literal_column(f"({self._strict(one_expression(sql, option))}\n)")
+        strict = backend_of(connection).strict_names(one_expression(sql, option))
+        expression: Expression = literal_column(f"({strict}\n)")
         probe = select(text("1")).where(expression) if option == "--where" else select(expression)
-        self._try(connection, names, probe.select_from(self.rows), sql, option)
+        _try(connection, names, probe.select_from(self.rows), sql, option, self.rows)
         return expression
 
-    def _try(
-        self, connection: Connection, names: Names, probe: Query, sql: str, option: str
-    ) -> list[str]:
-        """Have the database check a user's SQL before anything else embeds it."""
-        statement = render(probe.where(text("1 = 0")), self.dialect)
-        try:
-            with (
-                backend_of(connection).attempt(connection),
-                run(connection, statement, stream=True) as result,
-            ):
-                return list(result.keys())
-        except DBAPIError as error:
-            cause = cause_of(error)
-            unknown = names.explain_unknown(cause, sql, getattr(self, "rows", None))
-            raise SourceError(f"In {option}: {unknown or cause}") from error
+
+def query_rows(connection: Connection, names: Names, sql: str) -> FromClause:
+    """Give a user's --query as a subquery that knows its columns."""
+    query = verbatim(backend_of(connection).strict_names(one_query(sql, "--query")))
+    probe = select(text("*")).select_from(query.columns().subquery(LINES))
+    found = _try(connection, names, probe, sql, "--query", None)
+    if repeated := {name for name in found if found.count(name) > 1}:
+        raise SourceError(f"--query has two columns named {min(repeated)!r}. Rename one.")
+    return query.columns(*map(column, found)).subquery(LINES)
+
+
+def _try(
+    connection: Connection,
+    names: Names,
+    probe: Query,
+    sql: str,
+    option: str,
+    rows: FromClause | None,
+) -> list[str]:
+    """Have the database check a user's SQL before anything else embeds it. Give its columns."""
+    statement = render(probe.where(text("1 = 0")), connection.dialect)
+    try:
+        with (
+            backend_of(connection).attempt(connection),
+            run(connection, statement, stream=True) as result,
+        ):
+            return list(result.keys())
+    except DBAPIError as error:
+        cause = cause_of(error)
+        unknown = names.explain_unknown(cause, sql, rows)
+        raise SourceError(f"In {option}: {unknown or cause}") from error

@@ -6,7 +6,7 @@ from collections import deque
 from contextlib import suppress
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, column, func, inspect, select, table, text
+from sqlalchemy import Connection, FromClause, column, func, inspect, select, table, text
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.expression import TableClause
 
@@ -123,12 +123,15 @@ class Names:
         key = link.table.c[link.key]
         return not self._connection.scalar(select(func.count(key) - func.count(key.distinct())))
 
-    def explain_unknown(self, cause: str, sql: str, own: TableClause | None) -> str | None:
+    def explain_unknown(self, cause: str, sql: str, own: FromClause | None) -> str | None:
         """If a database complained of an unknown name in a user's SQL, name the nearest."""
         if not (match := _UNKNOWN_NAME.search(cause)):
             return None
         name = match[match.lastindex or 0].rpartition(".")[2]
-        known = self.tables()
+        try:
+            known = self.tables()
+        except SQLAlchemyError:  # DuckDB has no savepoints, so the complaint ended the snapshot.
+            return None
         if "column" not in match[0].lower():
             return f"There is no table {name!r} in {self._place}. {suggest(name, known)}"
         tables = [] if own is None else [own]
