@@ -183,6 +183,7 @@ def test_a_run_without_baskets_says_so():
     run = apriori_db.mine(baskets_of("ab"), min_count=1, snapshot=False)
     assert run.why("a").sql is None
     assert "--no-snapshot" in cli("why", "a", "--baskets").stderr
+    assert "snapshot=False" in cli("show").stdout
 
 
 @pytest.mark.parametrize("seed", range(3))
@@ -221,6 +222,23 @@ def test_rerun_reads_today_s_data_and_takes_overrides(db, new_database):
     ]
     assert counts(first.rerun(min_count=3)) == {("a",): 3}
     assert counts(first) == {("a",): 3, ("b",): 3, ("a", "b"): 2}
+
+
+@pytest.mark.parametrize("option", ["--where", "--item", "--table", "--category"])
+def test_rerun_of_a_dataset_refuses_what_it_cannot_apply(option):
+    apriori_db.import_dataset(baskets_of("ab a"), name="kept")
+    run = apriori_db.mine(dataset="kept", min_count=1)
+    assert cli("rerun", option, "basket").exit_code == 2
+    assert counts(run.rerun(min_count=2)) == {("a",): 2}
+
+
+def test_rerun_of_a_dataset_keeps_its_categories():
+    rows = [(1, "a", "x"), (1, "b", "y")]
+    store = load_rows("store.sqlite", rows, "basket, item, kind")
+    apriori_db.import_dataset(store, name="kept", **LINES, category="kind")
+    run = apriori_db.mine(dataset="kept", min_count=1)
+    assert counts(run.rerun()) == counts(run)
+    assert counts(run)["kind=x", "kind=y"] == 1
 
 
 def test_rerun_of_baskets_that_were_in_memory_asks_for_them():

@@ -23,7 +23,7 @@ PAGES = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ["walkthrough", "mining", "sql", "auditing", "rules", "python"]
+        for name in ["walkthrough", "mining", "sql", "auditing", "rules", "sharing", "python"]
     ),
 ]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)

@@ -237,6 +237,15 @@ def test_a_store_that_has_moved_is_not_overwritten(command, suffix):
     assert "is a database" in cli(command, f"moved.{suffix}").stderr
 
 
+@writers
+def test_a_damaged_database_is_not_overwritten(command, suffix):
+    apriori_db.mine(baskets_of("ab"), min_count=1)
+    path = Path(load_baskets(f"damaged.{suffix}", baskets_of("ab")))
+    path.write_bytes(damaged := path.read_bytes()[:200])
+    assert "malformed" in cli(command, path).stderr
+    assert path.read_bytes() == damaged
+
+
 def test_replacing_a_file_keeps_its_mode_and_links_to_it():
     Path("old.csv").touch(0o600)
     Path("link.csv").symlink_to("old.csv")

@@ -1,7 +1,6 @@
 """The report, as a real browser shows it."""
 
 import re
-import shlex
 import shutil
 from collections import Counter
 from itertools import combinations
@@ -154,14 +153,3 @@ def test_over_100_000_rules(show, shared):
     pairs = Counter(pair for basket in baskets for pair in combinations(basket, 2))
     expected = [str(n) for _, n in pairs.most_common(15) for _ in range(2)]  # Both directions.
     assert [row[2] for row in first_page + table(page)] == expected
-
-
-def test_the_manuals_examples():
-    manual = (Path(__file__).parents[1] / "docs/sharing.md").read_text("utf-8")
-    commands = [line for line in manual.splitlines() if line.startswith("    apriori-db ")]
-    assert commands
-    for command in commands:
-        result = cli(*shlex.split(command)[1:])
-        assert result.exit_code == 0, result.output
-    exec(manual.split("```python")[1].split("```")[0], names := {})
-    assert len(names["theirs"]) == len(names["ours"]) == 4

@@ -142,6 +142,9 @@ def test_save_replaces_the_stored_rules_and_listing_does_not(db):
         cli("rules", "--db", db, "--min-confidence", "10%")
         assert stored(db).keys() == every_rule(frequent, Fraction(least, 100)).keys()
         assert len(cli_json("rules", "--db", db)) == len(stored(db))
+    before = stored(db)
+    assert cli("rules", "--db", db, "--min-confidence", 0, "--save", "--sort", "x").exit_code == 2
+    assert stored(db) == before
     assert apriori_db.open_ledger(db).run().verify().ok
 
 
@@ -278,6 +281,7 @@ def test_offers_for_baskets_with_new_items(db):
     apriori_db.demo(db)
     assert [o["label"] for o in cli_json("recommend", "beer", "kvas", "--db", db)] == ["nappies"]
     assert cli_json("recommend", "bread", "--db", db) == []
+    assert "No rule leads" in cli("recommend", "bread", "--db", db).stderr
     assert "Did you mean 'beer'" in cli("recommend", "bear", "--db", db).stderr
     with pytest.raises(apriori_db.UsageError):
         apriori_db.open_ledger(db).run().recommend([])

@@ -1,6 +1,5 @@
 """Going back to a stored run's baskets or source: resume, rerun and verify."""
 
-import json
 from collections.abc import Mapping
 from contextlib import AbstractContextManager
 from dataclasses import replace
@@ -9,7 +8,7 @@ from typing import Any
 
 from apriori_db.api.job import Input, Job, open_job, with_query_text
 from apriori_db.api.mining import mine_input
-from apriori_db.api.options import Plan
+from apriori_db.api.options import Plan, selection_from
 from apriori_db.api.run import Run
 from apriori_db.audit.verify import Verification, find_problems
 from apriori_db.databases.urls import describe, is_url, to_url
@@ -19,7 +18,6 @@ from apriori_db.ledger.writing import RunWriter, claim_run
 from apriori_db.mining.levels import Lattice
 from apriori_db.mining.settings import as_names
 from apriori_db.sources.opening import SourceLike
-from apriori_db.sources.selection import Selection
 
 
 def resume(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any]) -> Run:
@@ -55,11 +53,12 @@ def rerun(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any])
     plan, universe = _plan(run), run.universe
     left_out = (text for text, out in zip(universe.texts, universe.excluded, strict=True) if out)
     plan = plan.overridden({"exclude": tuple(dict.fromkeys((*plan.settings.exclude, *left_out)))})
-    plan = plan.overridden(with_query_text(record.source if source is None else source, options))
+    changes = with_query_text(record.source if source is None else source, options)
+    plan = plan.overridden(changes)
     with _job_like(run, options) as job:
         if plan.dataset is not None and source is None:
-            selection = Selection(category=plan.selection.category)
-            found = job.input(None, replace(plan, selection=selection))
+            # The recorded columns were applied on import. New ones cannot be, and are refused.
+            found = job.input(None, replace(plan, selection=selection_from(changes)))
         else:
             plan = replace(plan, dataset=None)
             found = _read_again(job, run, source, plan)
@@ -90,7 +89,7 @@ def verify(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any]
 
 def _plan(run: StoredRun) -> Plan:
     try:
-        return Plan.of(json.loads(run.record.options))
+        return Plan.of(run.options)
     except (ValueError, TypeError, AttributeError) as error:
         raise LedgerError(f"The options of run {run.run_id} have been edited: {error}") from error
 

@@ -1,5 +1,6 @@
 """A stored run, and everything that can be asked of it."""
 
+import logging
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Unpack
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
     from apriori_db.exports.destination import FilePath
     from apriori_db.sources.opening import SourceLike
 
+log = logging.getLogger(__name__)
 Names = str | Sequence[str]
 """An item or a label, or several."""
 
@@ -95,22 +97,30 @@ class Run:
         self,
         min_confidence: Share | None = None,
         *,
+        save: bool = False,
         max_rules: int | None = None,
         **wanted: Unpack[RuleFilter],
     ) -> Rows[Rule]:
-        """List the rules that reach a confidence; without one, the stored rules."""
-        rules, _ = rules_at(self._complete(), min_confidence, max_rules)
-        return select_rules(self._stored, rules, wanted)
+        """List the rules that reach a confidence; without one, the stored rules.
+
+        With `save`, all that reach it become the run's rows of `apriori_rules`, unfiltered.
+        """
+        if save and min_confidence is None:
+            raise UsageError("--save needs --min-confidence.")
+        rules, threshold = rules_at(self._complete(), min_confidence, max_rules)
+        selected = select_rules(self._stored, rules, wanted)
+        if save:
+            database = self._stored.database
+            with database.writing() as connection:
+                replace_rules(database, connection, self.id, rules, threshold, Watch())
+            self._stored = StoredRun(database, self.id)
+            vars(self).pop("info", None)
+            log.info("Stored %s rules of run %d in apriori_rules.", f"{len(rules):,}", self.id)
+        return selected
 
     def save_rules(self, min_confidence: Share, *, max_rules: int | None = None) -> int:
-        """Make those that reach a confidence the run's rows of `apriori_rules`; count them."""
-        rules, threshold = rules_at(self._complete(), min_confidence, max_rules)
-        database = self._stored.database
-        with database.writing() as connection:
-            replace_rules(database, connection, self.id, rules, threshold, Watch())
-        self._stored = StoredRun(database, self.id)
-        vars(self).pop("info", None)
-        return len(rules)
+        """Store the rules that reach a confidence, and count them."""
+        return self.rules(min_confidence, save=True, max_rules=max_rules).total
 
     def recommend(
         self,

@@ -3,15 +3,15 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
 from itertools import combinations
 from typing import Literal
 
 import numpy as np
 
+from apriori_db.audit.why_sql import members_of, standalone_query
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.datasets import stored_blocks
-from apriori_db.ledger.reading import StoredRun, list_runs
+from apriori_db.ledger.reading import StoredRun
 
 Verdict = Literal[
     "frequent", "rejected", "pruned", "beyond max size", "excluded", "unknown item", "not reached"
@@ -60,7 +60,7 @@ def explain(run: StoredRun, names: Sequence[str]) -> Fate:
             nearest=tuple(close for name in unknown for close in universe.nearest(name)),
         )
     ids = _ids(run, names)
-    sql, place = _recount_sql(run, ids)
+    sql, place = standalone_query(run, ids)
 
     def shown(items: Sequence[int]) -> str:
         return "{" + ", ".join(universe.labels[item] for item in items) + "}"
@@ -93,7 +93,7 @@ def explain(run: StoredRun, names: Sequence[str]) -> Fate:
         short = min_count - count
         reason = f"was counted and rejected, {short:,} short: it is {standing(count)}."
         return fate("rejected", reason, support_count=count, short_by=short)
-    max_size = json.loads(record.options)["max_size"]
+    max_size = run.options["max_size"]
     if len(ids) > (max_size or len(ids)):
         return fate("beyond max size", f"was never counted: it is beyond --max-size {max_size}.")
     if subset := _infrequent_subset(run, ids):
@@ -108,10 +108,10 @@ def baskets_holding(run: StoredRun, names: Sequence[str]) -> Iterator[str]:
     """Yield the keys of the stored baskets that hold all the named items."""
     if run.record.dataset_id is None:
         raise LedgerError(
-            f"Run {run.run_id} kept no baskets (--no-snapshot). Its recount query can list them."
+            f"Run {run.run_id} kept no baskets (--no-snapshot). `rerun --snapshot` keeps them."
         )
     dataset_ids = np.cumsum(~run.universe.is_category) - 1
-    wanted = [set(dataset_ids[_members(run, item)].tolist()) for item in _ids(run, names)]
+    wanted = [set(dataset_ids[members_of(run, item)].tolist()) for item in _ids(run, names)]
     with run.database.reading() as connection:
         for block in stored_blocks(connection, run.record.dataset_id):
             found = json.loads(block)
@@ -129,11 +129,6 @@ def _ids(run: StoredRun, names: Sequence[str]) -> list[int]:
     return sorted(ids)
 
 
-def _members(run: StoredRun, item: int) -> list[int]:
-    """Give the dataset's items that an item of the run stands for: a category has several."""
-    return np.flatnonzero(run.universe.categories == item).tolist() or [item]
-
-
 def _count(run: StoredRun, ids: Sequence[int]) -> int:
     return int(run.counts_of(np.array([ids], np.int32))[0])
 
@@ -145,50 +140,3 @@ def _infrequent_subset(run: StoredRun, ids: list[int]) -> list[int] | None:
         if len(infrequent := subsets[run.lattice.find(subsets) < 0]):
             return [int(item) for item in infrequent[0]]
     return None
-
-
-def _literal(database: str, text: str) -> str:
-    """Quote text in printable characters alone, so that the query can be copied from a screen."""
-    if database.startswith(("mysql", "mariadb")) and ("\\" in text or not text.isprintable()):
-        return f"_utf8mb4 x'{text.encode().hex()}'"
-    if text.isprintable():
-        return "'" + text.replace("'", "''") + "'"
-    cast = "::json" if database.startswith("postgres") else ""
-    return f"({_literal(database, json.dumps([text]))}{cast} ->> 0)"
-
-
-def _recount_sql(run: StoredRun, ids: list[int]) -> tuple[str | None, str | None]:
-    record = run.record
-    literal = partial(_literal, record.source if record.lines_sql else run.database.description)
-
-    def spellings(item: int) -> list[str]:
-        row = run.item_rows[item]
-        return json.loads(row.spellings) if row.spellings and record.lines_sql else [row.item]
-
-    conditions = []
-    if record.lines_sql:
-        lines, place = f"({record.lines_sql}) AS order_lines", record.source
-        if record.by_value is not None:
-            conditions.append(f"by_value = {literal(record.by_value)}")
-    elif dataset := list_runs(run.database, run.run_id)[0].dataset:
-        lines = "apriori_transactions"
-        if schema := run.database.schema_name:
-            lines = '"' + schema.replace('"', '""') + f'".{lines}'
-        place = run.database.description
-        conditions.append(f"dataset = {literal(dataset)}")
-    else:
-        return None, None
-    lists = [
-        ", ".join(literal(text) for member in _members(run, item) for text in spellings(member))
-        for item in ids
-    ]
-    conditions.append(f"item IN ({', '.join(lists)})")
-    having = "\n    AND ".join(
-        f"count(CASE WHEN item IN ({each}) THEN 1 END) > 0" for each in lists
-    )
-    return (
-        "SELECT count(*) AS support_count FROM (\n"
-        f"  SELECT basket FROM {lines}\n"
-        f"  WHERE {' AND '.join(conditions)}\n"
-        f"  GROUP BY basket\n  HAVING {having}\n) AS baskets;"
-    ), place

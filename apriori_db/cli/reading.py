@@ -122,7 +122,7 @@ def show(run: "apriori_db.Run", form: str) -> None:
     if form == "csv":
         print_data(apriori_db.LevelInfo._fields, levels, form)
         return
-    chosen = {name: value for name, value in info.options.items() if value or name == "prune"}
+    chosen = {name: value for name, value in info.options.items() if value not in (None, [])}
     facts = info._asdict() | {
         "min_support": percent(info.min_support),
         "options": ", ".join(f"{name}={value!r}" for name, value in chosen.items()),

@@ -26,20 +26,13 @@ _bound: dict[str, Any] = {"multiple": True, "type": (str, float), "metavar": "ME
 @click.option("--at-most", **_bound, help="Only with a measure of at most this; repeatable.")
 @click.option("--non-redundant", is_flag=True, help="Only those surer than every shorter rule.")
 @click.option("--significant", is_flag=True, help="Only those that pass Fisher's exact test.")
-@click.option("--alpha", default=0.05, show_default=True, help="Shared among all rules tested.")
+@click.option("--alpha", default=0.05, show_default=True, help="The level of --significant.")
 @click.option("--sort", default="lift", show_default=True, metavar="MEASURE")
 @click.option("--ascending/--descending", default=None, help="[default: the strongest first]")
 @options.max_rules
 @options.paged_output
 @options.with_run
-def rules(
-    run: "apriori_db.Run",
-    min_confidence: str | None,
-    save: bool,
-    form: str,
-    limit: int | None,
-    **wanted: Any,
-) -> None:
+def rules(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) -> None:
     """List a run's association rules.
 
     The measures are support, support_count, confidence, lift, leverage, conviction, zhang,
@@ -51,15 +44,8 @@ def rules(
       apriori-db rules --min-confidence 60% --save
       apriori-db rules --consequent beer --at-least lift 1.1 --non-redundant --sort confidence
     """
-    from apriori_db.cli.messages import note
-
-    if save and min_confidence is None:
-        raise click.UsageError("--save needs --min-confidence.")
     wanted |= {bound: dict(wanted[bound]) for bound in ("at_least", "at_most")}
-    found = run.rules(min_confidence, limit=page_limit(form, limit), **wanted)
-    if save and min_confidence is not None:
-        n_saved = run.save_rules(min_confidence, max_rules=wanted["max_rules"])
-        note(f"Stored {n_saved:,} rules of run {run.id} in apriori_rules.")
+    found = run.rules(limit=page_limit(form, limit), **wanted)
     columns: Columns = {
         "if": lambda row: Named(row.antecedent, row.antecedent_labels),
         "then": lambda row: Named(row.consequent, row.consequent_labels),
@@ -92,7 +78,7 @@ def recommend(
       apriori-db recommend milk beer --sort lift
     """
     columns: Columns = {
-        "offer": lambda row: row.label,
+        "offer": lambda row: Named([row.item], [row.label]),
         "because of": lambda row: Named(row.antecedent, row.antecedent_labels),
         **_STRENGTH,
     }

@@ -92,6 +92,11 @@ class StoredRun:
             return int(connection.execute(query).scalar_one())
 
     @cached_property
+    def options(self) -> dict[str, Any]:
+        options: dict[str, Any] = json.loads(self.record.options)
+        return options
+
+    @cached_property
     def levels(self) -> list[LevelInfo]:
         return [LevelInfo(*row[1:]) for row in self.rows(schema.levels)]
 

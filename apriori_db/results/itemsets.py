@@ -67,7 +67,7 @@ def select_itemsets(
     if closed or maximal:
         wanted.append(own.is_maximal if maximal else own.is_closed)
         last = run.levels[-1]
-        if last.n_frequent and last.level == json.loads(run.record.options)["max_size"]:
+        if last.n_frequent and last.level == run.options["max_size"]:
             log.warning("Itemsets at --max-size are left out: their supersets were not counted.")
     if containing:
         ids = json.dumps(np.flatnonzero(holding(run, containing)).tolist())

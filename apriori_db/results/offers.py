@@ -46,6 +46,11 @@ def recommend(
     )
     rules = rules.where(strongest_first(rules, n_baskets, sort, None))
     best = rules.where(np.sort(np.unique(rules.consequents, return_index=True)[1]))
+    if not len(best):
+        log.info(
+            "No rule leads from this basket to another item. "
+            "A run with a lower threshold, or a lower --min-confidence, may have some."
+        )
 
     def pages(_: int) -> Iterator[Page]:
         antecedents, consequents, antecedent_labels, labels = sides(run, best)

@@ -1,6 +1,5 @@
 """A run's rules with their measures: finding, filtering and ordering them."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple, TypedDict
@@ -74,7 +73,7 @@ def rules_at(
 ) -> tuple[RuleSet, Fraction]:
     """Derive the rules that reach a confidence; by default, that of the stored rules."""
     check_count(max_rules, "--max-rules")
-    limit = max_rules or json.loads(run.record.options)["max_rules"]
+    limit = max_rules or run.options["max_rules"]
     if min_confidence is None:
         if run.record.min_confidence is None:
             raise UsageError(f"Run {run.run_id} has no stored rules. Give --min-confidence.")
