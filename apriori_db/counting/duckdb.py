@@ -1,29 +1,27 @@
-"""Counting on DuckDB, in memory up to a limit and on disk past it."""
+"""Counting on DuckDB, which reads each part's NumPy arrays in place."""
 
-import math
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import URL, func, literal_column
-from sqlalchemy.sql.expression import TableClause
+from sqlalchemy import URL
 
+from apriori_db.counting.bitmaps import Bitmaps
 from apriori_db.counting.engine import CountingEngine, Lease
-from apriori_db.counting.table_workspace import TableWorkspace
-from apriori_db.counting.work_tables import Expression, WorkTables
-from apriori_db.counting.workspace import Costs, Form, Workspace
-from apriori_db.databases.connect import cancellable, open_engine
-from apriori_db.databases.duckdb import native_of, spill_folder
-from apriori_db.databases.statements import Query
-from apriori_db.datasets.dataset import Dataset
-from apriori_db.mining.levels import Counts
+from apriori_db.counting.part_workspace import PartTables, PartWorkspace
+from apriori_db.counting.workspace import Costs, Workspace
+from apriori_db.databases.connect import open_engine
+from apriori_db.databases.duckdb import DuckDBDialect, native_of, spill_folder
+from apriori_db.datasets.dataset import Dataset, Part
+from apriori_db.mining.levels import Counts, Itemsets
+from apriori_db.watch import Watch
 
 DEFAULT_MEMORY = "1GB"
-_BLOCK_BASKETS = 4096
-_LINES_AT_ONCE = 1_000_000
+_BLOCK_BASKETS = 8192  # Each step of a query holds 2,048 bitmaps.
 
 
 class DuckDBEngine(CountingEngine):
@@ -44,33 +42,48 @@ class DuckDBEngine(CountingEngine):
         }
         spill_folder(lease.token).mkdir(mode=0o700)
         try:
-            engine = open_engine(URL.create("duckdb"), writable=True)
-            with cancellable(engine, self.watch) as connection:
-                self._tables = _Tables(connection, lease.token)
+            with open_engine(URL.create("duckdb"), writable=True).connect() as connection:
                 for name, value in settings.items():
-                    connection.exec_driver_sql(f"SET {name} = ?", (value,))
+                    connection.exec_driver_sql(f"SET GLOBAL {name} = ?", (value,))
+                self._database = native_of(connection)
                 yield
         finally:
             shutil.rmtree(spill_folder(lease.token), ignore_errors=True)
 
     def workspace(self, dataset: Dataset) -> Workspace:
-        return _Workspace(dataset, self.watch, self._tables)
+        return _Workspace(dataset, self.watch, self._database)
 
 
-class _Tables(WorkTables):
-    def append(self, table: TableClause, rows: NDArray[np.integer]) -> None:
-        columns = {f"c{n}": column.astype(np.int32) for n, column in enumerate(rows.T)}
-        native_of(self.connection).register("arriving", columns)
-        self.run(f"INSERT INTO {self.quoted(table)} FROM arriving")
+class _Tables(PartTables):
+    def __init__(self, session: Any) -> None:
+        self._session = session
 
-    def fetch(self, query: Query) -> list[Counts]:
-        columns = native_of(self.connection).execute(self.sql(query)).fetchnumpy()
-        return [column.astype(np.int64) for column in columns.values()]
+    def load_lines(self, part: Part, *, for_pairs: bool) -> None:
+        self._load("lines", basket=part.basket_of_line(), item=part.items)
+
+    def load_bitmaps(self, bitmaps: Bitmaps) -> None:
+        if bitmaps.bits.shape[1] * 8 > _BLOCK_BASKETS:
+            bitmaps = bitmaps.cut(_BLOCK_BASKETS)
+        items, blocks = bitmaps.items.astype(np.int32), bitmaps.blocks.astype(np.int32)
+        self._load("blobs", item=items, block=blocks, bits=bitmaps.as_values().astype(object))
+        self._session.execute(
+            "CREATE TEMP TABLE bitmaps AS SELECT * REPLACE (bits::BIT AS bits) FROM blobs"
+        )
+
+    def load_candidates(self, names: list[str], candidates: Itemsets) -> None:
+        columns = np.vstack((np.arange(len(candidates)), candidates.T)).astype(np.int32, order="C")
+        self._load("candidates", **dict(zip(names, columns, strict=True)))
+
+    def fetch(self, sql: str, names: Iterable[str]) -> list[Counts]:
+        columns = self._session.execute(sql).fetchnumpy()
+        return [columns[name].astype(np.int64) for name in names]
+
+    def _load(self, table: str, **columns: NDArray[Any]) -> None:
+        self._session.register(table, columns)
 
 
-class _Workspace(TableWorkspace):
-    """Counts a range of baskets at a time, since a join's hash table is slow once it spills."""
-
+class _Workspace(PartWorkspace[_Tables]):
+    dialect = DuckDBDialect()
     costs = Costs(
         line=50,
         pair=30,
@@ -78,36 +91,16 @@ class _Workspace(TableWorkspace):
         line_lookup=15,
         bit=20,
         bitmap_lookup=20,
-        bitmap_byte=0.8,
+        bitmap_byte=0.5,
         second_query=1e7,
     )
 
-    def block_baskets(self, n_items: int) -> int:
-        return _BLOCK_BASKETS
+    def __init__(self, dataset: Dataset, watch: Watch, database: Any) -> None:
+        super().__init__(dataset, watch)
+        self._database = database
 
-    def block_and_bits(self, basket: Expression) -> tuple[Expression, Expression]:
-        place = basket.op("%")(_BLOCK_BASKETS)
-        return basket.op("//")(_BLOCK_BASKETS), func.bitstring_agg(place, 0, _BLOCK_BASKETS - 1)
-
-    def fill_bitmaps(self, table: TableClause, query: Query) -> None:
-        for part in self._by_ranges(query, "basket", _BLOCK_BASKETS):
-            super().fill_bitmaps(table, part)
-
-    def count_pairs(self, query: Query, form: Form) -> Iterable[list[Counts]]:
-        return self._count(query, form, "a")
-
-    def count_itemsets(self, query: Query, form: Form) -> Iterable[list[Counts]]:
-        return self._count(query, form, "t1")
-
-    def _count(self, query: Query, form: Form, alias: str) -> Iterable[list[Counts]]:
-        key, block = ("block", 1) if form == "bitmaps" else ("basket", _BLOCK_BASKETS)
-        return map(self.tables.fetch, self._by_ranges(query, f"{alias}.{key}", block))
-
-    def _by_ranges(self, query: Query, key: str, block: int) -> Iterator[Query]:
-        """Narrow a query to each range of blocks in turn. A block spans `block` values of `key`."""
-        n_blocks = math.ceil(self.shape.n_baskets / _BLOCK_BASKETS)
-        step = max(1, n_blocks * _LINES_AT_ONCE // max(1, self.shape.n_lines))
-        column: Expression = literal_column(key)
-        for first in range(0, n_blocks, step):
-            self.watch.check()
-            yield query.where(column.between(first * block, (first + step) * block - 1))
+    @contextmanager
+    def tables(self) -> Iterator[_Tables]:
+        with closing(self._database.cursor()) as session, self.watch.cancelling(session.interrupt):
+            session.execute("SET enable_progress_bar = false")
+            yield _Tables(session)

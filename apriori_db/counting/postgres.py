@@ -25,10 +25,9 @@ from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.counting.postgres_staging import PostgresStaging, unpacked
 from apriori_db.counting.postgres_tables import PostgresTables, slices
 from apriori_db.counting.table_workspace import TableWorkspace
-from apriori_db.counting.work_tables import Expression
 from apriori_db.counting.workspace import Costs, Form, Recoding, Workspace
 from apriori_db.databases.connect import cancellable
-from apriori_db.databases.statements import Query
+from apriori_db.databases.statements import Expression, Query
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.datasets.json_text import as_words, number_words, spell_lists
 from apriori_db.mining.levels import Counts

@@ -11,8 +11,7 @@ from sqlalchemy.sql.expression import TableClause
 from apriori_db.counting.postgres_tables import PostgresTables
 from apriori_db.counting.queries import work_table
 from apriori_db.counting.staging import Staging
-from apriori_db.counting.work_tables import Expression
-from apriori_db.databases.statements import Query
+from apriori_db.databases.statements import Expression, Query
 from apriori_db.datasets.blocks import BLOCK_BASKETS
 from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog

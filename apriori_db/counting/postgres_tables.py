@@ -10,10 +10,10 @@ from sqlalchemy import (
 )
 from sqlalchemy.sql.expression import TableClause
 
-from apriori_db.counting.work_tables import Expression, WorkTables
+from apriori_db.counting.work_tables import WorkTables
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable
-from apriori_db.databases.statements import Query
+from apriori_db.databases.statements import Expression, Query
 from apriori_db.datasets.json_text import as_words, number_words, spell_lists
 from apriori_db.mining.levels import Counts
 from apriori_db.sources.store_postgres import page_range

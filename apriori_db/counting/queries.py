@@ -8,19 +8,22 @@ They read these work tables, in which items go by dense codes:
 """
 
 from collections.abc import Callable
-from typing import Any
 
-from sqlalchemy import ColumnElement, FromClause, column, func, select, table
+from sqlalchemy import FromClause, column, func, select, table
 from sqlalchemy.sql.expression import TableClause
 
-from apriori_db.databases.statements import Query
+from apriori_db.databases.statements import Expression, Query
 
-CommonBits = Callable[[list[ColumnElement[Any]]], ColumnElement[Any]]
+CommonBits = Callable[[list[Expression]], Expression]
 """Spells the number of bits that some bitmaps all have set."""
 
 
 def work_table(name: str, *columns: str, schema: str | None = None) -> TableClause:
     return table(name, *map(column, columns), schema=schema)
+
+
+LINES = work_table("lines", "basket", "item")
+BITMAPS = work_table("bitmaps", "item", "block", "bits")
 
 
 def candidate_columns(size: int) -> list[str]:
@@ -40,17 +43,22 @@ def pairs_by_bitmaps(bitmaps: FromClause, common_bits: CommonBits) -> Query:
     return _pair_counts(a.c.item, b.c.item, support_count).select_from(joined)
 
 
-def _pair_counts(
-    first: ColumnElement[Any], second: ColumnElement[Any], support_count: ColumnElement[Any]
-) -> Query:
+def _pair_counts(first: Expression, second: Expression, support_count: Expression) -> Query:
     named = first.label("item_1"), second.label("item_2"), support_count.label("support_count")
     return select(*named).group_by(first, second)
 
 
-def first_of(pair_query: Query) -> ColumnElement[Any]:
+def first_of(pair_query: Query) -> Expression:
     """Give the column that a pair query's first item comes from."""
-    first: ColumnElement[Any] = pair_query.selected_columns.item_1.element
+    first: Expression = pair_query.selected_columns.item_1.element
     return first
+
+
+def with_firsts(pair_query: Query, firsts: range, n_items: int) -> Query:
+    """Narrow a pair query to some first items."""
+    if len(firsts) == n_items:
+        return pair_query
+    return pair_query.where(first_of(pair_query).between(firsts[0], firsts[-1]))
 
 
 def itemsets_by_rows(candidates: FromClause, lines: FromClause) -> Query:
@@ -60,7 +68,7 @@ def itemsets_by_rows(candidates: FromClause, lines: FromClause) -> Query:
 def itemsets_by_bitmaps(
     candidates: FromClause, bitmaps: FromClause, common_bits: CommonBits
 ) -> Query:
-    def support_count(copies: list[FromClause]) -> ColumnElement[Any]:
+    def support_count(copies: list[FromClause]) -> Expression:
         return func.sum(common_bits([copy.c.bits for copy in copies]))
 
     return _itemset_counts(candidates, bitmaps, "block", support_count)
@@ -70,7 +78,7 @@ def _itemset_counts(
     candidates: FromClause,
     by_item: FromClause,
     shared: str,
-    support_count: Callable[[list[FromClause]], ColumnElement[Any]],
+    support_count: Callable[[list[FromClause]], Expression],
 ) -> Query:
     """Join one copy of a table for each item of a candidate, all on the `shared` column."""
     candidate = candidates.alias("candidate")

@@ -13,8 +13,8 @@ import numpy as np
 from sqlalchemy import FromClause, Integer, case, cast, func, select
 from sqlalchemy.sql.expression import TableClause
 
-from apriori_db.counting.work_tables import Expression, WorkTables
-from apriori_db.databases.statements import Query
+from apriori_db.counting.work_tables import WorkTables
+from apriori_db.databases.statements import Expression, Query
 from apriori_db.datasets.dataset import Dataset, fingerprint
 from apriori_db.datasets.items import ATTRIBUTES, ItemBook, dense_ids
 from apriori_db.datasets.packing import no_baskets

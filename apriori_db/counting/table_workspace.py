@@ -3,7 +3,6 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import reduce
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,9 +12,9 @@ from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting import queries
 from apriori_db.counting.pair_totals import PairTotals
-from apriori_db.counting.work_tables import Expression, WorkTables
+from apriori_db.counting.work_tables import WorkTables
 from apriori_db.counting.workspace import Form, Recoding, Shape, Workspace
-from apriori_db.databases.statements import Query
+from apriori_db.databases.statements import Expression, Query
 from apriori_db.datasets.dataset import Dataset, Part
 from apriori_db.mining.levels import Counts, Itemsets
 from apriori_db.watch import Watch
@@ -64,8 +63,7 @@ class TableWorkspace(Workspace):
             query = queries.pairs_by_bitmaps(self._bitmaps(np.array(firsts)), self.common_bits)
         else:
             query = queries.pairs_by_rows(self.lines())
-        if len(firsts) < self.shape.n_items:
-            query = query.where(queries.first_of(query).between(firsts[0], firsts[-1]))
+        query = queries.with_firsts(query, firsts, self.shape.n_items)
         for columns in self.count_pairs(query, form):
             totals.add(*columns)
         return self.tables.sql(query)
@@ -130,9 +128,6 @@ class TableWorkspace(Workspace):
     @abstractmethod
     def block_and_bits(self, basket: Expression) -> tuple[Expression, Expression]:
         """Spell a basket's block, and the aggregate that sets the bits of a block's baskets."""
-
-    def common_bits(self, bits: list[Expression]) -> Expression:
-        return func.bit_count(reduce(lambda ours, theirs: ours.op("&")(theirs), bits))
 
     def fill_bitmaps(self, table: TableClause, query: Query) -> None:
         self.tables.run(f"INSERT INTO {self.tables.quoted(table)} {self.tables.sql(query)}")

@@ -12,9 +12,10 @@ from sqlalchemy.sql.expression import TableClause
 from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.table_workspace import TableWorkspace
 from apriori_db.counting.trino_staging import TrinoStaging, unpacked
-from apriori_db.counting.work_tables import Expression, WorkTables
+from apriori_db.counting.work_tables import WorkTables
 from apriori_db.counting.workspace import Costs, Workspace
 from apriori_db.databases.connect import backend_of, open_engine
+from apriori_db.databases.statements import Expression
 from apriori_db.databases.urls import describe
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.errors import EngineError, suggest

@@ -8,8 +8,7 @@ from sqlalchemy import FromClause, Integer, cast, func, literal_column, or_, sel
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting.staging import Staging
-from apriori_db.counting.work_tables import Expression
-from apriori_db.databases.statements import Query, run
+from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.datasets.blocks import BLOCK_BASKETS
 from apriori_db.sources.lines import Batch, Catalog
 from apriori_db.sources.store_trino import Reader

@@ -2,13 +2,13 @@
 
 import re
 import secrets
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Connection, inspect, literal_column, select
+from sqlalchemy import Connection, inspect, literal_column, select
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.expression import TableClause
 
@@ -18,10 +18,9 @@ from apriori_db.mining.levels import Counts
 
 _PREFIX = "apriori_work_"
 _WORK_NAME = re.compile(_PREFIX + r"(?P<lease>[0-9a-f]{20})_")
-Expression = ColumnElement[Any]
 
 
-class WorkTables:
+class WorkTables(ABC):
     """Makes, reads and drops the work tables of one job. Their names carry the job's lease."""
 
     table_kind = "TABLE"
@@ -65,16 +64,11 @@ class WorkTables:
         self.filled(table)
         return table
 
+    @abstractmethod
     def append(self, table: TableClause, rows: NDArray[np.integer]) -> None:
-        """Add rows of integers, in statements short enough for any engine."""
-        at_once = 80_000 // rows.shape[1]
-        for start in range(0, len(rows), at_once):
-            values = ",".join(
-                f"({','.join(map(str, row))})" for row in rows[start : start + at_once].tolist()
-            )
-            self.run(f"INSERT INTO {self.quoted(table)} VALUES {values}")
+        """Add rows of integers."""
 
-    def filled(self, table: TableClause) -> None:
+    def filled(self, table: TableClause) -> None:  # noqa: B027
         """Called once a table has all its rows."""
 
     def fetch(self, query: Query) -> list[Counts]:

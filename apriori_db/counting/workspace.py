@@ -2,12 +2,15 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import NDArray
+from sqlalchemy import func
 
 from apriori_db.counting.pair_totals import PairTotals
+from apriori_db.databases.statements import Expression
 from apriori_db.datasets.dataset import Dataset, Part, PartLoader, sorted_distinct
 from apriori_db.datasets.spool import Spool
 from apriori_db.mining.levels import Counts, Itemsets
@@ -58,12 +61,17 @@ class Recoding:
 
     def apply(self, part: Part) -> Part:
         """Recode some baskets. Those left empty are dropped."""
-        baskets, codes = part.basket_of_line() << 32, self.own.take(part.items)
-        lines = (baskets | codes).compress(codes >= 0)
+        baskets = np.repeat(np.arange(len(part.sizes)) << 32, part.sizes)
+
+        def lines(codes: NDArray[np.int32]) -> NDArray[np.int64]:
+            own = codes.take(part.items)
+            return (baskets | own).compress(own >= 0)
+
         if self.has_categories:
-            codes = self.category.take(part.items)
-            lines = np.concatenate((lines, (baskets | codes).compress(codes >= 0)))
-        return Part.of_lines(sorted_distinct(lines))
+            both = np.concatenate((lines(self.own), lines(self.category)))
+            return Part.of_lines(sorted_distinct(both))
+        (found := lines(self.own)).sort()
+        return Part.of_lines(found)
 
 
 @dataclass(frozen=True)
@@ -85,10 +93,10 @@ class Workspace(ABC):
         self.dataset, self.watch = dataset, watch
         self.shape = Shape(0, 0, 0, 0)
         self.parts: list[PartLoader] = []
-        self._spool = Spool()
+        self.spool = Spool()
 
     def close(self) -> None:
-        self._spool.close()
+        self.spool.close()
 
     def count_codes(self, recoding: Recoding) -> Counts:
         """Count the baskets that hold each code."""
@@ -105,11 +113,15 @@ class Workspace(ABC):
             sizes = part.sizes[part.sizes > 1]
             part = Part(sizes, part.items.compress(np.repeat(part.sizes > 1, part.sizes)))
             totals = len(sizes), len(part.items), int((sizes * (sizes - 1) // 2).sum())
-            return self._spool.put_part(part), totals
+            return self.spool.put_part(part), totals
 
         found = list(self.watch.map(narrowed, self.dataset.parts))
         self.parts = [load for load, totals in found if totals[0]]
         self.shape = Shape(recoding.n_codes, *map(sum, zip(*(t for _, t in found), strict=True)))
+
+    def common_bits(self, bits: list[Expression]) -> Expression:
+        """Spell the number of bits that some bitmaps all have set."""
+        return func.bit_count(reduce(lambda ours, theirs: ours.op("&")(theirs), bits))
 
     @abstractmethod
     def block_baskets(self, n_items: int) -> int:

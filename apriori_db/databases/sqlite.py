@@ -1,21 +1,26 @@
-"""SQLite: read-only opening, real transactions, patient locking and Ctrl-C."""
+"""SQLite: read-only opening, real transactions, patient locking, bulk loading and Ctrl-C."""
 
+import math
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from functools import partial
+from itertools import chain, islice, repeat
+from operator import is_
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine
 
 from apriori_db.databases.backend import Backend, driver_of
+from apriori_db.databases.statements import Values
 from apriori_db.databases.urls import file_of
 from apriori_db.databases.user_sql import TOKEN
 from apriori_db.watch import current_watch
 
 _LOCK_PATIENCE_SECONDS = 600
+_VALUES_A_STATEMENT = 500
 _FIRST_READ = "SELECT count(*) FROM sqlite_master"
 _READING_ACTIONS = {
     sqlite3.SQLITE_SELECT,
@@ -108,6 +113,30 @@ def patiently(driver: sqlite3.Connection, statement: str) -> list[Any]:
                 raise
             current_watch().check()
             time.sleep(0.01)
+
+
+def insert_columns(driver: sqlite3.Connection, table: str, columns: Mapping[str, Values]) -> None:
+    """Load rows. A statement, or a bound value, costs more than storing it, and a None most."""
+    n_rows = max(len(values) for values in columns.values() if not isinstance(values, int))
+    row, bound = [], []
+    for values in columns.values():
+        if isinstance(values, int):
+            row.append(str(values))
+        elif all(map(is_, values, repeat(None))):
+            row.append("NULL")
+        else:
+            row.append("?")
+            bound.append(values)
+
+    def statement(size: int) -> str:
+        rows = ",".join([f"({','.join(row)})"] * size)
+        return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {rows}"
+
+    at_once = max(1, min(_VALUES_A_STATEMENT // len(row), math.isqrt(n_rows)))
+    values_in_order = chain.from_iterable(zip(*bound, strict=True))
+    for size, times in (at_once, n_rows // at_once), (1, n_rows % at_once):
+        batches = zip(*[values_in_order] * (size * len(bound)), strict=False)
+        driver.executemany(statement(size), islice(batches, times))
 
 
 def begin_reading(driver: sqlite3.Connection) -> None:

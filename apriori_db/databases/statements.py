@@ -1,12 +1,16 @@
 """Statements as whole text: what is shown and stored is exactly what is run."""
 
+from collections.abc import Sequence
 from typing import Any
 
-from sqlalchemy import Connection, CursorResult, Dialect, Select
+from sqlalchemy import ColumnElement, Connection, CursorResult, Dialect, Select
 from sqlalchemy.sql import ClauseElement
 
+Expression = ColumnElement[Any]
 Query = Select[*tuple[Any, ...]]
 Result = CursorResult[*tuple[Any, ...]]
+Values = Sequence[Any] | int
+"""A column to load: a value for each row, or one number for all."""
 
 
 def render(statement: ClauseElement, dialect: Dialect) -> str:

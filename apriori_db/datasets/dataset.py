@@ -37,8 +37,14 @@ class Part:
         np.not_equal(baskets[1:], baskets[:-1], out=is_edge[1:-1])
         return cls(np.diff(np.flatnonzero(is_edge)), lines.astype(np.int32))
 
-    def basket_of_line(self) -> NDArray[np.int64]:
-        return np.repeat(np.arange(len(self.sizes)), self.sizes)
+    def basket_of_line(self) -> NDArray[np.int32]:
+        return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
+
+    def only(self, used: NDArray[np.bool_]) -> Self:
+        """Keep the lines of the marked items. Baskets keep their places, even if left empty."""
+        kept = used.take(self.items)
+        sizes = np.bincount(self.basket_of_line().compress(kept), minlength=len(self.sizes))
+        return type(self)(sizes, self.items.compress(kept))
 
 
 PartLoader = Callable[[], Part]

@@ -4,16 +4,15 @@ import hashlib
 import os
 import secrets
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, column, select, table, update
 
 from apriori_db.databases.connect import cancellable, explained, open_engine
-from apriori_db.databases.statements import Query
+from apriori_db.databases.statements import Query, Values
 from apriori_db.databases.urls import Location, describe, to_url
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger import schema
@@ -21,8 +20,6 @@ from apriori_db.ledger.migrate import migrate
 from apriori_db.watch import current_watch
 
 LedgerLocation = Location | Engine | None
-Values = Sequence[Any] | int
-"""A column: a value for each row, or one number for all."""
 DEFAULT_LEDGER = "apriori.db"
 DIED = "Its process ended unexpectedly."
 

@@ -22,9 +22,9 @@ from sqlalchemy.schema import CreateSchema
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.postgres import BACKEND
-from apriori_db.databases.statements import Query
+from apriori_db.databases.statements import Query, Values
 from apriori_db.errors import LedgerError, UsageError
-from apriori_db.ledger.database import LedgerDatabase, Values
+from apriori_db.ledger.database import LedgerDatabase
 
 _MIGRATION_LOCK = int.from_bytes(b"apriori")
 

@@ -5,20 +5,17 @@ import re
 import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
-from itertools import chain, islice, repeat
-from operator import is_
 from pathlib import Path
 
 from sqlalchemy import URL, Connection, Table, func, select
 
 from apriori_db.databases.backend import driver_of
-from apriori_db.databases.sqlite import BACKEND, patiently
-from apriori_db.databases.statements import Query
+from apriori_db.databases.sqlite import BACKEND, insert_columns, patiently
+from apriori_db.databases.statements import Query, Values
 from apriori_db.databases.urls import file_of
 from apriori_db.errors import LedgerError, UsageError
-from apriori_db.ledger.database import LedgerDatabase, Values
+from apriori_db.ledger.database import LedgerDatabase
 
-_ROWS_A_STATEMENT = 100
 _TOKEN = re.compile("[0-9a-f]{20}")
 
 
@@ -65,25 +62,7 @@ class SQLiteLedger(LedgerDatabase):
         return found.first() is not None
 
     def insert(self, connection: Connection, into: Table, /, **columns: Values) -> None:
-        # Each statement and each bound value costs more than storing it, and a bound None most.
-        n_rows = max(len(values) for values in columns.values() if not isinstance(values, int))
-        row, bound = [], []
-        for values in columns.values():
-            if isinstance(values, int):
-                row.append(str(values))
-            elif all(map(is_, values, repeat(None))):
-                row.append("NULL")
-            else:
-                row.append("?")
-                bound.append(values)
-        flat = chain.from_iterable(zip(*bound, strict=True))
-        for start in range(0, n_rows, _ROWS_A_STATEMENT):
-            size = min(_ROWS_A_STATEMENT, n_rows - start)
-            rows = ",".join([f"({','.join(row)})"] * size)
-            driver_of(connection).execute(
-                f"INSERT INTO {into.name} ({', '.join(columns)}) VALUES {rows}",
-                list(islice(flat, size * len(bound))),
-            )
+        insert_columns(driver_of(connection), into.name, columns)
 
     def listed(self, json_array: str) -> Query:
         return select(func.json_each(json_array).table_valued("value"))

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, delete, insert, select, update
 
+from apriori_db.databases.statements import Values
 from apriori_db.datasets.json_text import json_rows
 from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
-from apriori_db.ledger.database import LedgerDatabase, Values, now
+from apriori_db.ledger.database import LedgerDatabase, now
 from apriori_db.ledger.datasets import free_if_unused, take_turn
 from apriori_db.ledger.pair_rows import pack_pairs
 from apriori_db.mining.levels import Counted, Lattice, Level

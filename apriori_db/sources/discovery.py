@@ -7,6 +7,7 @@ from dataclasses import asdict, dataclass, replace
 from sqlalchemy import Connection, inspect
 
 from apriori_db.databases.connect import explained
+from apriori_db.databases.statements import Expression
 from apriori_db.databases.user_sql import one_expression
 from apriori_db.errors import SourceError
 from apriori_db.sources.discovery_distortions import Distortion, Examiner
@@ -21,7 +22,7 @@ from apriori_db.sources.discovery_roles import (
 from apriori_db.sources.discovery_sample import Sampler
 from apriori_db.sources.discovery_schema import Table, read_tables
 from apriori_db.sources.selection import LINES, Selection, match_name
-from apriori_db.sources.store_lines import Expression, StoreLines, query_rows
+from apriori_db.sources.store_lines import StoreLines, query_rows
 from apriori_db.sources.store_names import Names
 from apriori_db.watch import Watch
 

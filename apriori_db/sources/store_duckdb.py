@@ -20,9 +20,8 @@ from sqlalchemy import (
 )
 
 from apriori_db.databases.connect import reading
-from apriori_db.databases.statements import render, run
+from apriori_db.databases.statements import Expression, render, run
 from apriori_db.sources.lines import BLANKS, Sink
-from apriori_db.sources.store_lines import Expression
 from apriori_db.sources.store_reader import StoreReader, read_ranges
 from apriori_db.watch import WORKERS, Watch
 

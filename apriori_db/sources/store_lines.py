@@ -1,20 +1,17 @@
 """A selection resolved against a store: where its lines are, and which column plays which role."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, FromClause, column, literal_column, select, text
+from sqlalchemy import Connection, FromClause, column, literal_column, select, text
 from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.connect import backend_of, cause_of
-from apriori_db.databases.statements import Query, render, run
+from apriori_db.databases.statements import Expression, Query, render, run
 from apriori_db.databases.user_sql import one_expression, one_query, verbatim
 from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.selection import LINES, Selection, match_name
 from apriori_db.sources.store_names import Link, Names
-
-Expression = ColumnElement[Any]
 
 
 @dataclass(frozen=True)

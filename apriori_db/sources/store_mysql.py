@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, Integer, cast, func, inspect
 from sqlalchemy.dialects.mysql import CHAR
 
-from apriori_db.sources.store_lines import Expression
+from apriori_db.databases.statements import Expression
 from apriori_db.sources.store_reader import StoreReader
 
 

@@ -8,9 +8,8 @@ from sqlalchemy import Connection, Text, cast, func, literal_column, select, tex
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import reading
-from apriori_db.databases.statements import run
+from apriori_db.databases.statements import Expression, run
 from apriori_db.sources.lines import BLANKS, Sink
-from apriori_db.sources.store_lines import Expression
 from apriori_db.sources.store_reader import StoreReader, read_ranges
 from apriori_db.watch import WORKERS, Watch
 

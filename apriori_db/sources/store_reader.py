@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import Connection, FromClause, String, and_, case, cast, func, select, type_coerce
 
-from apriori_db.databases.statements import Query, render, run
+from apriori_db.databases.statements import Expression, Query, render, run
 from apriori_db.sources.lines import (
     BATCH_LINES,
     BLANKS,
@@ -18,7 +18,7 @@ from apriori_db.sources.lines import (
     Catalog,
     Sink,
 )
-from apriori_db.sources.store_lines import Expression, Lookup, StoreLines
+from apriori_db.sources.store_lines import Lookup, StoreLines
 from apriori_db.watch import Watch
 
 _SEPARATORS = ",\x1f"

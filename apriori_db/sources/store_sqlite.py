@@ -21,10 +21,9 @@ from sqlalchemy.exc import OperationalError
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable
 from apriori_db.databases.sqlite import BACKEND, begin_beside
-from apriori_db.databases.statements import Query, run
+from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.databases.urls import file_of
 from apriori_db.sources.lines import BATCH_LINES, BLANKS, Sink
-from apriori_db.sources.store_lines import Expression
 from apriori_db.sources.store_reader import StoreReader, read_ranges
 from apriori_db.watch import WORKERS, Watch
 

@@ -2,8 +2,7 @@
 
 from sqlalchemy import Connection, FromClause, String, cast, false, func, select
 
-from apriori_db.databases.statements import run
-from apriori_db.sources.store_lines import Expression
+from apriori_db.databases.statements import Expression, run
 from apriori_db.sources.store_reader import StoreReader
 
 _EXACT_TYPES = {
