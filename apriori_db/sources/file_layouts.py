@@ -12,7 +12,6 @@ from apriori_db.sources.file_tables import (
     Lines,
     Row,
     basket_lines,
-    chunked,
     column_names,
     find_column,
     marked_items,
@@ -57,7 +56,10 @@ class Grid:
 
     def after(self, position: int, header: Row) -> "Grid":
         def chunks() -> Iterator[list[Row]]:
-            return chunked(islice(self.rows(), position + 1, None))
+            to_skip = position + 1
+            for chunk in self.chunks():
+                yield chunk[to_skip:] if to_skip > 0 else chunk
+                to_skip -= len(chunk)
 
         return replace(self, chunks=chunks, header=header)
 

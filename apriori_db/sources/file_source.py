@@ -55,9 +55,16 @@ class LinesSource(Source):
             chunks = self._scratch(watch).select(names, with_group=computes_group)
         else:
             chunks = self._lines.read([self._lines.header.index(name) for name in names])
-        for columns in _batched(chunks, watch):
-            rest = zip([*roles, "group"], columns[len(keys) :], strict=False)
-            sink(Batch.of(basket=self._keys(columns[: len(keys)]), **dict(rest)))
+
+        def batches() -> Iterator[Batch]:
+            # Each small chunk is joined at once, while its texts are in the processor's cache.
+            for columns in chunks:
+                watch.check()
+                rest = zip([*roles, "group"], columns[len(keys) :], strict=False)
+                yield Batch.of(basket=self._keys(columns[: len(keys)]), **dict(rest))
+
+        for batch in _merged(batches()):
+            sink(batch)
         return Catalog()
 
     def _keys(self, parts: Columns) -> list[str]:
@@ -91,15 +98,14 @@ class LinesSource(Source):
         return Scratch(self._lines, self.selection, self.description, watch, tidies=self.tidies)
 
 
-def _batched(chunks: Iterator[Columns], watch: Watch) -> Iterator[Columns]:
-    batch: Columns = []
-    for columns in chunks:
-        watch.check()
-        batch = batch or [[] for _ in columns]
-        for values, more in zip(batch, columns, strict=True):
-            values.extend(more)
-        if len(batch[0]) >= BATCH_LINES:
-            yield batch
-            batch = []
-    if batch and batch[0]:
-        yield batch
+def _merged(batches: Iterator[Batch]) -> Iterator[Batch]:
+    """Join small batches into ones of full size."""
+    while True:
+        parts, size = [], 0
+        while size < BATCH_LINES and (batch := next(batches, None)):
+            if batch.size:
+                parts.append(batch.columns)
+                size += batch.size
+        if not parts:
+            return
+        yield Batch({role: b"\0".join(part[role] for part in parts) for role in parts[0]}, size)

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import compress, islice, repeat
-from operator import itemgetter
 from typing import Any, TypeVar
 
 from apriori_db.errors import SourceError
@@ -90,13 +89,13 @@ def row_lines(header: Row, chunks: Callable[[], Iterator[list[Row]]], place: str
     def is_square(rows: list[Row]) -> bool:
         if set(map(len, rows)) != {width}:
             return False
-        firsts = set(map(itemgetter(0), rows))
-        return "" not in firsts and header[0] not in firsts
+        firsts = [row[0].strip() for row in rows]
+        return all(firsts) and header[0] not in firsts
 
     def read(positions: Sequence[int]) -> Iterator[Columns]:
         for chunk in chunks():
             rows = chunk if is_square(chunk) else list(squared(chunk))
-            yield [list(map(itemgetter(position), rows)) for position in positions]
+            yield [[row[position] for row in rows] for position in positions]
 
     return Lines(column_names(header), read)
 
