@@ -6,7 +6,7 @@ import pytest
 from sqlalchemy.exc import DBAPIError
 
 from apriori_db.errors import AprioriError
-from apriori_db.sources.files import as_table, open_file
+from apriori_db.sources.files import open_file
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
 from tests.test_files import lines_of, saved
@@ -89,12 +89,18 @@ def test_empty_cells_in_a_numeric_test_are_reported(caplog):
     assert "'Quantity' is empty on 1 " in caplog.text
 
 
-def test_as_table_is_typed_and_read_only():
-    with as_table(saved(ORDERS), Selection(), Watch()) as connection:
-        row = connection.exec_driver_sql("SELECT min(sku), max(Quantity) FROM lines").one()
-        assert tuple(row) == ("007", 10)
-        with pytest.raises(DBAPIError, match="not authorized"):
-            connection.exec_driver_sql("DELETE FROM lines")
-    with as_table(saved("a,b\na\n"), Selection(), Watch()) as connection:
-        rows = connection.exec_driver_sql("SELECT basket, item FROM lines").all()
-        assert rows == [(1, "a"), (1, "b"), (2, "a")]
+def test_discovery_is_shown_a_typed_and_read_only_table():
+    def shown(text, sql):
+        rows = []
+
+        def choose(connection):
+            rows.extend(connection.exec_driver_sql(sql))
+            with pytest.raises(DBAPIError, match="not authorized"):
+                connection.exec_driver_sql("DELETE FROM lines")
+            return Selection(basket=("Name",), item="sku")
+
+        with open_file(saved(text), Selection(), Watch(), choose):
+            return rows
+
+    assert shown(ORDERS, "SELECT min(sku), max(Quantity) FROM lines") == [("007", 10)]
+    assert shown("a,b\na\n", "SELECT basket, item FROM lines") == [(1, "a"), (1, "b"), (2, "a")]

@@ -1,12 +1,11 @@
 """The layouts of Parquet that DuckDB cannot mine in place: one-hot, and lists of items."""
 
 from collections.abc import Iterator
-from itertools import islice
 from typing import Any
 
 from sqlalchemy import Connection
 
-from apriori_db.sources.file_layouts import SAMPLE_ROWS, Grid, lay_out
+from apriori_db.sources.file_layouts import Grid, lay_out
 from apriori_db.sources.file_records import list_field, record_lines
 from apriori_db.sources.file_tables import CHUNK_ROWS, Lines, chunked, text_of, tidy
 from apriori_db.sources.selection import Selection
@@ -26,7 +25,7 @@ def parquet_lines(
     def records() -> Iterator[dict[str, Any]]:
         return (dict(zip(header, row, strict=True)) for row in rows())
 
-    if list_field(list(islice(records(), SAMPLE_ROWS)), selection):
+    if list_field(records(), selection):
         return record_lines(records, selection, place)
     if selection.item and not selection.layout:
         return None

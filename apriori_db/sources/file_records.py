@@ -1,48 +1,24 @@
 """Records with named fields, some of them lists: JSON, and list columns of Parquet and pandas."""
 
-import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from apriori_db.errors import SourceError
 from apriori_db.sources.file_layouts import SAMPLE_ROWS, Grid, lay_out
-from apriori_db.sources.file_tables import Lines, Row, chunked, text_of, tidy
-from apriori_db.sources.file_text import File
+from apriori_db.sources.file_tables import Lines, Row, chunked, text_of, texts_of, tidy
 from apriori_db.sources.selection import Selection
 
 Record = Mapping[str, Any]
 Values = Callable[[], Iterable[Any]]
 
-JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
 ORDINAL = "basket_number"
-# Numbers stay as they were written, like those of a CSV file.
-_DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 
 
-def json_lines(file: File, head: list[str], selection: Selection) -> tuple[Lines, Selection]:
-    """Read a JSON document, which is held whole, or JSON Lines, which is streamed."""
-    values = _json_values(file, [line for line in head if line.strip()])
-    if isinstance(next(iter(values()), None), dict):
-        return record_lines(values, selection, file.place)
-
-    def baskets() -> Iterator[Row]:
-        for number, basket in enumerate(values(), 1):
-            if not isinstance(basket, list | None) or {list, dict} & set(map(type, basket or ())):
-                raise SourceError(
-                    f"Entry {number} of {file.place} is not an array of items: "
-                    f'{json.dumps(basket)[:60]}. Write every basket like ["a", "b"], '
-                    "or every order line as an object."
-                )
-            yield list(map(text_of, basket or ()))
-
-    layout = None if selection.item else "baskets"
-    return lay_out(Grid(file.place, lambda: chunked(baskets()), layout=layout), selection)
-
-
-def list_field(sample: list[Record], selection: Selection) -> str | None:
+def list_field(records: Iterable[Record], selection: Selection) -> str | None:
     """Find the field that lists a basket's items: the one that --item names, or the only one."""
+    sample = islice(records, SAMPLE_ROWS)
     lists = {name for record in sample for name, value in record.items() if type(value) is list}
     if selection.item is None:
         return lists.pop() if len(lists) == 1 else None
@@ -53,24 +29,30 @@ def list_field(sample: list[Record], selection: Selection) -> str | None:
 def record_lines(values: Values, selection: Selection, place: str) -> tuple[Lines, Selection]:
     """Take a line from each record, or from each entry of its list of items."""
 
-    def records() -> Iterator[Record]:
-        for number, record in enumerate(values(), 1):
-            if not isinstance(record, dict):
-                raise SourceError(f"Entry {number} of {place} is not an object, as the first is.")
-            yield _flattened(record)
+    def records() -> Iterator[list[Record]]:
+        for chunk in chunked(values()):
+            if set(map(type, chunk)) != {dict}:
+                odd = next(at for at, value in enumerate(values(), 1) if type(value) is not dict)
+                raise SourceError(f"Entry {odd} of {place} is not an object, as the first is.")
+            is_flat = dict not in set(map(type, chain.from_iterable(map(dict.values, chunk))))
+            yield chunk if is_flat else list(map(_flattened, chunk))
 
-    listed = list_field(list(islice(records(), SAMPLE_ROWS)), selection)
+    listed = list_field(chain.from_iterable(records()), selection)
 
-    def lines() -> Iterator[Record]:
-        return records() if listed is None else _exploded(records(), listed, place)
+    def lines() -> Iterator[list[Record]]:
+        if listed is None:
+            return records()
+        return chunked(_exploded(chain.from_iterable(records()), listed, place))
 
     # A later record may have fields that the first ones lack.
-    fields = list(dict.fromkeys(name for line in lines() for name in line))
-    rows = Grid(
-        place,
-        lambda: chunked([text_of(line.get(name)) for name in fields] for line in lines()),
-        header=list(map(tidy, fields)),
-    )
+    fields = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(lines()))))
+
+    def chunks() -> Iterator[list[Row]]:
+        for chunk in lines():
+            columns = [texts_of([line.get(name) for line in chunk]) for name in fields]
+            yield list(map(list, zip(*columns, strict=True)))
+
+    rows = Grid(place, chunks, header=list(map(tidy, fields)))
     if listed is None:
         return lay_out(rows, selection)
     table, selection = lay_out(rows, replace(selection, layout="lines"))
@@ -101,51 +83,3 @@ def _exploded(records: Iterable[Record], listed: str, place: str) -> Iterator[Re
         ordinal += bool(items)
         for item in items:
             yield {ORDINAL: ordinal, **rest, **_flattened({listed: item})}
-
-
-def _json_values(file: File, head: list[str]) -> Values:
-    def decoded(text: str, line: int) -> Any:
-        try:
-            return _DECODER.decode(text)
-        except json.JSONDecodeError as error:
-            raise SourceError(
-                f"Cannot read line {line + error.lineno - 1} of {file.place} as JSON: {error.msg}."
-            ) from error
-        except RecursionError as error:
-            raise SourceError(f"The JSON of {file.place} is nested too deeply.") from error
-
-    def streamed() -> Iterator[Any]:
-        with file.text() as text:
-            for number, line in enumerate(text, 1):
-                file.watch.check()
-                if line.strip():
-                    yield decoded(line.rstrip(), number)
-
-    try:
-        if not head or (len(head) > 1 and decoded(head[0], 1) is not ...):
-            return streamed
-    except SourceError:
-        pass  # The first line is only the start of a document.
-    with file.text() as text:
-        document = decoded(text.read(), 1)
-    is_one_entry = file.suffix in JSON_SUFFIXES[1:] and not _is_nested(document)
-    values = [document] if is_one_entry else _entries(document)
-    return lambda: values
-
-
-def _entries(document: Any) -> list[Any]:
-    """Find the baskets or lines in a document: itself, the array it wraps, or its keyed arrays."""
-    if _is_nested(document):
-        return list(document)
-    if isinstance(document, dict):
-        wrapped = [value for value in document.values() if _is_nested(value)]
-        if len(wrapped) == 1:
-            return list(wrapped[0])
-        if all(isinstance(value, list) for value in document.values()):
-            return [{ORDINAL: key, "items": items} for key, items in document.items()]
-    # An array of texts may be one basket or many, so each is refused as a basket.
-    return document if isinstance(document, list) else [document]
-
-
-def _is_nested(value: Any) -> bool:
-    return isinstance(value, list) and any(isinstance(entry, list | dict) for entry in value)

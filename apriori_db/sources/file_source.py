@@ -1,47 +1,34 @@
 """A table of lines as a source: picks each role's column and hands them over in batches."""
 
-from collections.abc import Iterator
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Iterator
 from dataclasses import replace
-from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection
 
 from apriori_db.errors import SourceError
+from apriori_db.sources.file_sql import Scratch
 from apriori_db.sources.file_tables import Columns, Lines, find_column, tidy
 from apriori_db.sources.lines import BATCH_LINES, Batch, Catalog, Sink, Source, composite_key
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
 
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-    from apriori_db.sources.file_sql import Scratch
-
 
 class LinesSource(Source):
-    def __init__(self, lines: Lines, selection: Selection, place: str, *, tidies: bool) -> None:
-        self.description, self.selection, self.tidies = place, selection, tidies
-        self._lines = lines
-
-    def as_table(self, watch: Watch) -> AbstractContextManager["Connection"]:
-        return self._scratch(watch).whole()
-
-    def resolve(self, watch: Watch) -> None:
-        """Settle the basket and item columns, and spell each column as the header does."""
-        chosen = self.selection
-        if chosen.layout == "lines":
-            basket = chosen.basket or ((self._lines.basket,) if self._lines.basket else ())
-            chosen = replace(chosen, basket=basket, item=chosen.item or self._lines.item)
-            if not (chosen.basket and chosen.item):
-                chosen = self._discovered(chosen, watch)
-            if not chosen.query:
-                chosen = replace(
-                    chosen,
-                    basket=tuple(map(self._column, chosen.basket)),
-                    item=chosen.item and self._column(chosen.item),
-                    label=chosen.label and self._column(chosen.label),
-                    category=chosen.category and self._column(chosen.category),
-                )
-        self.selection = chosen
+    def __init__(
+        self,
+        lines: Lines,
+        selection: Selection,
+        place: str,
+        watch: Watch,
+        choose: Callable[[Connection], Selection] | None = None,
+        *,
+        tidies: bool,
+    ) -> None:
+        """`choose` is shown the lines as a table, and says what to read of them."""
+        self._lines, self.description, self.tidies = lines, place, tidies
+        if choose:
+            selection = self._chosen(choose, selection, watch)
+        self.selection = self._with_columns(selection, watch)
 
     def read(self, sink: Sink, watch: Watch) -> Catalog:
         chosen = self.selection
@@ -52,7 +39,7 @@ class LinesSource(Source):
         names = [*keys, *roles.values(), *([group] if group else [])]
         computes_group = bool(chosen.by) and not group
         if chosen.where is not None or chosen.query is not None or computes_group:
-            chunks = self._scratch(watch).select(names, with_group=computes_group)
+            chunks = self._scratch(chosen, watch).select(names, with_group=computes_group)
         else:
             chunks = self._lines.read([self._lines.header.index(name) for name in names])
 
@@ -85,17 +72,37 @@ class LinesSource(Source):
         except SourceError:
             return None  # It is an expression, or SQL will say what is wrong with it.
 
-    def _discovered(self, chosen: Selection, watch: Watch) -> Selection:
-        from apriori_db.sources.discovery import complete_selection
+    def _with_columns(self, given: Selection, watch: Watch) -> Selection:
+        """Settle the basket and item columns, and spell each column as the header does."""
+        if given.layout != "lines":
+            return given
+        basket = given.basket or ((self._lines.basket,) if self._lines.basket else ())
+        named = chosen = replace(given, basket=basket, item=given.item or self._lines.item)
+        if not (named.basket and named.item):
+            from apriori_db.sources.discovery import complete_selection
 
-        with self.as_table(watch) as connection:
-            found = complete_selection(connection, chosen, self.description, watch)
-        return replace(found, table=chosen.table, layout=chosen.layout)
+            def discover(connection: Connection) -> Selection:
+                return complete_selection(connection, named, self.description, watch)
 
-    def _scratch(self, watch: Watch) -> "Scratch":
-        from apriori_db.sources.file_sql import Scratch
+            chosen = self._chosen(discover, named, watch)
+        if chosen.query:
+            return chosen
+        return replace(
+            chosen,
+            basket=tuple(map(self._column, chosen.basket)),
+            item=chosen.item and self._column(chosen.item),
+            label=chosen.label and self._column(chosen.label),
+            category=chosen.category and self._column(chosen.category),
+        )
 
-        return Scratch(self._lines, self.selection, self.description, watch, tidies=self.tidies)
+    def _chosen(
+        self, choose: Callable[[Connection], Selection], given: Selection, watch: Watch
+    ) -> Selection:
+        with self._scratch(given, watch).for_discovery() as connection:
+            return replace(choose(connection), table=given.table, layout=given.layout)
+
+    def _scratch(self, selection: Selection, watch: Watch) -> Scratch:
+        return Scratch(self._lines, selection, self.description, watch, tidies=self.tidies)
 
 
 def _merged(batches: Iterator[Batch]) -> Iterator[Batch]:

@@ -6,7 +6,7 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import filterfalse
+from itertools import chain, filterfalse
 
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
@@ -16,7 +16,7 @@ from apriori_db.databases.connect import cancellable, explained
 from apriori_db.databases.sqlite import BACKEND
 from apriori_db.databases.user_sql import one_expression, one_query
 from apriori_db.errors import SourceError, suggest
-from apriori_db.sources.file_tables import Columns, Lines, find_column, text_of, tidy
+from apriori_db.sources.file_tables import CHUNK_ROWS, Columns, Lines, find_column, texts_of, tidy
 from apriori_db.sources.file_types import NUMBER, PLAIN_NUMBER, Uses, uses_in
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
@@ -24,7 +24,8 @@ from apriori_db.watch import Watch
 logger = logging.getLogger(__name__)
 
 TABLE = "lines"
-_FETCH_ROWS = 500
+_DISCOVERY_ROWS = 50_000
+_MOST_PARAMETERS = 32_766
 _NUMBER_LIKE = re.compile(r"[-+]?[0-9][0-9.,]*")
 
 
@@ -41,8 +42,11 @@ class Scratch:
         self._by = selection.by and self._sql(one_expression(selection.by, "--by"))
 
     @contextmanager
-    def whole(self) -> Iterator[Connection]:
-        """Load every column."""
+    def for_discovery(self) -> Iterator[Connection]:
+        """Load every column, and every row that discovery may look at."""
+        # It samples the first rows, and goes further only for what other columns say of a line.
+        if len(self._lines.header) <= 2 and not self._query:
+            self._lines = self._lines.first(_DISCOVERY_ROWS)
         uses = uses_in([sql for sql in (self._query, self._where) if sql])
         with self._loaded(self._types(self._lines.header, uses), uses, {}) as connection:
             yield connection
@@ -70,10 +74,10 @@ class Scratch:
             terms = [*map(_quoted, outputs), *([f"({by}\n)"] if by else [])]
             sql = f"SELECT {', '.join(terms)} FROM {source} WHERE ({self._where or 1}\n)"
             cursor = driver_of(connection).execute(sql)
-            while rows := cursor.fetchmany(_FETCH_ROWS):
+            while rows := cursor.fetchmany(CHUNK_ROWS):
                 columns = list(map(list, zip(*rows, strict=True)))
                 kept = 0 if self._query else len(names)
-                yield columns[:kept] + [list(map(text_of, values)) for values in columns[kept:]]
+                yield columns[:kept] + list(map(texts_of, columns[kept:]))
 
     def _sql(self, sql: str) -> str:
         return BACKEND.strict_names(tidy(sql) if self._tidies else sql)
@@ -173,8 +177,7 @@ class Scratch:
                     for value in filterfalse(NUMBER.fullmatch, dict.fromkeys(columns[at])):
                         raise self._not_a_number(name, value)
                     empty[name] += columns[at].count("")
-            insert = f"INSERT INTO {TABLE} VALUES ({', '.join(slots)})"
-            driver.executemany(insert, zip(*columns, strict=True))
+            _insert(driver, slots, columns)
         driver.execute("COMMIT")
         for name, count in empty.items():
             if count and copies and name.casefold() in uses.as_number:
@@ -187,6 +190,16 @@ class Scratch:
             "Correct the file, put quotes around what you compare it with to compare text, or "
             f"convert it, as in CAST(replace({column}, ',', '.') AS REAL)."
         )
+
+
+def _insert(driver: sqlite3.Connection, slots: Sequence[str], columns: Columns) -> None:
+    """Put many rows in a statement, which takes about half the time of `executemany`."""
+    cells = list(chain.from_iterable(zip(*columns, strict=True)))
+    step = min(CHUNK_ROWS, _MOST_PARAMETERS // len(slots)) * len(slots)
+    for start in range(0, len(cells), step):
+        some = cells[start : start + step]
+        rows = [f"({', '.join(slots)})"] * (len(some) // len(slots))
+        driver.execute(f"INSERT INTO {TABLE} VALUES {', '.join(rows)}", some)
 
 
 def _connect() -> sqlite3.Connection:

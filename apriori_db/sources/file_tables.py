@@ -3,7 +3,7 @@
 import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import compress, islice, repeat
 from typing import Any, TypeVar
@@ -33,6 +33,18 @@ class Lines:
     item: str | None = None
     """The columns to mine, where the layout settles them."""
 
+    def first(self, n_rows: int) -> "Lines":
+        """Stop after the chunk that completes so many rows."""
+
+        def read(positions: Sequence[int]) -> Iterator[Columns]:
+            seen = 0
+            for columns in self.read(positions):
+                yield columns
+                if (seen := seen + len(columns[0])) >= n_rows:
+                    return
+
+        return replace(self, read=read)
+
 
 def chunked(values: Iterable[Value]) -> Iterator[list[Value]]:
     values = iter(values)
@@ -56,6 +68,10 @@ def text_of(value: Any) -> str:
     if type(value).__module__ == "numpy" and not value.shape and value.dtype.kind in "bf":
         return text_of(value.item())
     return str(value)
+
+
+def texts_of(values: list[Any]) -> list[str]:
+    return values if set(map(type, values)) == {str} else list(map(text_of, values))
 
 
 def find_column(name: str, header: Sequence[str], place: str) -> int:

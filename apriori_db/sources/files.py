@@ -1,83 +1,50 @@
 """Files as sources. The format comes from the content, and the layout from the first rows."""
 
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+
+from sqlalchemy import Connection
 
 from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources import file_xlsx
-from apriori_db.sources.file_layouts import LAYOUTS, check_layout, lay_out
-from apriori_db.sources.file_records import JSON_SUFFIXES, json_lines
+from apriori_db.sources.file_delimited import delimited_grid
+from apriori_db.sources.file_json import JSON_SUFFIXES, json_lines
+from apriori_db.sources.file_layouts import check_layout, lay_out
+from apriori_db.sources.file_parquet import parquet_lines
 from apriori_db.sources.file_source import LinesSource
 from apriori_db.sources.file_tables import Lines
-from apriori_db.sources.file_text import File, delimited_grid, opened
+from apriori_db.sources.file_text import File, opened
 from apriori_db.sources.lines import Source
 from apriori_db.sources.selection import Selection
+from apriori_db.sources.store import open_parquet, parquet_connection
 from apriori_db.watch import Watch
-
-if TYPE_CHECKING:
-    from sqlalchemy import Connection
-
-__all__ = ["LAYOUTS", "as_table", "open_file"]
 
 _PARQUET_MAGIC = b"PAR1"
 
 
 @contextmanager
-def open_file(path: Path | None, selection: Selection, watch: Watch) -> Iterator[Source]:
+def open_file(
+    path: Path | None,
+    selection: Selection,
+    watch: Watch,
+    choose: Callable[[Connection], Selection] | None = None,
+) -> Iterator[Source]:
     """Open a file, a folder of Parquet files, or standard input (None) for its order lines."""
-    with _laid_out(path, selection, watch) as source:
-        if isinstance(source, LinesSource):
-            source.resolve(watch)
-            yield source
-            return
-    from apriori_db.sources.store import open_parquet
-
-    with open_parquet(source, replace(selection, layout="lines"), watch) as in_place:
-        yield in_place
-
-
-@contextmanager
-def as_table(path: Path | None, selection: Selection, watch: Watch) -> Iterator["Connection"]:
-    """Give a file as the read-only table `lines`.
-
-    Order lines keep the file's own columns; every other layout has `basket` and `item`.
-    """
-    with _laid_out(path, selection, watch) as source:
-        if isinstance(source, LinesSource):
-            table = source.as_table(watch)
-        else:
-            from apriori_db.sources.store import parquet_connection
-
-            table = parquet_connection(source, watch)
-        with table as connection:
-            yield connection
-
-
-@contextmanager
-def _laid_out(
-    path: Path | None, selection: Selection, watch: Watch
-) -> Iterator[LinesSource | Path]:
-    """Give the file's lines, or the path of Parquet that DuckDB can read in place."""
     check_layout(selection)
-    with ExitStack() as stack:
-        if path and _is_parquet(path):
-            from apriori_db.sources.file_parquet import parquet_lines
-            from apriori_db.sources.store import parquet_connection
-
-            place = str(path.absolute())
-            connection = stack.enter_context(parquet_connection(path, watch))
-            found = parquet_lines(connection, selection, place)
-            if found is None:
-                stack.close()
-                yield path
-                return
-        else:
-            file = stack.enter_context(opened(path, selection, watch))
-            place, found = file.place, _read(file, selection)
-        yield LinesSource(*found, place, tidies=True)
+    if not (path and _is_parquet(path)):
+        with opened(path, selection, watch) as file:
+            yield LinesSource(*_read(file, selection), file.place, watch, choose, tidies=True)
+        return
+    place = str(path.absolute())
+    with parquet_connection(path, watch) as connection:
+        if found := parquet_lines(connection, selection, place):
+            yield LinesSource(*found, place, watch, choose, tidies=True)
+            return
+        selection = choose(connection) if choose else selection
+    with open_parquet(path, replace(selection, layout="lines"), watch) as in_place:
+        yield in_place
 
 
 def _is_parquet(path: Path) -> bool:
@@ -105,5 +72,5 @@ def _read(file: File, selection: Selection) -> tuple[Lines, Selection]:
         raise SourceError(f"{file.place} is inside a Markdown code fence. Remove the ``` lines.")
     opens_as_json = start.startswith(("[", "{"))
     if file.suffix in JSON_SUFFIXES or (opens_as_json and file.suffix not in (".csv", ".tsv")):
-        return json_lines(file, head, selection)
+        return json_lines(file, selection)
     return lay_out(delimited_grid(file, head, selection), selection)

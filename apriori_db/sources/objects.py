@@ -45,12 +45,11 @@ def open_object(source: object, selection: Selection, watch: Watch) -> Iterator[
     check_layout(selection)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(source, pandas.DataFrame):
-        opened = LinesSource(*_frame_lines(source, selection), _FRAME, tidies=False)
+        yield LinesSource(*_frame_lines(source, selection), _FRAME, watch, tidies=False)
     else:
         lines = _iterable_lines(source, selection)
-        opened = LinesSource(lines, replace(selection, layout="baskets"), _BASKETS, tidies=False)
-    opened.resolve(watch)
-    yield opened
+        selection = replace(selection, layout="baskets")
+        yield LinesSource(lines, selection, _BASKETS, watch, tidies=False)
 
 
 def _iterable_lines(source: object, selection: Selection) -> Lines:

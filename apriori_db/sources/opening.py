@@ -1,6 +1,6 @@
 """Telling what kind of source was given, and opening it."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
@@ -20,41 +20,36 @@ from apriori_db.watch import Watch
 
 SourceLike = Location | Engine | Iterable[Any]
 """A path, `-` for standard input, a URL, an Engine, a DataFrame, or an iterable of baskets."""
+Chooser = Callable[[Connection, str], Selection]
+"""Is shown a store, or a file as the table `lines`, and its name. Says what to read."""
 
 _DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 
 
 @contextmanager
-def open_source(source: SourceLike, selection: Selection, watch: Watch) -> Iterator[Source]:
+def open_source(
+    source: SourceLike, selection: Selection, watch: Watch, choose: Chooser | None = None
+) -> Iterator[Source]:
+    """Open a source for its order lines: those selected, or those that `choose` then picks."""
     if store := _store(source):
-        yield StoreSource(store[0], selection, store[1], watch)
+        engine, description = store
+        if choose:
+            with store_snapshot(engine, description, watch) as connection:
+                selection = choose(connection, description)
+        yield StoreSource(engine, selection, description, watch)
     elif isinstance(source, str | PathLike):
         from apriori_db.sources.files import open_file
 
-        with open_file(_path(source), selection, watch) as opened:
+        as_given = (lambda connection: choose(connection, str(source))) if choose else None
+        with open_file(_path(source), selection, watch, as_given) as opened:
             yield opened
+    elif choose:
+        raise SourceError("Only a database or a file can be inspected.")
     else:
         from apriori_db.sources.objects import open_object
 
         with open_object(source, selection, watch) as opened:
             yield opened
-
-
-@contextmanager
-def open_tables(
-    source: SourceLike, selection: Selection, watch: Watch
-) -> Iterator[tuple[Connection, str]]:
-    """Give a read-only connection to a store, or to a file as the table `lines`, and its name."""
-    if store := _store(source):
-        with store_snapshot(*store, watch) as connection:
-            yield connection, store[1]
-    elif isinstance(source, str | PathLike):
-        from apriori_db.sources.files import as_table
-
-        with as_table(_path(source), selection, watch) as connection:
-            yield connection, str(source)
-    else:
-        raise SourceError("Only a database or a file can be inspected.")
 
 
 def query_text(query: Query, source: SourceLike) -> str:
