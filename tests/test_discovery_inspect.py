@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import shlex
+import sys
 from collections import Counter
 from itertools import combinations
 from pathlib import Path
@@ -56,6 +57,22 @@ def test_the_threshold_admits_the_twenty_best_pairs(db, seed):
     twentieth = pairs.most_common(20)[-1][1]
     run = apriori_db.mine(db, min_support=apriori_db.inspect(db).min_support)
     assert run.min_count == twentieth
+
+
+@pytest.mark.parametrize(("width", "n_baskets", "n_items"), [(2, 20_001, 8), (3, 20_000, 7)])
+def test_rows_far_past_the_sample_count(width, n_baskets, n_items):
+    sold = [(n // 3, f"p{n % 7}", 1) for n in range(60_000)]
+    rows = [("order", "product", "qty"), *sold, (99_999, "returned", -1)]
+    Path("lines.csv").write_text("\n".join(",".join(map(str, row[:width])) for row in rows))
+    found = apriori_db.inspect("lines.csv")
+    assert (found.n_baskets, found.n_items) == (n_baskets, n_items)
+
+
+def test_a_pipe_is_read_once(monkeypatch):
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(LINES.encode())))
+    found = apriori_db.inspect("-")
+    assert found.n_baskets == 3
+    assert found.command.startswith("apriori-db mine - --basket order --item product")
 
 
 def test_a_file_of_whole_baskets_needs_no_columns():

@@ -18,6 +18,7 @@ from hypothesis import strategies as st
 from apriori_db.errors import AprioriError, SourceError
 from apriori_db.sources.file_tables import tidy
 from apriori_db.sources.files import open_file
+from apriori_db.sources.lines import BATCH_LINES
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
 
@@ -99,6 +100,8 @@ def test_the_way_of_saving_changes_nothing(way):
         "Sales,\n" + LINES,
         LINES.replace("order,item", " ORDER , Item"),
         LINES + "order,item\n3,null\n",
+        LINES + "order ,item \n3,null\n",
+        pytest.param("\n" * 700 + LINES, id="a header after the first chunk"),
     ],
 )
 def test_titles_and_headers_are_not_mined(text):
@@ -155,6 +158,7 @@ def test_every_layout_gives_the_same_baskets(name, text, options):
         "a,b\nc,d\n",
         "items\na,b\na\n",
         "Weekly sales\na,b\na,b,c\nb\n",
+        "Groceries\n" + "a,b\na,b,c\nb\n" * 4,
         "a b\nb c\n",
     ],
 )
@@ -162,6 +166,13 @@ def test_an_unclear_layout_is_not_guessed(text):
     with pytest.raises(SourceError, match="--layout"):
         read(saved(text))
     assert len(read(saved(text), layout="baskets")) == text.count("\n")
+
+
+@pytest.mark.parametrize(
+    ("first", "last"), [("caviar", "caviar,a"), ("caviar", "truffle"), ("4711", "a")]
+)
+def test_a_first_basket_of_one_rare_item_is_no_title(first, last):
+    assert read(saved(f"{first}\n" + "a,b\na,b,c\nb\n" * 4 + last))["1"] == {first}
 
 
 @pytest.mark.parametrize(
@@ -182,6 +193,8 @@ def test_an_unclear_layout_is_not_guessed(text):
         ("a.csv", ROWS, {"layout": "wide"}, "lines, baskets"),
         ("a.csv.gz", gzip.compress(ROWS.encode())[:-9], {}, "Cannot read"),
         ("a.jsonl", '["a"]\n["a",\n', {}, "line 2"),
+        ("a.jsonl", '["a"]\n\n' * 400 + '["a"], ["b"]\n', {}, "line 801"),
+        ("a.jsonl", '{"a": 1}\n' * 600 + "7\n", {}, "Entry 601"),
         ("a.json", '["ab", "a"]', {}, "not an array of items"),
         ("a.xlsx", b"PK\x03\x04 broken", {}, "workbook"),
     ],
@@ -200,6 +213,20 @@ def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(gzip.compress(ROWS.encode()))))
     with open_file(None, Selection(), Watch()) as source:
         assert (source.description, baskets_of(source)) == ("standard input", BASKETS)
+
+
+def test_a_field_may_first_come_late():
+    records = [{"order": n, "item": "a"} for n in range(1500)]
+    records.append({"order": 7, "item": "b", "gift": {"wrapped": True}})
+    path = saved("\n".join(map(json.dumps, records)), "a.jsonl")
+    assert read(path, where="[gift.wrapped] = 'true'", **NAMED) == {"7": {"b"}}
+
+
+def test_a_long_file_loses_no_line_between_batches():
+    lines = [(str(n // 3), f"p{n % 7}") for n in range(BATCH_LINES + 777)]
+    path = saved("order,item\n" + "\n".join(map(",".join, lines)))
+    with open_file(path, Selection(**NAMED), Watch()) as source:
+        assert lines_of(source, "basket", "item") == lines
 
 
 def test_roles_and_composite_keys():

@@ -49,6 +49,12 @@ def test_where():
     assert read(iter([["a", "b"], ["b"]]), where="item > 'a'") == {"1": {"b"}, "2": {"b"}}
 
 
+def test_sql_on_more_cells_than_one_statement_takes():
+    frame = pd.DataFrame({f"c{n}": range(1200) for n in range(70)})
+    found = read(frame, query="SELECT * FROM lines", basket=("c0",), item="c69")
+    assert found == {str(n): {str(n)} for n in range(1200)}
+
+
 @pytest.mark.parametrize(
     ("source", "options", "message"),
     [

@@ -9,7 +9,7 @@ from typing import Any
 from apriori_db.errors import SourceError
 from apriori_db.sources.file_layouts import Grid, lay_out
 from apriori_db.sources.file_records import ORDINAL, Values, record_lines
-from apriori_db.sources.file_tables import Lines, Row, chunked, text_of
+from apriori_db.sources.file_tables import Lines, Row, chunked, texts_of
 from apriori_db.sources.file_text import File
 from apriori_db.sources.selection import Selection
 
@@ -31,7 +31,7 @@ def json_lines(file: File, selection: Selection) -> tuple[Lines, Selection]:
                     f'{json.dumps(basket)[:60]}. Write every basket like ["a", "b"], '
                     "or every order line as an object."
                 )
-            yield list(map(text_of, basket or ()))
+            yield texts_of(basket or [])
 
     layout = None if selection.item else "baskets"
     return lay_out(Grid(file.place, lambda: chunked(baskets()), layout=layout), selection)
@@ -65,9 +65,9 @@ def _streamed(file: File) -> Iterator[list[Any]]:
             file.watch.check()
             filled = [line for line in lines if not line.isspace()]
             entries = []
-            with suppress(SourceError):  # As one array, they decode in a third of the time.
+            with suppress(SourceError):  # One array decodes far quicker than its entries.
                 entries = _decoded(f"[{','.join(filled)}]", 1, file)
-            if len(entries) != len(filled):
+            if len(entries) != len(filled):  # Only line by line does the error name its line.
                 entries = [
                     _decoded(line.rstrip(), number, file)
                     for number, line in enumerate(lines, n_read + 1)

@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 LAYOUTS = ("lines", "baskets", "onehot", "fimi")
 SAMPLE_ROWS = 1000
 MOST_TITLE_ROWS = 20
+_FEW_ROWS = 10
 _FLAGS = {"", "0", "1", "0.0", "1.0", "true", "false", "yes", "no"}
 _DIGIT = re.compile(r"\d")
 _NUMBERED = re.compile(r"(\D*)(\d+)")
@@ -196,7 +197,10 @@ def _doubt_about_baskets(grid: Grid, rows: list[Row], table: list[Row]) -> str |
     rectangular = len(rows) > 1 and widest > 1 and all(len(row) == widest for row in rows)
     if any(map(_HEADING.fullmatch, first)) or rectangular or (stands_out and len(first) == widest):
         return f"its first row, {repr(first)[:100]}, may be a header or a basket"
-    if stands_out and (any(" " in cell for cell in first) or 1 not in grid.sample()):
+    # A lone word that never comes again is an ordinary basket only where there are others like it.
+    lone = [row for row in rows if len(row) == 1 and uses[row[0]] == 1]
+    is_odd = lone == [first] and len(rows) > _FEW_ROWS and any(map(str.isalpha, first[0]))
+    if stands_out and (is_odd or any(" " in cell for cell in first) or 1 not in grid.sample()):
         return f"its first row, {repr(first)[:100]}, may be a title (then remove it) or a basket"
     return None
 

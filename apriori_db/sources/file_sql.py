@@ -4,7 +4,7 @@ import logging
 import re
 import sqlite3
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, filterfalse
 
@@ -30,7 +30,7 @@ _NUMBER_LIKE = re.compile(r"[-+]?[0-9][0-9.,]*")
 
 
 class Scratch:
-    """Loads a table of lines into SQLite, and runs a selection's SQL on it."""
+    """Loads a table of lines into SQLite, and runs a selection's SQL on it. Good for one use."""
 
     def __init__(
         self, lines: Lines, selection: Selection, place: str, watch: Watch, *, tidies: bool
@@ -88,7 +88,7 @@ class Scratch:
             yield columns
 
     def _types(
-        self, names: Sequence[str], uses: Uses, keys: frozenset[str] | set[str] = frozenset()
+        self, names: Sequence[str], uses: Uses, keys: Collection[str] = ()
     ) -> dict[str, str]:
         """Type each column by its use, or else by its values. Keys must come out as written."""
         types = {}
@@ -193,7 +193,7 @@ class Scratch:
 
 
 def _insert(driver: sqlite3.Connection, slots: Sequence[str], columns: Columns) -> None:
-    """Put many rows in a statement, which takes about half the time of `executemany`."""
+    """Put many rows in a statement, which is quicker than `executemany`."""
     cells = list(chain.from_iterable(zip(*columns, strict=True)))
     step = min(CHUNK_ROWS, _MOST_PARAMETERS // len(slots)) * len(slots)
     for start in range(0, len(cells), step):
