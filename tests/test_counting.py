@@ -4,6 +4,7 @@ import json
 import sqlite3
 import tempfile
 from contextlib import closing
+from types import SimpleNamespace
 
 import duckdb
 import numpy as np
@@ -12,10 +13,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import apriori_db
-from apriori_db.counting import pair_totals, workspace
-from apriori_db.counting import sqlite as sqlite_engine
+from apriori_db.counting import bitmaps, pair_totals, part_workspace, postgres_workspace
 from apriori_db.counting.counter import SqlCounter
+from apriori_db.counting.sqlite import SQLiteEngine
+from apriori_db.counting.workspace import Recoding
 from apriori_db.datasets import blocks
+from apriori_db.datasets.dataset import Part
 from apriori_db.ledger.database import locate
 from apriori_db.watch import Watch
 from tests.support import (
@@ -54,18 +57,19 @@ def test_each_form_matches_brute_force(place, counting, baskets, min_count, prun
 def test_counts_add_up_across_parts_and_blocks(place, counting, monkeypatch):
     monkeypatch.setattr(blocks, "PART_LINES", 10_000)
     monkeypatch.setattr(blocks, "_SHARED_FROM_LINES", 0)
-    monkeypatch.setattr("apriori_db.counting.duckdb._LINES_AT_ONCE", 10_000)
-    monkeypatch.setattr(sqlite_engine, "_BITMAP_BASKETS", 6000)
+    monkeypatch.setattr(part_workspace, "_BITMAP_BASKETS", 9000)
+    monkeypatch.setattr(postgres_workspace, "_PAIRS_AT_ONCE", 20_000)
     baskets = random_baskets(1, n_baskets=18_000, n_items=14)
     run = apriori_db.mine(baskets, min_count=40, counting=counting, **place)
     assert (counts(run), candidate_counts(run)) == brute_force(baskets, 40)
 
 
-def test_sparse_bitmaps_and_sparse_totals_agree(monkeypatch):
-    monkeypatch.setattr(sqlite_engine, "_BITMAP_BYTES_AT_ONCE", 1)
+@pytest.mark.parametrize("n_bitmaps", [0, 50, 90])
+def test_counts_agree_with_little_room_for_bitmaps_and_totals(place, n_bitmaps, monkeypatch):
+    monkeypatch.setattr(bitmaps, "_BYTES_AT_ONCE", n_bitmaps * 3000 // 8)
     monkeypatch.setattr(pair_totals.PairTotals, "_DENSE_CELLS", 1)
     baskets = random_baskets(2, n_baskets=3000, n_items=40)
-    run = apriori_db.mine(baskets, min_count=4, counting="bitmaps")
+    run = apriori_db.mine(baskets, min_count=4, counting="bitmaps", **place)
     assert (counts(run), candidate_counts(run)) == brute_force(baskets, 4)
 
 
@@ -79,9 +83,11 @@ def test_level_two_may_be_shared_between_forms_anywhere(place, split, monkeypatc
     assert (counts(run), candidate_counts(run)) == brute_force(baskets, 3)
 
 
-def test_more_frequent_items_than_two_bytes_can_spell():
+@pytest.mark.parametrize("in_store", [False, True])
+def test_more_frequent_items_than_two_bytes_can_spell(db, in_store):
     baskets = [[f"a{n}", f"b{n}"] for n in range(33_000)]
-    run = apriori_db.mine(baskets, min_count=1)
+    source = {"source": load_baskets(db, baskets), **LINES} if in_store else {"source": baskets}
+    run = apriori_db.mine(**source, db=db, min_count=1)
     assert {row.items for row in run.itemsets(min_size=2)} == set(map(tuple, baskets))
     assert run.levels()[1].n_candidates == 66_000 * 65_999 // 2
 
@@ -106,10 +112,14 @@ def test_the_stored_plain_sql_runs_in_any_client():
 
 def test_plain_refuses_a_join_past_sqlites_limit():
     # No run can get this far, as 64 frequent items together have 2**64 frequent subsets.
-    space = sqlite_engine.SQLiteEngine(Watch()).workspace(None)
-    space.shape = workspace.Shape(64, 1, 64, 2016)
-    with closing(space), pytest.raises(apriori_db.LimitError, match="64 tables"):
-        space.itemsets("plain", np.arange(64, dtype=np.int32)[None])
+    codes = np.arange(64, dtype=np.int32)
+    dataset = SimpleNamespace(parts=[lambda: Part(np.array([64]), codes)])
+    with closing(SQLiteEngine(Watch()).workspace(dataset)) as space:
+        space.narrow(Recoding(codes, np.full(64, -1), 64))
+        assert space.itemsets("plain", codes[None, :63])[0].tolist() == [1]
+        assert space.itemsets("bitmaps", codes[None])[0].tolist() == [1]
+        with pytest.raises(apriori_db.LimitError, match="64 tables"):
+            space.itemsets("plain", codes[None])
 
 
 @settings(max_examples=12)
@@ -131,7 +141,6 @@ def test_the_views_hold_every_candidate(db, baskets, min_count, prune):
 def test_duckdb_spills_under_a_memory_limit_and_clears_up(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setenv("APRIORI_DUCKDB_MEMORY", "24MB")
-    monkeypatch.setattr("apriori_db.counting.duckdb._LINES_AT_ONCE", 50_000)
     n_baskets, spilled = 1_200_000, []
     lines = f"SELECT n // 3 AS basket, n % 7 AS item FROM range({3 * n_baskets}) AS lines (n)"
     duckdb.sql(lines).write_parquet("lines.parquet")

@@ -128,7 +128,7 @@ class Job:
         """Record a run, and in the same transaction keep its dataset."""
         token, support = self.lease.token, plan.settings.support
         self.watch.stage("Storing the dataset")
-        with self.database.writing() as connection:
+        with self.lease.writing() as connection:
             dataset_id = None
             if plan.snapshot and (self.engine.is_ledger_server or dataset.staged is None):
                 origin = datasets.origin_of(dataset, found.source, found.selection)
@@ -156,7 +156,7 @@ class Job:
                 min_count=plan.settings.count_needed(dataset.n_baskets),
                 min_support=None if support is None else float(support),
             )
-        return RunWriter(self.database, run_id, token, self.watch)
+        return RunWriter(self.lease, run_id, self.watch)
 
     @contextmanager
     def miner(

@@ -42,7 +42,7 @@ def resume(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any]
         lattice = run.lattice if run.levels else Lattice(len(universe))
         taken = {"lease": token, "engine": job.engine.description, "options": plan.as_json()}
         claim_run(run.database, run.run_id, record.lease, **taken)
-        writer = RunWriter(run.database, run.run_id, token, job.watch)
+        writer = RunWriter(job.lease, run.run_id, job.watch)
         job.finish(writer, dataset, universe, plan, lattice, record.min_count)
     return Run(run.database, run.run_id)
 

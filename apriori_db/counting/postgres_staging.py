@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from itertools import chain
+from typing import Any
 
 from sqlalchemy import FromClause, and_, func, select
 from sqlalchemy.dialects.postgresql import aggregate_order_by
@@ -16,6 +18,7 @@ from apriori_db.datasets.blocks import BLOCK_BASKETS
 from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
 from apriori_db.sources.store_postgres import Reader
+from apriori_db.watch import WORKERS
 
 # A read-only transaction may still change these, and ours has to commit.
 _LARGE_OBJECT_CHANGES = (
@@ -70,13 +73,20 @@ class PostgresStaging(Staging):
         blocks = self.tables.create("blocks", block="INTEGER", baskets="TEXT")
         name = self.tables.quoted(blocks)
         self.tables.run(f"ALTER TABLE {name} ALTER baskets SET STORAGE EXTERNAL")
-        hashed = self.tables.run(
-            f"INSERT INTO {name} SELECT basket / {BLOCK_BASKETS}, '{{' || "
-            "string_agg(to_json(key)::text || ':' || to_json(items)::text, ',' ORDER BY basket) "
-            f"|| '}}' FROM {self.tables.quoted(baskets)} GROUP BY 1 "
-            "RETURNING block, sha256(convert_to(baskets, 'UTF8'))"
-        )
-        return [digest for _, digest in sorted(hashed)], blocks
+        block = f"basket / {BLOCK_BASKETS}"
+
+        def write_slice(tables: PostgresTables, number: int) -> list[Any]:
+            hashed = tables.run(
+                f"INSERT INTO {name} SELECT {block}, '{{' || string_agg("
+                "to_json(key)::text || ':[' || array_to_string(items, ',') || ']', ',' "
+                f"ORDER BY basket) || '}}' FROM {tables.quoted(baskets)} "
+                f"WHERE {block} % {WORKERS} = {number} GROUP BY 1 "
+                "RETURNING block, sha256(convert_to(baskets, 'UTF8'))"
+            )
+            return list(hashed)
+
+        digests = chain.from_iterable(self.tables.side_by_side(write_slice, range(WORKERS)))
+        return [digest for _, digest in sorted(digests)], blocks
 
     @contextmanager
     def _transaction(self, mode: str) -> Iterator[None]:

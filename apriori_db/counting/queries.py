@@ -62,21 +62,31 @@ def with_firsts(pair_query: Query, firsts: range, n_items: int) -> Query:
 
 
 def itemsets_by_rows(candidates: FromClause, lines: FromClause) -> Query:
-    return _itemset_counts(candidates, lines, "basket", lambda _: func.count())
+    return _itemset_counts(candidates, lambda _: lines, "basket", lambda _: func.count())
 
 
 def itemsets_by_bitmaps(
-    candidates: FromClause, bitmaps: FromClause, common_bits: CommonBits
+    candidates: FromClause,
+    bitmaps: FromClause,
+    common_bits: CommonBits,
+    *,
+    holds_others: bool = False,
 ) -> Query:
+    """`holds_others` says that many bitmaps may be of no candidate, and are best left unjoined."""
+
+    def bitmaps_for(place: str) -> FromClause:
+        wanted = bitmaps.c.item.in_(select(candidates.c[place]))
+        return select(bitmaps).where(wanted).subquery() if holds_others else bitmaps
+
     def support_count(copies: list[FromClause]) -> Expression:
         return func.sum(common_bits([copy.c.bits for copy in copies]))
 
-    return _itemset_counts(candidates, bitmaps, "block", support_count)
+    return _itemset_counts(candidates, bitmaps_for, "block", support_count)
 
 
 def _itemset_counts(
     candidates: FromClause,
-    by_item: FromClause,
+    table_for: Callable[[str], FromClause],
     shared: str,
     support_count: Callable[[list[FromClause]], Expression],
 ) -> Query:
@@ -85,7 +95,7 @@ def _itemset_counts(
     joined: FromClause = candidate
     copies: list[FromClause] = []
     for place, item in enumerate(list(candidate.c)[1:], 1):
-        copy = by_item.alias(f"t{place}")
+        copy = table_for(item.name).alias(f"t{place}")
         matches = copy.c.item == item
         if copies:
             matches &= copy.c[shared] == copies[0].c[shared]

@@ -7,6 +7,7 @@ included, is the one that `datasets.packing` gives for the same lines.
 from abc import ABC, abstractmethod
 from collections import defaultdict
 from contextlib import AbstractContextManager
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -51,7 +52,7 @@ class Staging(ABC):
             ]
         if not any(dataset for dataset, _ in found):
             raise no_baskets(self.source, sum(n_rows for _, n_rows in found))
-        return [dataset for dataset, _ in found if dataset]
+        return [self._with_fingerprint(dataset) for dataset, _ in found if dataset]
 
     @abstractmethod
     def snapshot(self, lines: Query) -> AbstractContextManager[tuple[FromClause, Catalog]]:
@@ -100,7 +101,7 @@ class Staging(ABC):
         if not usable:
             return None, n_rows
         present = np.zeros(len(book.texts), bool)
-        present[[rank_of[row.item] for row in usable]] = True
+        present[ranks := [rank_of[row.item] for row in usable]] = True
         ids = dense_ids(present)
         by_code = np.column_stack((np.arange(len(spelt)), np.append(ids, -1)[book.ranks]))
         id_table = tables.upload("ids", ["code", "id"], by_code[by_code[:, 1] >= 0])
@@ -109,47 +110,57 @@ class Staging(ABC):
         )
         items = tables.create_as("items", named)
 
-        baskets = tables.create_as("dataset", self._baskets(rows, parts, items, catalog))
+        baskets = self.numbered(self._grouped(rows, parts, items, catalog))
         tables.drop(tallied, spellings, id_table, items)
-        lines = self.lines_of(baskets)
-        supports = select(lines.c.item, func.count().label("baskets")).group_by(lines.c.item)
-        item_ids, counts = tables.fetch(supports)
+        sizes = select(func.count(), func.sum(func.cardinality(baskets.c["items"])))
+        ((n_baskets, n_lines),) = self._rows(sizes)
+        counts = np.zeros(int(present.sum()), np.int64)
+        np.add.at(counts, ids[ranks], [row.n_keyed for row in usable])
+        n_usable = int(counts.sum())
+        if n_lines < n_usable:  # Some baskets repeat an item, so lines are not supports.
+            lines = self.lines_of(baskets)
+            supports = select(lines.c.item, func.count().label("baskets")).group_by(lines.c.item)
+            item_ids, n_holding = tables.fetch(supports)
+            counts[item_ids] = n_holding
         tallies = {
             role: [(rank_of[row.item], getattr(row, role), row.n_keyed) for row in usable]
             for role in ATTRIBUTES
             if role in rows.c
         }
-        found = book.describe(ids, counts[np.argsort(item_ids)], tallies)
-        digests, blocks = self.hash_blocks(baskets)
+        found = book.describe(ids, counts, tallies)
         return Dataset(
             items=found,
-            n_baskets=self._rows(select(func.count()).select_from(baskets))[0][0],
-            n_rows_dropped=n_rows - sum(row.n_keyed for row in usable),
-            fingerprint=fingerprint(found, digests),
+            n_baskets=n_baskets,
+            n_rows_dropped=n_rows - n_usable,
+            fingerprint="",
             group=group,
             staged=baskets,
-            staged_blocks=blocks,
         ), n_rows
 
-    def _baskets(
+    def _with_fingerprint(self, dataset: Dataset) -> Dataset:
+        """This waits until the snapshot has ended, so that other connections can share the work."""
+        digests, blocks = self.hash_blocks(dataset.staged)
+        found = fingerprint(dataset.items, digests)
+        return replace(dataset, fingerprint=found, staged_blocks=blocks)
+
+    def _grouped(
         self, rows: FromClause, parts: list[Expression], items: FromClause, catalog: Catalog
-    ) -> Query:
+    ) -> FromClause:
         key = self.reader.key(parts)
         key = func.min(key) if catalog.equals.get("basket") else key
-        grouped = (
+        return (
             select(key.label("key"), self.item_list(items.c.id).label("items"))
             .join_from(rows, items, rows.c.item == items.c.item)
             .where(self.has_key(parts))
             .group_by(*parts)
             .subquery("grouped")
         )
-        return self.numbered(grouped)
 
-    def numbered(self, grouped: FromClause) -> Query:
-        """Put `basket` before (key, items): its place in the order of `datasets.blocks`."""
+    def numbered(self, grouped: FromClause) -> TableClause:
+        """Store (key, items) after `basket`: its place in the order of `datasets.blocks`."""
         order = self.byte_length(grouped.c.key), grouped.c.key
         number = cast(func.row_number().over(order_by=order) - 1, Integer)
-        return select(number.label("basket"), grouped)
+        return self.tables.create_as("dataset", select(number.label("basket"), grouped))
 
     def _rows(self, query: Query) -> list[Any]:
         return list(self.tables.run(self.tables.sql(query)))

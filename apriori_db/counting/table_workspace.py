@@ -1,7 +1,7 @@
-"""Counting on an engine that holds a whole dataset in work tables. This is the portable default."""
+"""Counting on a server, which holds a whole dataset in work tables. This is the portable way."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 
 import numpy as np
@@ -15,7 +15,7 @@ from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.counting.work_tables import WorkTables
 from apriori_db.counting.workspace import Form, Recoding, Shape, Workspace
 from apriori_db.databases.statements import Expression, Query
-from apriori_db.datasets.dataset import Dataset, Part
+from apriori_db.datasets.dataset import Dataset
 from apriori_db.mining.levels import Counts, Itemsets
 from apriori_db.watch import Watch
 
@@ -64,11 +64,11 @@ class TableWorkspace(Workspace):
         else:
             query = queries.pairs_by_rows(self.lines())
         query = queries.with_firsts(query, firsts, self.shape.n_items)
-        for columns in self.count_pairs(query, form):
+        for columns in self.count_pairs(query):
             totals.add(*columns)
         return self.tables.sql(query)
 
-    def count_pairs(self, query: Query, form: Form) -> Iterable[list[Counts]]:
+    def count_pairs(self, query: Query) -> Iterable[list[Counts]]:
         """Run a pair query, whole or in slices whose counts add up."""
         return [self.tables.fetch(query)]
 
@@ -80,17 +80,14 @@ class TableWorkspace(Workspace):
         table = self.tables.upload("candidates", names, rows)
         if form == "bitmaps":
             used = np.flatnonzero(np.bincount(candidates.ravel()))
-            query = queries.itemsets_by_bitmaps(table, self._bitmaps(used), self.common_bits)
+            bitmaps = self._bitmaps(used)
+            query = queries.itemsets_by_bitmaps(table, bitmaps, self.common_bits, holds_others=True)
         else:
             query = queries.itemsets_by_rows(table, self.lines())
-        for ids, found in self.count_itemsets(query, form):
-            counts[ids] += found
+        ids, found = self.tables.fetch(query)
+        counts[ids] = found
         self.tables.drop(table)
         return counts, self.tables.sql(query)
-
-    def count_itemsets(self, query: Query, form: Form) -> Iterable[list[Counts]]:
-        """Run an itemset query, whole or in slices whose counts add up."""
-        return [self.tables.fetch(query)]
 
     def lines(self) -> TableClause:
         if "lines" not in self._built:
@@ -99,18 +96,12 @@ class TableWorkspace(Workspace):
 
     def load_lines(self) -> TableClause:
         table = self.tables.create("lines", basket="INTEGER", item="INTEGER")
-        for first, part in self.numbered_parts():
+        for first, load in zip(self.first_baskets, self.parts, strict=False):
+            self.watch.check()
+            part = load()
             self.tables.append(table, np.column_stack((part.basket_of_line() + first, part.items)))
         self.tables.filled(table)
         return table
-
-    def numbered_parts(self) -> Iterator[tuple[int, Part]]:
-        """Yield each narrowed part with the number of its first basket."""
-        first = 0
-        for load in self.parts:
-            self.watch.check()
-            yield first, (part := load())
-            first += len(part.sizes)
 
     def staged_lines(self) -> FromClause:
         """Give (basket, item) of a dataset that never left the engine."""
@@ -129,23 +120,28 @@ class TableWorkspace(Workspace):
     def block_and_bits(self, basket: Expression) -> tuple[Expression, Expression]:
         """Spell a basket's block, and the aggregate that sets the bits of a block's baskets."""
 
+    def new_bitmaps(self) -> TableClause:
+        return self.tables.create("bitmaps", item="INTEGER", block="BIGINT", bits="BIGINT")
+
+    def add_bitmaps(self, table: TableClause, items: NDArray[np.intp]) -> None:
+        lines, wanted = self.bitmap_lines(), self.tables.upload("wanted", ["item"], items[:, None])
+        block, bits = self.block_and_bits(lines.c.basket)
+        query = select(lines.c.item, block.label("block"), bits.label("bits"))
+        query = query.where(lines.c.item.in_(select(wanted.c.item)))
+        self.fill_bitmaps(table, query.group_by(literal_column("1"), literal_column("2")))
+        self.tables.drop(wanted)
+
     def fill_bitmaps(self, table: TableClause, query: Query) -> None:
         self.tables.run(f"INSERT INTO {self.tables.quoted(table)} {self.tables.sql(query)}")
 
     def _bitmaps(self, items: NDArray[np.intp]) -> TableClause:
         """Give the table of bitmaps, once it holds those of these items."""
-        lines = self.bitmap_lines()
-        block, bits = self.block_and_bits(lines.c.basket)
-        query = select(lines.c.item, block.label("block"), bits.label("bits"))
-        query = query.group_by(literal_column("1"), literal_column("2"))
         if "bitmaps" not in self._built:
-            self._built["bitmaps"] = self.tables.create_as("bitmaps", query.limit(0))
+            self._built["bitmaps"] = self.new_bitmaps()
             self._has_bitmaps = np.zeros(self.shape.n_items, bool)
         table = self._built["bitmaps"]
         if len(missing := items[~self._has_bitmaps[items]]):
-            wanted = self.tables.upload("wanted", ["item"], missing[:, None])
-            self.fill_bitmaps(table, query.where(lines.c.item.in_(select(wanted.c.item))))
-            self.tables.drop(wanted)
+            self.add_bitmaps(table, missing)
             self.tables.filled(table)
             self._has_bitmaps[missing] = True
         return table

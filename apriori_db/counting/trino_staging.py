@@ -45,11 +45,11 @@ class TrinoStaging(Staging):
     def byte_length(self, text: Expression) -> Expression:
         return func.length(func.to_utf8(text))
 
-    def numbered(self, grouped: FromClause) -> Query:
+    def numbered(self, grouped: FromClause) -> TableClause:
         """Number within ranges between sampled keys: one ordering would all be on one worker."""
         length = func.to_big_endian_32(cast(self.byte_length(grouped.c.key), Integer))
         order = func.concat(length, func.to_utf8(grouped.c.key)).label("sort_key")
-        baskets = self._unnumbered = self.tables.create_as("unnumbered", select(grouped, order))
+        baskets = self.tables.create_as("unnumbered", select(grouped, order))
         # The keys with the least hashes are a sample that is the same at every reading.
         hashed = func.concat(func.xxhash64(baskets.c.sort_key), baskets.c.sort_key)
         sample = select(func.min(hashed, _KEY_RANGES - 1).label("bounds")).subquery("sample")
@@ -61,15 +61,17 @@ class TrinoStaging(Staging):
         start = starts.subquery("starts")
         within = func.row_number().over(partition_by=ranged.c.key_range, order_by=ranged.c.sort_key)
         number = cast(start.c.n_before + within - 1, Integer).label("basket")
-        return select(number, ranged.c.key, ranged.c["items"]).join_from(
+        query = select(number, ranged.c.key, ranged.c["items"]).join_from(
             ranged, start, start.c.key_range == ranged.c.key_range
         )
+        numbered = self.tables.create_as("dataset", query)
+        self.tables.drop(baskets)
+        return numbered
 
     def lines_of(self, baskets: FromClause) -> FromClause:
         return unpacked(baskets)
 
     def hash_blocks(self, baskets: TableClause) -> tuple[list[bytes], None]:
-        self.tables.drop(self._unnumbered)
         # Trino's own JSON spells escapes otherwise than the fingerprint's does.
         escapes = f"CAST(JSON '{json.dumps(_JSON_ESCAPES)}' AS MAP(VARCHAR, VARCHAR))"
         key = rf"""regexp_replace(key, '(["\\\x00-\x1f])', found -> {escapes}[found[1]])"""

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import reduce
+from itertools import accumulate
 from typing import Any, Literal
 
 import numpy as np
@@ -117,6 +118,7 @@ class Workspace(ABC):
 
         found = list(self.watch.map(narrowed, self.dataset.parts))
         self.parts = [load for load, totals in found if totals[0]]
+        self.first_baskets = [0, *accumulate(totals[0] for _, totals in found if totals[0])]
         self.shape = Shape(recoding.n_codes, *map(sum, zip(*(t for _, t in found), strict=True)))
 
     def common_bits(self, bits: list[Expression]) -> Expression:

@@ -12,7 +12,8 @@ from apriori_db.errors import require
 # Each end notices within a minute that the other has vanished without closing the connection.
 _KEEPALIVES = {"keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "3"}
 _SESSION = {f"tcp_{name}": value for name, value in _KEEPALIVES.items()} | {
-    "client_connection_check_interval": "500"
+    "client_connection_check_interval": "500",
+    "idle_session_timeout": "0",  # A job's connections take turns, and each may wait long.
 }
 _SET_SESSION = "; ".join(f"SET {name} = {value}" for name, value in _SESSION.items())
 

@@ -53,7 +53,9 @@ class Joined:
         numbers >>= np.uint64(32)
         if (numbers < _LEAST_OF_LENGTH.take(self.lengths)).any():
             return None
-        return numbers.astype(np.int32) - (self.lengths == 0)
+        found = numbers.astype(np.int32)
+        found[self.lengths == 0] = -1
+        return found
 
     def _words_at(self, places: NDArray[np.intp], shift: int, width: int) -> Words:
         at_each_byte = np.ndarray(

@@ -5,8 +5,13 @@ import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from contextlib import (
+    AbstractContextManager,
+    ExitStack,
+    closing,
+    contextmanager,
+    suppress,
+)
 from datetime import UTC, datetime
 
 from sqlalchemy import URL, Connection, Engine, Table, column, select, table, update
@@ -39,15 +44,20 @@ class LedgerDatabase(ABC):
     @contextmanager
     def reading(self) -> Iterator[Connection]:
         """Read from one snapshot, with no way to write."""
-        with self._connected("read") as connection, self.snapshot(connection):
+        with self.connected("read") as connection, self.snapshot(connection):
             yield connection
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """Write in one transaction."""
-        with self._connected("write to") as connection, connection.begin():
-            self.begin_writing(connection)
+        with self.connected("write to") as connection, self.transaction(connection):
             yield connection
+
+    @contextmanager
+    def transaction(self, connection: Connection) -> Iterator[None]:
+        with self.explaining("write to"), connection.begin():
+            self.begin_writing(connection)
+            yield
 
     def revision(self) -> str | None:
         """Give the schema's version, or None where there is no ledger yet. Refuse a newer one."""
@@ -87,9 +97,9 @@ class LedgerDatabase(ABC):
         """Hold a lock that ends with this process, however it ends."""
         token = self.lease_prefix + secrets.token_hex(7)
         with ExitStack() as held:
-            with explained(LedgerError, f"Cannot write to the ledger {self.description}"):
+            with self.explaining("write to"):
                 held.enter_context(self.hold(token))
-            yield Lease(self, token)
+            yield held.enter_context(closing(Lease(self, token)))
 
     @property
     def lease_prefix(self) -> str:
@@ -101,7 +111,7 @@ class LedgerDatabase(ABC):
         running = runs.c.status == "running"
         with self.reading() as connection:
             found = connection.execute(select(runs.c.run_id, runs.c.lease).where(running)).all()
-        with explained(LedgerError, f"Cannot read the ledger {self.description}"):
+        with self.explaining("read"):
             dead = {run_id: token for run_id, token in found if not self.is_held(token)}
         if dead:
             ended = update(runs).where(running, runs.c.lease.in_(dead.values()))
@@ -111,12 +121,12 @@ class LedgerDatabase(ABC):
         return list(dead)
 
     @contextmanager
-    def _connected(self, doing: str) -> Iterator[Connection]:
-        with (
-            explained(LedgerError, f"Cannot {doing} the ledger {self.description}"),
-            cancellable(self.engine, current_watch()) as connection,
-        ):
+    def connected(self, doing: str) -> Iterator[Connection]:
+        with self.explaining(doing), cancellable(self.engine, current_watch()) as connection:
             yield connection
+
+    def explaining(self, doing: str) -> AbstractContextManager[None]:
+        return explained(LedgerError, f"Cannot {doing} the ledger {self.description}")
 
     def may_exist(self) -> bool:
         return True
@@ -156,13 +166,33 @@ class LedgerDatabase(ABC):
     def is_held(self, token: str) -> bool: ...
 
 
-@dataclass
 class Lease:
-    database: LedgerDatabase
-    token: str
+    """A job's hold on a ledger. It keeps one connection, as making one costs more than a level."""
+
+    def __init__(self, database: LedgerDatabase, token: str) -> None:
+        self.database, self.token = database, token
+        self._held = ExitStack()
+        self._connection: Connection | None = None
 
     def is_abandoned(self, token: str) -> bool:
         return token.startswith(self.database.lease_prefix) and not self.database.is_held(token)
+
+    @contextmanager
+    def writing(self) -> Iterator[Connection]:
+        """Write in one transaction."""
+        try:
+            if self._connection is None:
+                self._connection = self._held.enter_context(self.database.connected("write to"))
+            with self.database.transaction(self._connection):
+                yield self._connection
+        except BaseException:
+            self.close()  # Ctrl-C may have left it in mid-transaction, with its locks.
+            raise
+
+    def close(self) -> None:
+        self._connection = None
+        with suppress(LedgerError):  # The server may be gone.
+            self._held.close()
 
 
 def locate(db: LedgerLocation, schema_name: str | None) -> LedgerDatabase:

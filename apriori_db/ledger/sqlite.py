@@ -48,13 +48,12 @@ class SQLiteLedger(LedgerDatabase):
 
     @contextmanager
     def migrating(self) -> Iterator[Connection]:
-        with self._connected("write to") as connection:
+        with self.connected("write to") as connection:
             driver = driver_of(connection)
             if patiently(driver, "PRAGMA page_count") == [(0,)]:  # A store's settings are its own.
                 driver.execute("PRAGMA page_size = 16384")
                 patiently(driver, "PRAGMA journal_mode = WAL")
-            with connection.begin():
-                self.begin_writing(connection)
+            with self.transaction(connection):
                 yield connection
 
     def has_table(self, connection: Connection, name: str) -> bool:
@@ -78,11 +77,6 @@ class SQLiteLedger(LedgerDatabase):
                 self._remove_dead_leases()
                 lock = stack.enter_context(closing(sqlite3.connect(ours, isolation_level=None)))
                 lock.executescript("PRAGMA journal_mode = OFF; BEGIN EXCLUSIVE")
-            if self.path.exists():
-                # While a connection is open, the others do not each checkpoint as they close.
-                patiently(
-                    driver_of(stack.enter_context(self.engine.connect())), "PRAGMA page_count"
-                )
             yield
 
     def _remove_dead_leases(self) -> None:

@@ -13,7 +13,7 @@ from apriori_db.databases.statements import Values
 from apriori_db.datasets.json_text import json_rows
 from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
-from apriori_db.ledger.database import LedgerDatabase, now
+from apriori_db.ledger.database import Lease, LedgerDatabase, now
 from apriori_db.ledger.datasets import free_if_unused, take_turn
 from apriori_db.ledger.pair_rows import pack_pairs
 from apriori_db.mining.levels import Counted, Lattice, Level
@@ -27,8 +27,8 @@ _ROWS_AT_ONCE = 100_000
 class RunWriter:
     """Writes to a run for as long as the run is under this writer's lease."""
 
-    def __init__(self, database: LedgerDatabase, run_id: int, lease: str, watch: Watch) -> None:
-        self.database, self.run_id = database, run_id
+    def __init__(self, lease: Lease, run_id: int, watch: Watch) -> None:
+        self.database, self.run_id = lease.database, run_id
         self._lease, self._watch = lease, watch
 
     def commit_level(
@@ -41,7 +41,7 @@ class RunWriter:
         """Store the lattice's newest level."""
         size, frequent = level.counted.size, level.frequent
         frequent_ids = lattice[1].itemsets[:, 0].astype(np.int64)
-        with self.database.writing() as connection:
+        with self._lease.writing() as connection:
             self._update(connection, min_count=level.min_count)
             load = partial(self.database.insert, connection, run_id=self.run_id)
             load(
@@ -76,7 +76,7 @@ class RunWriter:
         own = update(itemsets).where(itemsets.c.run_id == self.run_id)
         marks = [lattice.closed_and_maximal(level.size) for level in lattice.levels]
         closed, maximal = map(np.concatenate, zip(*marks, strict=True))
-        with self.database.writing() as connection:
+        with self._lease.writing() as connection:
             self._update(connection, status="complete", finished_at=now(), error=None)
             for marked, values in (
                 (~closed, {"is_closed": False}),
@@ -92,12 +92,13 @@ class RunWriter:
                 replace_rules(self.database, connection, self.run_id, *rules, self._watch)
 
     def end(self, status: str, error: str) -> None:
+        # A new connection heeds the caller's own time limit, and may outlast what failed the run.
         with self.database.writing() as connection:
             self._update(connection, status=status, error=error, finished_at=now())
 
     def _update(self, connection: Connection, **values: Any) -> None:
         runs = schema.runs
-        ours = (runs.c.run_id == self.run_id) & (runs.c.lease == self._lease)
+        ours = (runs.c.run_id == self.run_id) & (runs.c.lease == self._lease.token)
         change = update(runs).where(ours, runs.c.status != "complete").values(values)
         if not connection.execute(change).rowcount:
             raise LedgerError(f"Run {self.run_id} was deleted or resumed by another process.")
