@@ -140,7 +140,7 @@ def test_the_views_hold_every_candidate(db, baskets, min_count, prune):
 
 def test_duckdb_spills_under_a_memory_limit_and_clears_up(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setenv("APRIORI_DUCKDB_MEMORY", "24MB")
+    monkeypatch.setenv("APRIORI_DUCKDB_MEMORY", "48MB")
     n_baskets, spilled = 1_200_000, []
     lines = f"SELECT n // 3 AS basket, n % 7 AS item FROM range({3 * n_baskets}) AS lines (n)"
     duckdb.sql(lines).write_parquet("lines.parquet")

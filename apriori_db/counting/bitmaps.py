@@ -1,5 +1,6 @@
 """The rows of the work table `bitmaps(item, block, bits)`, made from baskets on this machine."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Self
 
@@ -27,18 +28,20 @@ class Bitmaps:
     bits: NDArray[np.uint8]
 
     @classmethod
-    def whole(cls, part: Part, used: NDArray[np.bool_]) -> Self:
+    def whole(cls, parts: Iterable[Part], used: NDArray[np.bool_]) -> Self:
         """Make one bitmap for each used item, of all the baskets."""
-        items, baskets = _lines(part, used)
-        rows = np.cumsum(used) - 1
-        bits = _set_bits(int(used.sum()), len(part.sizes), rows.take(items), baskets)
-        return cls(np.flatnonzero(used), np.zeros(len(bits), np.int64), bits)
+        items, rows = np.flatnonzero(used), np.cumsum(used, dtype=np.int32) - 1
+        pieces = []
+        for part in parts:
+            own, baskets = _lines(part, used)
+            pieces.append(_set_bits(len(items), len(part.sizes), rows.take(own), baskets))
+        return cls(items, np.zeros_like(items), np.hstack(pieces))
 
     @classmethod
     def in_blocks(cls, part: Part, used: NDArray[np.bool_], block_baskets: int) -> Self:
         """Make a bitmap for each used item and each block that it is in."""
         if used.sum() <= room_for(len(part.sizes) + block_baskets):
-            return cls.whole(part, used).cut(block_baskets)
+            return cls.whole([part], used).cut(block_baskets)
         items, baskets = _lines(part, used)
         keys = items.astype(np.int64) << 32 | baskets // block_baskets
         found = sorted_distinct(keys.copy())
@@ -53,7 +56,7 @@ class Bitmaps:
         words = padded.view(np.uint64).reshape(-1, block_baskets // 64)
         kept = np.flatnonzero(words.any(axis=1))
         rows = kept // n_blocks
-        bits = words.take(kept, axis=0).view(np.uint8)
+        bits = (words if len(kept) == len(words) else words.take(kept, axis=0)).view(np.uint8)
         return type(self)(self.items.take(rows), kept - rows * n_blocks, bits)
 
     def with_itemsets(self, kept: NDArray[np.bool_], itemsets: Itemsets) -> Self:
@@ -81,7 +84,7 @@ def _lines(part: Part, used: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDAr
 
 
 def _set_bits(
-    n_rows: int, n_baskets: int, rows: NDArray[np.intp], places: NDArray[np.int32]
+    n_rows: int, n_baskets: int, rows: NDArray[np.integer], places: NDArray[np.int32]
 ) -> NDArray[np.uint8]:
     bits = np.zeros((n_rows, (n_baskets + 63) // 64 * 8), np.uint8)
     np.add.at(bits.ravel(), rows * bits.shape[1] + (places >> 3), _BITS.take(places & 7))

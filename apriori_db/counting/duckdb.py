@@ -1,9 +1,10 @@
-"""Counting on DuckDB, which reads each part's NumPy arrays in place."""
+"""Counting on DuckDB, in memory up to a limit and on disk past it."""
 
 import os
 import shutil
+import threading
 from collections.abc import Iterable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -55,31 +56,36 @@ class DuckDBEngine(CountingEngine):
 
 
 class _Tables(PartTables):
-    def __init__(self, session: Any) -> None:
-        self._session = session
+    def __init__(self, session: Any, pair_join: threading.Lock) -> None:
+        self._session, self._pair_join = session, pair_join
+        self._turn: AbstractContextManager[object] = nullcontext()
 
     def load_lines(self, part: Part, *, for_pairs: bool) -> None:
         self._load("lines", basket=part.basket_of_line(), item=part.items)
+        if for_pairs:  # One such join uses every core, and two could exhaust the memory limit.
+            self._turn = self._pair_join
 
     def load_bitmaps(self, bitmaps: Bitmaps) -> None:
         if bitmaps.bits.shape[1] * 8 > _BLOCK_BASKETS:
             bitmaps = bitmaps.cut(_BLOCK_BASKETS)
         items, blocks = bitmaps.items.astype(np.int32), bitmaps.blocks.astype(np.int32)
-        self._load("blobs", item=items, block=blocks, bits=bitmaps.as_values().astype(object))
-        self._session.execute(
-            "CREATE TEMP TABLE bitmaps AS SELECT * REPLACE (bits::BIT AS bits) FROM blobs"
-        )
+        bits = bitmaps.as_values().astype(object)
+        self._load("bitmaps", "item, block, bits::BIT AS bits", item=items, block=blocks, bits=bits)
 
     def load_candidates(self, names: list[str], candidates: Itemsets) -> None:
         columns = np.vstack((np.arange(len(candidates)), candidates.T)).astype(np.int32, order="C")
         self._load("candidates", **dict(zip(names, columns, strict=True)))
 
     def fetch(self, sql: str, names: Iterable[str]) -> list[Counts]:
-        columns = self._session.execute(sql).fetchnumpy()
+        with self._turn:
+            columns = self._session.execute(sql).fetchnumpy()
         return [columns[name].astype(np.int64) for name in names]
 
-    def _load(self, table: str, **columns: NDArray[Any]) -> None:
-        self._session.register(table, columns)
+    def _load(self, table: str, selected: str = "*", /, **columns: NDArray[Any]) -> None:
+        """Copy arrays to a table, as only its statistics allow grouping by a perfect hash."""
+        self._session.register("arriving", columns)
+        self._session.execute(f"CREATE TEMP TABLE {table} AS SELECT {selected} FROM arriving")
+        self._session.unregister("arriving")
 
 
 class _Workspace(PartWorkspace[_Tables]):
@@ -97,10 +103,10 @@ class _Workspace(PartWorkspace[_Tables]):
 
     def __init__(self, dataset: Dataset, watch: Watch, database: Any) -> None:
         super().__init__(dataset, watch)
-        self._database = database
+        self._database, self._pair_join = database, threading.Lock()
 
     @contextmanager
     def tables(self) -> Iterator[_Tables]:
         with closing(self._database.cursor()) as session, self.watch.cancelling(session.interrupt):
             session.execute("SET enable_progress_bar = false")
-            yield _Tables(session)
+            yield _Tables(session, self._pair_join)

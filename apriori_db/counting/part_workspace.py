@@ -19,12 +19,13 @@ from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.counting.queries import BITMAPS, LINES, work_table
 from apriori_db.counting.workspace import Form, Recoding, Workspace
 from apriori_db.databases.statements import Query, render
-from apriori_db.datasets.dataset import Part, PartLoader
+from apriori_db.datasets.dataset import Part
 from apriori_db.datasets.spool import Spooled
 from apriori_db.mining.levels import Counts, Itemsets
 
 _BITMAP_BASKETS = 1 << 18
 _SPARSE_BLOCK_BASKETS = 512
+_LOOKUPS_A_PREFIX = 4  # What making and loading its bitmap costs.
 
 
 class PartTables(ABC):
@@ -84,10 +85,11 @@ class PartWorkspace(Workspace, Generic[Tables]):
     def itemsets(self, form: Form, candidates: Itemsets) -> tuple[Counts, str]:
         used = np.bincount(candidates.ravel(), minlength=self.shape.n_items) > 0
         room = room_for(self._job_baskets)
-        if form != "bitmaps" or 2 * used.sum() > room:
-            return self._by_items(form, np.sort(candidates, axis=1), used)
         # A bitmap of each prefix saves all but two look-ups a candidate.
         is_new = np.append(True, (candidates[1:, :-1] != candidates[:-1, :-1]).any(axis=1))
+        pays = len(candidates) * (candidates.shape[1] - 2) > _LOOKUPS_A_PREFIX * is_new.sum()
+        if form != "bitmaps" or 2 * used.sum() > room or not pays:
+            return self._by_items(form, np.sort(candidates, axis=1), used)
         cuts = np.flatnonzero(is_new)[room // 2 :: room // 2]
         pieces = zip(np.split(candidates, cuts), np.split(is_new, cuts), strict=True)
         counts, sql = zip(*(self._by_prefixes(*piece, used) for piece in pieces), strict=True)
@@ -163,14 +165,9 @@ class PartWorkspace(Workspace, Generic[Tables]):
             if used.take(items).sum() == used.sum():
                 kept = Bitmaps(items, np.zeros_like(items), bits.load().reshape(len(items), -1))
                 return kept.only(used)
-        part = _together(self._bitmap_jobs[job])
+        parts = (load() for load in self._bitmap_jobs[job])
         if used.sum() > room_for(self._job_baskets):
-            return Bitmaps.in_blocks(part, used, _SPARSE_BLOCK_BASKETS)
-        bitmaps = Bitmaps.whole(part, used)
+            return Bitmaps.in_blocks(Part.of_parts(parts), used, _SPARSE_BLOCK_BASKETS)
+        bitmaps = Bitmaps.whole(parts, used)
         self._whole[job] = bitmaps.items, self.spool.put(bitmaps.bits.ravel())
         return bitmaps
-
-
-def _together(loaders: list[PartLoader]) -> Part:
-    parts = [load() for load in loaders]
-    return Part(np.concatenate([p.sizes for p in parts]), np.concatenate([p.items for p in parts]))

@@ -32,9 +32,9 @@ class SQLiteEngine(CountingEngine):
 class _Workspace(PartWorkspace[SQLiteTables]):
     dialect = sqlite.dialect()
     costs = Costs(
-        line=300,
+        line=400,
         pair=6,
-        indexed_line=300,
+        indexed_line=400,
         line_lookup=150,
         bit=15,
         bitmap_lookup=1500,
