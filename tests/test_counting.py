@@ -6,7 +6,6 @@ import tempfile
 from contextlib import closing
 from types import SimpleNamespace
 
-import duckdb
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -140,21 +139,17 @@ def test_the_views_hold_every_candidate(db, baskets, min_count, prune):
 
 def test_duckdb_spills_under_a_memory_limit_and_clears_up(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    monkeypatch.setenv("APRIORI_DUCKDB_MEMORY", "48MB")
-    n_baskets, spilled = 1_200_000, []
-    lines = f"SELECT n // 3 AS basket, n % 7 AS item FROM range({3 * n_baskets}) AS lines (n)"
-    duckdb.sql(lines).write_parquet("lines.parquet")
-    options = {"basket": "basket", "item": "item", "min_count": 1, "snapshot": False}
-    on_sqlite = apriori_db.mine("lines.parquet", **options)
+    monkeypatch.setenv("APRIORI_DUCKDB_MEMORY", "100MB")
+    items, spilled = [str(n) for n in range(3500)], []
+    baskets = [items, items[:2], *([item] for item in items)]  # Six million pairs, nearly all once.
     killed = tmp_path / f"apriori-db-spill-{locate(None, None).lease_prefix}{'0' * 14}"
     killed.mkdir()
 
     def look(*_):
         spilled.extend(tmp_path.glob("apriori-db-spill-*/*"))
 
-    run = apriori_db.mine(
-        "lines.parquet", engine="duckdb", counting="rows", progress=look, **options
-    )
-    assert candidate_counts(run) == candidate_counts(on_sqlite)
+    run = apriori_db.mine(baskets, min_count=2, engine="duckdb", counting="rows", progress=look)
+    assert [(row.items, row.support_count) for row in run.itemsets(min_size=2)] == [(("0", "1"), 2)]
+    assert run.verify().ok
     assert spilled
     assert not list(tmp_path.glob("apriori-db-spill-*"))

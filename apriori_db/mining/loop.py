@@ -106,7 +106,7 @@ class Miner:
 
     def n_pairs(self, items: Counted) -> int:
         ids = items.itemsets[:, 0]
-        with_own_category = int(np.isin(self.universe.categories[ids], ids).sum())
+        with_own_category = int(np.isin(self.universe.categories[ids], ids, kind="table").sum())
         return len(ids) * (len(ids) - 1) // 2 - with_own_category
 
     def _count_pairs(self, items: Counted, n_pairs: int) -> Answer:
