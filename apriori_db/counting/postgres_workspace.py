@@ -42,6 +42,7 @@ _COSTS = Costs(
 
 class PostgresWorkspace(TableWorkspace):
     tables: PostgresTables
+    filters_bitmaps = True  # A hash join would otherwise copy the whole table, once for each item.
 
     def narrow(self, recoding: Recoding) -> None:
         self._code_bytes = 2 if recoding.n_codes < 1 << 15 else 4

@@ -70,13 +70,13 @@ def itemsets_by_bitmaps(
     bitmaps: FromClause,
     common_bits: CommonBits,
     *,
-    holds_others: bool = False,
+    filter_first: bool = False,
 ) -> Query:
-    """`holds_others` says that many bitmaps may be of no candidate, and are best left unjoined."""
+    """With `filter_first`, each join is given only the bitmaps that some candidate asks of it."""
 
     def bitmaps_for(place: str) -> FromClause:
         wanted = bitmaps.c.item.in_(select(candidates.c[place]))
-        return select(bitmaps).where(wanted).subquery() if holds_others else bitmaps
+        return select(bitmaps).where(wanted).subquery() if filter_first else bitmaps
 
     def support_count(copies: list[FromClause]) -> Expression:
         return func.sum(common_bits([copy.c.bits for copy in copies]))

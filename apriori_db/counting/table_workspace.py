@@ -23,6 +23,8 @@ from apriori_db.watch import Watch
 class TableWorkspace(Workspace):
     """Keeps `lines(basket, item)`, and makes bitmaps of 64 baskets from it when they are wanted."""
 
+    filters_bitmaps = False
+
     def __init__(self, dataset: Dataset, watch: Watch, tables: WorkTables) -> None:
         super().__init__(dataset, watch)
         self.tables = tables
@@ -81,7 +83,9 @@ class TableWorkspace(Workspace):
         if form == "bitmaps":
             used = np.flatnonzero(np.bincount(candidates.ravel()))
             bitmaps = self._bitmaps(used)
-            query = queries.itemsets_by_bitmaps(table, bitmaps, self.common_bits, holds_others=True)
+            query = queries.itemsets_by_bitmaps(
+                table, bitmaps, self.common_bits, filter_first=self.filters_bitmaps
+            )
         else:
             query = queries.itemsets_by_rows(table, self.lines())
         ids, found = self.tables.fetch(query)
