@@ -10,6 +10,8 @@ from numpy.typing import NDArray
 from apriori_db.datasets.dataset import Part, sorted_distinct
 from apriori_db.mining.levels import Counts, Itemsets
 
+SPARSE_BLOCK_BASKETS = 512
+"""A block's size where there is no room for whole bitmaps. A line then takes 64 bytes at most."""
 _BYTES_AT_ONCE = 32 << 20
 _BITS = np.array([1 << place for place in range(8)], np.uint8)
 
@@ -40,7 +42,7 @@ class Bitmaps:
     @classmethod
     def in_blocks(cls, part: Part, used: NDArray[np.bool_], block_baskets: int) -> Self:
         """Make a bitmap for each used item and each block that it is in."""
-        if used.sum() <= room_for(len(part.sizes) + block_baskets):
+        if used.sum() <= room_for(max(len(part.sizes), block_baskets)):
             return cls.whole([part], used).cut(block_baskets)
         items, baskets = _lines(part, used)
         keys = items.astype(np.int64) << 32 | baskets // block_baskets

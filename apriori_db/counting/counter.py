@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apriori_db.counting.pair_totals import PairTotals
-from apriori_db.counting.workspace import Form, Recoding, Shape, Workspace
+from apriori_db.counting.workspace import LOOKUPS_A_BITMAP, Form, Recoding, Shape, Workspace
 from apriori_db.errors import UsageError
 from apriori_db.mining.levels import Counted, Counts, Itemsets
 from apriori_db.mining.loop import Answer
@@ -68,7 +68,8 @@ class SqlCounter:
         used = np.bincount(codes.ravel(), minlength=len(items)) > 0
         n_blocks, lookup = self._bitmap_plan(int(used.sum()))
         by_rows = shape.n_lines * costs.indexed_line + rarest.sum() * size * costs.line_lookup
-        lookups = np.minimum(rarest, n_blocks).sum() * size
+        n_bitmaps = np.minimum(ranked.counts[used], n_blocks).sum()
+        lookups = np.minimum(rarest, n_blocks).sum() * size + n_bitmaps * LOOKUPS_A_BITMAP
         by_bitmaps = ranked.counts[used].sum() * costs.bit + lookups * lookup
         form = self._forced or ("rows" if by_rows <= by_bitmaps else "bitmaps")
         counts, sql = self._workspace.itemsets(form, codes)

@@ -14,18 +14,16 @@ from numpy.typing import NDArray
 from sqlalchemy import Dialect
 
 from apriori_db.counting import queries
-from apriori_db.counting.bitmaps import Bitmaps, room_for
+from apriori_db.counting.bitmaps import SPARSE_BLOCK_BASKETS, Bitmaps, room_for
 from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.counting.queries import BITMAPS, LINES, work_table
-from apriori_db.counting.workspace import Form, Recoding, Workspace
+from apriori_db.counting.workspace import LOOKUPS_A_BITMAP, Form, Recoding, Workspace
 from apriori_db.databases.statements import Query, render
 from apriori_db.datasets.dataset import Part
 from apriori_db.datasets.spool import Spooled
 from apriori_db.mining.levels import Counts, Itemsets
 
 _BITMAP_BASKETS = 1 << 18
-_SPARSE_BLOCK_BASKETS = 512
-_LOOKUPS_A_PREFIX = 4  # What making and loading its bitmap costs.
 
 
 class PartTables(ABC):
@@ -63,9 +61,7 @@ class PartWorkspace(Workspace, Generic[Tables]):
         self._job_baskets = max(1, math.ceil(self.shape.n_baskets / max(1, n_jobs)))
 
     def block_baskets(self, n_items: int) -> int:
-        return (
-            self._job_baskets if n_items <= room_for(self._job_baskets) else _SPARSE_BLOCK_BASKETS
-        )
+        return self._job_baskets if n_items <= room_for(self._job_baskets) else SPARSE_BLOCK_BASKETS
 
     def pairs(self, form: Form, firsts: range, totals: PairTotals) -> str:
         used = np.arange(self.shape.n_items) >= firsts.start
@@ -87,7 +83,7 @@ class PartWorkspace(Workspace, Generic[Tables]):
         room = room_for(self._job_baskets)
         # A bitmap of each prefix saves all but two look-ups a candidate.
         is_new = np.append(True, (candidates[1:, :-1] != candidates[:-1, :-1]).any(axis=1))
-        pays = len(candidates) * (candidates.shape[1] - 2) > _LOOKUPS_A_PREFIX * is_new.sum()
+        pays = len(candidates) * (candidates.shape[1] - 2) > LOOKUPS_A_BITMAP * is_new.sum()
         if form != "bitmaps" or 2 * used.sum() > room or not pays:
             return self._by_items(form, np.sort(candidates, axis=1), used)
         cuts = np.flatnonzero(is_new)[room // 2 :: room // 2]
@@ -167,7 +163,7 @@ class PartWorkspace(Workspace, Generic[Tables]):
                 return kept.only(used)
         parts = (load() for load in self._bitmap_jobs[job])
         if used.sum() > room_for(self._job_baskets):
-            return Bitmaps.in_blocks(Part.of_parts(parts), used, _SPARSE_BLOCK_BASKETS)
+            return Bitmaps.in_blocks(Part.of_parts(parts), used, SPARSE_BLOCK_BASKETS)
         bitmaps = Bitmaps.whole(parts, used)
         self._whole[job] = bitmaps.items, self.spool.put(bitmaps.bits.ravel())
         return bitmaps

@@ -15,7 +15,7 @@ from sqlalchemy import FromClause, Integer, cast, func, literal_column, select, 
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting import queries
-from apriori_db.counting.bitmaps import Bitmaps
+from apriori_db.counting.bitmaps import SPARSE_BLOCK_BASKETS, Bitmaps, room_for
 from apriori_db.counting.pair_totals import PairTotals
 from apriori_db.counting.postgres_staging import unpacked
 from apriori_db.counting.postgres_tables import PostgresTables, slices
@@ -46,12 +46,16 @@ class PostgresWorkspace(TableWorkspace):
 
     def narrow(self, recoding: Recoding) -> None:
         self._code_bytes = 2 if recoding.n_codes < 1 << 15 else 4
-        self.costs = replace(_COSTS, bit=30) if self.dataset.staged is None else _COSTS
         super().narrow(recoding)
+        self.costs, block = _COSTS, _STAGED_BLOCK
+        if self.dataset.staged is None:
+            fit = recoding.n_codes <= room_for(int(np.diff(self.first_baskets).max(initial=0)))
+            self.costs = replace(_COSTS, bit=30)
+            block = _UPLOADED_BLOCK if fit else SPARSE_BLOCK_BASKETS
+        self._block_baskets = min(block, math.ceil(self.dataset.n_baskets / 64) * 64)
 
     def block_baskets(self, n_items: int) -> int:
-        longest = _UPLOADED_BLOCK if self.dataset.staged is None else _STAGED_BLOCK
-        return min(longest, math.ceil(self.dataset.n_baskets / 64) * 64)
+        return self._block_baskets
 
     def staged_lines(self) -> FromClause:
         return unpacked(self.dataset.staged)
@@ -100,7 +104,7 @@ class PostgresWorkspace(TableWorkspace):
         return select(placed.c.basket, item.label("item")).subquery("lines")
 
     def block_and_bits(self, basket: Expression) -> tuple[Expression, Expression]:
-        size = self.block_baskets(0)
+        size = self._block_baskets
         none_set: Expression = literal_column(f"0::bit({size})")
         one_set = func.set_bit(none_set, cast(basket % size, Integer), 1)
         return basket.op("/", return_type=Integer)(size), func.bit_or(one_set)
@@ -112,7 +116,7 @@ class PostgresWorkspace(TableWorkspace):
         if self.dataset.staged is not None:
             super().add_bitmaps(table, items)
             return
-        used, size = np.isin(np.arange(self.shape.n_items), items), self.block_baskets(0)
+        used, size = np.isin(np.arange(self.shape.n_items), items), self._block_baskets
 
         def upload(tables: PostgresTables, number: int) -> None:
             bitmaps = Bitmaps.in_blocks(self.parts[number](), used, size)

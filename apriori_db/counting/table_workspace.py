@@ -24,6 +24,7 @@ class TableWorkspace(Workspace):
     """Keeps `lines(basket, item)`, and makes bitmaps of 64 baskets from it when they are wanted."""
 
     filters_bitmaps = False
+    """Whether the bitmaps that no candidate needs are best dropped before each join."""
 
     def __init__(self, dataset: Dataset, watch: Watch, tables: WorkTables) -> None:
         super().__init__(dataset, watch)

@@ -18,6 +18,8 @@ from apriori_db.mining.levels import Counts, Itemsets
 from apriori_db.watch import Watch
 
 Form = Literal["rows", "bitmaps", "plain"]
+LOOKUPS_A_BITMAP = 4
+"""What it costs to load a bitmap, beyond setting its bits."""
 
 
 @dataclass(frozen=True, kw_only=True)
