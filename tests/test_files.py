@@ -16,9 +16,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from apriori_db.errors import AprioriError, SourceError
-from apriori_db.sources.file_tables import tidy
 from apriori_db.sources.files import open_file
-from apriori_db.sources.lines import BATCH_LINES
+from apriori_db.sources.lines import BATCH_LINES, tidy
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
 

@@ -104,3 +104,30 @@ def test_discovery_is_shown_a_typed_and_read_only_table():
 
     assert shown(ORDERS, "SELECT min(sku), max(Quantity) FROM lines") == [("007", 10)]
     assert shown("a,b\na\n", "SELECT basket, item FROM lines") == [(1, "a"), (1, "b"), (2, "a")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tea,jam,1\ntea\njam,tea\n",
+        "tea,jam\ntea,1\njam,tea\n",
+        "tea,jam,ale\n1,1,0\n1,0,1\n1,1,0\n",
+        "Item 1,Item 2\ntea,jam\ntea,\njam,tea\n",
+        '[["tea", "jam"], ["tea"], ["jam", "tea"]]',
+    ],
+)
+@pytest.mark.parametrize("named", [{}, {"basket": ("basket",), "item": "item", "label": "name"}])
+def test_a_query_sees_whole_baskets_as_basket_and_item(text, named):
+    query = "SELECT *, upper(item) AS name FROM lines WHERE item = 'jam' AND 1 = 1"
+    path = saved(text).rename("data")
+    with open_file(path, Selection(query=query, **named), Watch()) as source:
+        assert lines_of(source, "basket", "item") == [("1", "jam"), ("3", "jam")]
+
+
+@pytest.mark.parametrize("heading", ["who,what", "basket,item"])
+def test_a_query_that_names_a_heading_reads_order_lines(heading):
+    basket, item = heading.split(",")
+    query = f"SELECT {basket} AS basket, {item} AS item FROM lines"
+    selection = Selection(query=query, basket=("basket",), item="item")
+    with open_file(saved(f"{heading}\nx,tea\nx,jam\n"), selection, Watch()) as source:
+        assert lines_of(source, "basket", "item") == [("x", "tea"), ("x", "jam")]

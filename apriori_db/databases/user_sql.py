@@ -26,7 +26,7 @@ _QUERY_OPENERS = ("select", "with", "values", "table", "from", "(")
 
 def one_expression(sql: str, option: str) -> str:
     """Check that SQL stays inside the brackets it will be put in; cut a closing semicolon."""
-    tokens = _tokens(sql)
+    tokens = tokens_of(sql)
     while tokens and tokens[-1][0] == ";":
         tokens.pop()
     if not tokens:
@@ -46,7 +46,7 @@ def one_expression(sql: str, option: str) -> str:
 def one_query(sql: str, option: str) -> str:
     """Check that SQL is a single query."""
     sql = one_expression(sql, option)
-    opener = _tokens(sql)[0][0]
+    opener = tokens_of(sql)[0][0]
     if opener.lower() not in _QUERY_OPENERS:
         raise UsageError(f"{option} can only read: it takes a SELECT, not {opener.upper()}.")
     return sql
@@ -57,5 +57,6 @@ def verbatim(sql: str) -> TextClause:
     return text(sql.replace(":", r"\:") + "\n")
 
 
-def _tokens(sql: str) -> list[re.Match[str]]:
+def tokens_of(sql: str) -> list[re.Match[str]]:
+    """Cut SQL into its tokens, less comments."""
     return [token for token in TOKEN.finditer(sql) if not token[0].startswith(("--", "/*"))]

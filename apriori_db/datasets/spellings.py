@@ -1,7 +1,6 @@
 """Deciding which source values are one item or one basket."""
 
 import logging
-import unicodedata
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 from itertools import count, repeat
@@ -9,14 +8,10 @@ from itertools import count, repeat
 import numpy as np
 from numpy.typing import NDArray
 
-from apriori_db.sources.lines import BLANKS
+from apriori_db.sources.lines import BLANKS, tidy
 
 log = logging.getLogger(__name__)
 Respell = Callable[[str], str]
-
-
-def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
 
 
 def respeller(tidies: bool, equals: Iterable[tuple[str, str]]) -> Respell:

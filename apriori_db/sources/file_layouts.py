@@ -16,9 +16,9 @@ from apriori_db.sources.file_tables import (
     find_column,
     marked_items,
     row_lines,
-    tidy,
 )
-from apriori_db.sources.lines import composite_key
+from apriori_db.sources.file_types import uses_in
+from apriori_db.sources.lines import composite_key, tidy
 from apriori_db.sources.selection import Selection
 
 logger = logging.getLogger(__name__)
@@ -71,8 +71,10 @@ def lay_out(grid: Grid, selection: Selection) -> tuple[Lines, Selection]:
     rows = list(sample.values())
     if not rows:
         raise SourceError(f"There are no baskets in {grid.place}: it is empty.")
-    layout = selection.layout or grid.layout or _find_layout(grid, rows, selection)
-    selection = replace(selection, layout=layout)
+    own = _for_the_file(grid, rows, selection)
+    layout = selection.layout or grid.layout or _find_layout(grid, rows, own)
+    own = selection if layout == "lines" else own
+    selection = replace(selection, layout=layout, basket=own.basket)
     if grid.header is None and layout != "fimi":
         top = _header_position(rows, selection)
         if layout != "baskets" or selection.basket or _is_numbered_header(rows[top:]):
@@ -83,7 +85,7 @@ def lay_out(grid: Grid, selection: Selection) -> tuple[Lines, Selection]:
                 logger.info("Took the first row of %s for a header.", grid.place)
     if layout == "lines" and grid.header:
         return row_lines(grid.header, grid.chunks, grid.place), selection
-    if selection.item or selection.label or selection.category:
+    if own.item or own.label or own.category:
         raise UsageError(
             f"With --layout {layout}, {grid.place} has no column for --item, --label or "
             "--category to name. Leave them out, or give --layout lines."
@@ -156,6 +158,20 @@ def _wide_lines(grid: Grid, header: Row, selection: Selection) -> Lines:
                 yield composite_key(parts) if parts[1:] else next(iter(parts), None), cells
 
     return basket_lines(baskets)
+
+
+def _for_the_file(grid: Grid, rows: list[Row], selection: Selection) -> Selection:
+    """Leave out a query that may be reading whole baskets, and the names of its own columns."""
+    if not selection.query:
+        return selection
+    first = grid.header or rows[_header_position(rows, selection)]
+    values = set(chain.from_iterable(row for row in rows if row != first))
+    headings = {cell.casefold() for cell in first if cell not in values and not cell.isdigit()}
+    named = uses_in([selection.query]).named | {tidy(selection.item or "\0").casefold()}
+    if (selection.layout or grid.layout) is None and named & headings:
+        return selection
+    is_made = selection.basket == ("basket",) and "basket" not in headings
+    return Selection(basket=() if is_made else selection.basket)
 
 
 def _find_layout(grid: Grid, rows: list[Row], selection: Selection) -> str:

@@ -7,7 +7,8 @@ from sqlalchemy import Connection
 
 from apriori_db.sources.file_layouts import Grid, lay_out
 from apriori_db.sources.file_records import list_field, record_lines
-from apriori_db.sources.file_tables import CHUNK_ROWS, Lines, chunked, text_of, tidy
+from apriori_db.sources.file_tables import CHUNK_ROWS, Lines, chunked, text_of
+from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection
 
 
@@ -15,6 +16,16 @@ def parquet_lines(
     connection: Connection, selection: Selection, place: str
 ) -> tuple[Lines, Selection] | None:
     """Read the table `lines`, or give None if it has one order line in each row already."""
+    connection.exec_driver_sql("SET TimeZone = 'UTC'")  # Moments are spelt in this zone.
+    if found := _whole_baskets(connection, selection, place):
+        return found
+    connection.exec_driver_sql("RESET TimeZone")  # A user's SQL is about to run in DuckDB.
+    return None
+
+
+def _whole_baskets(
+    connection: Connection, selection: Selection, place: str
+) -> tuple[Lines, Selection] | None:
     header = list(connection.exec_driver_sql("SELECT * FROM lines LIMIT 0").keys())
 
     def rows() -> Iterator[Any]:

@@ -7,7 +7,8 @@ from typing import Any
 
 from apriori_db.errors import SourceError
 from apriori_db.sources.file_layouts import SAMPLE_ROWS, Grid, lay_out
-from apriori_db.sources.file_tables import Lines, Row, chunked, text_of, texts_of, tidy
+from apriori_db.sources.file_tables import Lines, Row, chunked, text_of, texts_of
+from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection
 
 Record = Mapping[str, Any]

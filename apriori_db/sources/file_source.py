@@ -7,8 +7,8 @@ from sqlalchemy import Connection
 
 from apriori_db.errors import SourceError
 from apriori_db.sources.file_sql import Scratch
-from apriori_db.sources.file_tables import Columns, Lines, find_column, tidy
-from apriori_db.sources.lines import BATCH_LINES, Batch, Catalog, Sink, Source, composite_key
+from apriori_db.sources.file_tables import Columns, Lines, find_column
+from apriori_db.sources.lines import BATCH_LINES, Batch, Catalog, Sink, Source, composite_key, tidy
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
 

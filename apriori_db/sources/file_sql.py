@@ -16,14 +16,14 @@ from apriori_db.databases.connect import cancellable, explained
 from apriori_db.databases.sqlite import BACKEND
 from apriori_db.databases.user_sql import one_expression, one_query
 from apriori_db.errors import SourceError, suggest
-from apriori_db.sources.file_tables import CHUNK_ROWS, Columns, Lines, find_column, texts_of, tidy
+from apriori_db.sources.file_tables import CHUNK_ROWS, Columns, Lines, find_column, texts_of
 from apriori_db.sources.file_types import NUMBER, PLAIN_NUMBER, Uses, uses_in
-from apriori_db.sources.selection import Selection
+from apriori_db.sources.lines import tidy
+from apriori_db.sources.selection import LINES, Selection
 from apriori_db.watch import Watch
 
 logger = logging.getLogger(__name__)
 
-TABLE = "lines"
 _DISCOVERY_ROWS = 50_000
 _MOST_PARAMETERS = 32_766
 _NUMBER_LIKE = re.compile(r"[-+]?[0-9][0-9.,]*")
@@ -65,7 +65,7 @@ class Scratch:
             types = self._types(used, uses)
             copies = {f"{name} as written": name for name in names}
         with self._loaded(types, uses, copies) as connection:
-            source = f"({self._query}\n) AS {TABLE}" if self._query else TABLE
+            source = f"({self._query}\n) AS {LINES}" if self._query else LINES
             if self._query:
                 found = list(connection.exec_driver_sql(f"SELECT * FROM {source} LIMIT 0").keys())
                 outputs = [found[find_column(name, found, "the query")] for name in names]
@@ -141,13 +141,13 @@ class Scratch:
                     yield connection
             except (sqlite3.Error, DBAPIError) as error:
                 cause = str(getattr(error, "orig", error))
-                if missing := re.fullmatch(rf"no such column: (?:{TABLE}\.)?(.*)", cause):
+                if missing := re.fullmatch(rf"no such column: (?:{LINES}\.)?(.*)", cause):
                     raise SourceError(
                         f"There is no column {missing[1]!r} in {self._place}. "
                         f"{suggest(missing[1], self._lines.header)}"
                     ) from error
                 if cause.startswith("no such table"):
-                    raise SourceError(f"In SQL, the file is called {TABLE}: {cause}.") from error
+                    raise SourceError(f"In SQL, the file is called {LINES}: {cause}.") from error
                 raise
 
     def _load(
@@ -165,7 +165,7 @@ class Scratch:
             for name, kind in declared.items()
         ]
         definitions = ", ".join(f"{_quoted(name)} {kind}" for name, kind in declared.items())
-        driver.execute(f"CREATE TABLE {TABLE} ({definitions})")
+        driver.execute(f"CREATE TABLE {LINES} ({definitions})")
         driver.execute("BEGIN")
         empty: Counter[str] = Counter()
         for columns in self._read([copies.get(name, name) for name in declared]):
@@ -199,7 +199,7 @@ def _insert(driver: sqlite3.Connection, slots: Sequence[str], columns: Columns) 
     for start in range(0, len(cells), step):
         some = cells[start : start + step]
         rows = [f"({', '.join(slots)})"] * (len(some) // len(slots))
-        driver.execute(f"INSERT INTO {TABLE} VALUES {', '.join(rows)}", some)
+        driver.execute(f"INSERT INTO {LINES} VALUES {', '.join(rows)}", some)
 
 
 def _connect() -> sqlite3.Connection:

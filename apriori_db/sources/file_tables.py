@@ -1,6 +1,5 @@
 """Every layout of a file or a Python object, turned into one table of order lines."""
 
-import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -9,6 +8,7 @@ from itertools import compress, islice, repeat
 from typing import Any, TypeVar
 
 from apriori_db.errors import SourceError
+from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import match_name
 
 Value = TypeVar("Value")
@@ -49,10 +49,6 @@ class Lines:
 def chunked(values: Iterable[Value]) -> Iterator[list[Value]]:
     values = iter(values)
     return iter(lambda: list(islice(values, CHUNK_ROWS)), [])
-
-
-def tidy(text: str) -> str:
-    return unicodedata.normalize("NFC", text.strip())
 
 
 def text_of(value: Any) -> str:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from apriori_db.databases.user_sql import TOKEN
+from apriori_db.databases.user_sql import tokens_of
 
 NUMBER = re.compile(r"([-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?)?")
 PLAIN_NUMBER = re.compile(r"(-?(0|[1-9][0-9]{0,17})(\.[0-9]+)?)?")
@@ -34,7 +34,7 @@ class Uses:
 def uses_in(statements: Sequence[str]) -> Uses:
     uses = Uses()
     for sql in statements:
-        tokens = [token[0] for token in TOKEN.finditer(sql) if token[0][:2] not in ("--", "/*")]
+        tokens = [token[0] for token in tokens_of(sql)]
         uses.named.update(map(_name, tokens))
         for test in _tests(tokens):
             words = {token.lower() for token in test}

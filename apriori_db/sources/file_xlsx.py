@@ -6,8 +6,9 @@ from typing import Any
 
 from apriori_db.errors import SourceError, require
 from apriori_db.sources.file_layouts import MOST_TITLE_ROWS, Grid
-from apriori_db.sources.file_tables import Row, chunked, text_of, tidy
+from apriori_db.sources.file_tables import Row, chunked, text_of
 from apriori_db.sources.file_text import File
+from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection, match_name
 
 MAGICS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")

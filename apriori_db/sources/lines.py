@@ -1,5 +1,6 @@
 """The one form in which every source hands over its order lines."""
 
+import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -70,8 +71,12 @@ class Source(ABC):
         """Pass every selected line to the sink, unusable ones too, from one snapshot."""
 
     def lines_sql(self) -> str | None:
-        """Give a standalone query for the usable lines as text, if the source takes SQL."""
+        """Give a standalone query for the usable lines as text, once they have been read."""
         return None
+
+
+def tidy(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip())
 
 
 KEY_JOINER = "|"
