@@ -9,11 +9,12 @@ from collections import Counter
 from itertools import combinations
 from pathlib import Path
 
+import duckdb
 import openpyxl
 import pytest
 
 import apriori_db
-from tests.support import cli, counts
+from tests.support import cli, counts, load_rows
 from tests.test_discovery import build, sales
 
 LINES = "order,product,qty\n1,a,1\n1,b,2\n1,a,1\n2,a,1\n2,b,1\n2,c,1\n3,a,1\n3,,1\n4,c,-1\n"
@@ -132,3 +133,50 @@ def test_online_retail(shared):
     options = "--basket InvoiceNo --item StockCode --label Description --where 'Quantity > 0'"
     assert options in found.command
     assert (found.n_baskets, found.n_items, found.basket_sizes.largest) == (20_728, 3941, 1110)
+
+
+def till_rows(price, minus):
+    """Give 60 receipts of three goods, and then 20 of one return each."""
+    bought = [(n // 3, (n // 3 + n % 3 * 2) % 11, str(1 + n % 4 // 2)) for n in range(180)]
+    returned = [(100 + n, n % 11, minus.format(1)) for n in range(20)]
+    return [
+        (f"R{receipt}", price.format(1.25 + good), f"G{good}", quantity)
+        for receipt, good, quantity in bought + returned
+    ]
+
+
+def saved_rows(header, rows):
+    with Path("till.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([header.split(), *rows])
+    return "till.csv"
+
+
+@pytest.mark.parametrize("price", ["{:.2E}", "{}e0", "{} €", "1,{:06.2f}"])
+def test_a_price_is_never_the_item(price):
+    found = apriori_db.inspect(saved_rows("receipt a b qty", till_rows(price, "{}")))
+    assert found.selection.item == "b"
+
+
+@pytest.mark.parametrize("minus", ["-{}", "\N{MINUS SIGN}{}", "({})", "{}-", "-{}.0E+00"])
+@pytest.mark.parametrize("quantity", ["qty", "n"])
+@pytest.mark.parametrize("kind", ["csv", "parquet", "postgres"])
+def test_returns_are_found_however_the_minus_is_written(minus, quantity, kind, new_database):
+    header, rows = f"receipt price sku {quantity}", till_rows("{}", minus)
+    source = saved_rows(header, rows)
+    if kind == "parquet":
+        source = "till.parquet"
+        duckdb.execute(f"COPY (FROM read_csv('till.csv', all_varchar = true)) TO '{source}'")
+    elif kind == "postgres":
+        source = load_rows(new_database(kind), rows, header.replace(" ", " TEXT, ") + " TEXT")
+    found = apriori_db.inspect(source)
+    assert ([each.n_rows for each in found.distortions], found.n_baskets) == ([20], 60)
+
+
+@pytest.mark.parametrize("refund", ["-$2.50", "($2.50)", "$2.50-"])
+def test_a_refund_is_found_among_amounts_with_a_currency(refund):
+    rows = [
+        (receipt, sku, refund if quantity == "back" else price)
+        for receipt, price, sku, quantity in till_rows("${}", "back")
+    ]
+    found = apriori_db.inspect(saved_rows("receipt sku amount", rows))
+    assert ([each.n_rows for each in found.distortions], found.n_baskets) == ([20], 60)

@@ -9,17 +9,27 @@ from sqlalchemy import ColumnElement, TableClause, case, func, literal, select
 from apriori_db.databases.user_sql import verbatim
 from apriori_db.sources import discovery_names as names
 from apriori_db.sources.discovery_roles import Reading, numbers_lines
-from apriori_db.sources.discovery_sample import Column, Sampler, as_text
+from apriori_db.sources.discovery_sample import (
+    CURRENCIES,
+    MINUSES,
+    Column,
+    Sampler,
+    any_bytes,
+    as_text,
+)
 from apriori_db.sources.discovery_schema import Link, Table
 from apriori_db.sources.selection import LINES
 
 _MOST_STATUSES = 40
 _LEAST_PARENTS = 3
 _YES = {"1", "true", "t", "yes", "y", "ja", "j", "oui", "si", "sí", "da", "x"}
+_AS_PLAIN_NUMBER = {",": ".", **dict.fromkeys(CURRENCIES, ""), **dict.fromkeys(MINUSES, "-")}
+# Each takes the number that a text starts with, as MySQL does unasked.
+_START = "'^ *[-+]?[0-9]*[.]?[0-9]+(?:[eE][-+]?[0-9]+)?'"
 _TEXT_AS_NUMBER = {
     "sqlite": "CAST({} AS REAL)",
-    "postgresql": "CAST(substring({} FROM '^ *-?[0-9]+[.]?[0-9]*') AS NUMERIC)",
-    "duckdb": "TRY_CAST({} AS DOUBLE)",
+    "postgresql": f"CAST(substring({{}} FROM {_START}) AS NUMERIC)",
+    "duckdb": f"TRY_CAST(regexp_extract({{}}, {_START}) AS DOUBLE)",
 }
 
 
@@ -253,12 +263,23 @@ class Examiner:
         )
 
     def _number(self, column: Column) -> str:
-        name = self._quote(column.name)
-        if not self._holds_text(self._reading.table, column):
+        """Spell a column as a number, allowing for just the notations that it holds."""
+        lines, name = self._reading.table, self._quote(column.name)
+        if not self._holds_text(lines, column):
             return name
-        if any("," in value for value in column.counts):
-            name = f"replace({name}, ',', '.')"
-        return _TEXT_AS_NUMBER.get(self._dialect.name, "{}").format(name)
+        with any_bytes(self._sampler.connection):
+            texts = self._sampler.connection.scalars(select(as_text(lines, column.name)).distinct())
+            values = [text.strip() for text in texts if text]
+        plain = name
+        for mark, meaning in _AS_PLAIN_NUMBER.items():
+            if any(mark in value for value in values):
+                plain = f"replace({plain}, '{mark}', '{meaning}')"
+        number = _TEXT_AS_NUMBER.get(self._dialect.name, "{}").format(plain)
+        if any(value[1:].endswith("-") for value in values):
+            # In 5,- the dash stands for no cents.
+            is_negative = f"rtrim({plain}) LIKE '%-' AND {plain} NOT LIKE '%.-%'"
+            return f"{number} * CASE WHEN {is_negative} THEN -1 ELSE 1 END"
+        return number
 
     def _literal(self, table: Table, column: Column, value: str) -> str:
         if value.isdecimal() and not self._holds_text(table, column):

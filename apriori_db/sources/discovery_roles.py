@@ -222,14 +222,14 @@ def numbers_lines(column: Column, basket: Column) -> bool:
     """Whether the column counts 1, 2, 3 or 10, 20, 30 within each basket."""
     if column.link or not column.numbers or _is_named(column, names.ITEM):
         return False
-    seen: Counter[str] = Counter()
-    at_place: dict[int, Counter[str]] = {}
-    for key, value in zip(basket.values, column.values, strict=True):
-        seen[key] += 1
-        at_place.setdefault(seen[key], Counter())[value] += 1
-    usual = [values.most_common(1)[0] for values in at_place.values()]
-    all_differ = len({value for value, _ in usual}) == len(usual) > 1
-    return all_differ and sum(count for _, count in usual) >= 0.95 * len(column.values)
+    tally = Counter(zip(basket.places, column.values, strict=True))
+    if len(tally) - max(basket.places) > 0.05 * len(column.values):
+        return False  # Each pair beyond one for a place is a line out of step.
+    usual: dict[int, tuple[str, int]] = {}
+    for (place, value), count in tally.most_common():
+        usual.setdefault(place, (value, count))
+    all_differ = len({value for value, _ in usual.values()}) == len(usual) > 1
+    return all_differ and sum(count for _, count in usual.values()) >= 0.95 * len(column.values)
 
 
 def _without_twins(columns: list[Column], share: float = 0.9) -> list[Column]:

@@ -1,11 +1,11 @@
 """The first rows of a table, and what their values say of each column."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
-from itertools import pairwise
+from itertools import count, pairwise
 from statistics import median
 from typing import Any
 
@@ -18,7 +18,19 @@ from apriori_db.watch import Watch
 
 _VALUE_LENGTH = 120
 _COMPARISONS = 1000
-_NUMBER = re.compile(r"[-+]?[$€£]?(0|[1-9]\d*)([.,]\d+)?")
+CURRENCIES = "$€£"
+MINUSES = "\N{MINUS SIGN}("
+"""What may stand for a hyphen before a negative number. One may also follow the number."""
+_NUMBER = re.compile(
+    rf"""
+    [-+{MINUSES}]? [{CURRENCIES}]? -?
+    (?P<whole> 0 | [1-9]\d* | [1-9]\d{{0,2}} (?:[.,]\d{{3}})+ (?=[.,]\d\d?(?!\d|[.,])) )
+    (?: [.,] (?P<fraction>\d+) )?
+    (?P<exponent> [eE] (?(fraction)[-+]?|[-+]) \d\d? )?  # 12E4 is likelier a code.
+    (?: \s?[{CURRENCIES}] )? [-)]?
+    """,
+    re.VERBOSE,
+)
 _DAY = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})(?=[ T]|$)")
 _TIME = re.compile(r"\d\d?:\d\d")
 _WORDS = re.compile(r"(^|\s)[^\W\d_]{2,}[,.']?(\s|$)")
@@ -50,8 +62,7 @@ class Column:
         """Some of the values, if they are numbers. `007` is not one."""
         if not self.mostly(_NUMBER.fullmatch, 0.98):
             return []
-        plain = (value for value in self._spread if _NUMBER.fullmatch(value))
-        return [float(re.sub("[$€£]", "", value).replace(",", ".")) for value in plain]
+        return [_number(found) for found in map(_NUMBER.fullmatch, self._spread) if found]
 
     @cached_property
     def is_moment(self) -> bool:
@@ -97,6 +108,12 @@ class Column:
         return pairs[:: len(pairs) // _COMPARISONS + 1]
 
     @cached_property
+    def places(self) -> list[int]:
+        """For each row, its number among the rows with the same value."""
+        counters: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
+        return [next(counters[value]) for value in self.values]
+
+    @cached_property
     def togetherness(self) -> float:
         """The share of repeated values that directly follow their like."""
         adjacent = sum(a == b for a, b in pairwise(filter(None, self.values)))
@@ -105,7 +122,7 @@ class Column:
     @cached_property
     def chance(self) -> float:
         """How often two rows taken at random agree."""
-        agreeing = sum(count * (count - 1) for count in self.counts.values())
+        agreeing = sum(n * (n - 1) for n in self.counts.values())
         return agreeing / max(self.n_filled * (self.n_filled - 1), 1)
 
     def agreement(self, values: Sequence[str]) -> float | None:
@@ -115,6 +132,13 @@ class Column:
 
     def determines(self, other: "Column", share: float = 0.9) -> bool:
         return other is not self and (self.agreement(other.values) or 0) >= share
+
+
+def _number(found: re.Match[str]) -> float:
+    whole = re.sub("[.,]", "", found["whole"])
+    size = float(f"{whole}.{found['fraction'] or 0}{found['exponent'] or ''}")
+    signs = found[0][: found.start("whole")] + found[0][-1]
+    return size if set(signs).isdisjoint(f"-{MINUSES}") else -size
 
 
 Sample = dict[str, Column]
@@ -141,7 +165,7 @@ class Sampler:
             return {}
         # As text, because drivers fail on some values of their own types, such as year 0.
         query = select(*(as_text(table, name) for name in wanted)).where(*conditions)
-        with _any_bytes(self.connection):
+        with any_bytes(self.connection):
             rows = self.connection.execute(query.limit(self._size)).all()
         return {
             name: Column(name, [(row[place] or "").strip() for row in rows], table)
@@ -154,7 +178,7 @@ def as_text(table: Table, name: str) -> ColumnElement[str]:
 
 
 @contextmanager
-def _any_bytes(connection: Connection) -> Iterator[None]:
+def any_bytes(connection: Connection) -> Iterator[None]:
     """SQLite's text need not be UTF-8, and a bad byte in some other table is no reason to stop."""
     if connection.dialect.name != "sqlite":
         yield
