@@ -54,8 +54,10 @@ class StoreSource(Source):
             return self.reader.catalog(connection)
 
     def lines_sql(self) -> str | None:
-        # A file's values are tidied after they are read, which this SQL would not do.
-        return None if self.tidies else self.reader.lines_sql()
+        if self.tidies:  # Values are tidied after they are read, which this SQL would not do.
+            return None
+        assert self.reader.last_catalog, "Only reading tells whether equal keys are spelt apart."
+        return self.reader.lines_sql(self.reader.last_catalog)
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from sqlalchemy import (
     Connection,
     Engine,
     String,
+    case,
     cast,
     event,
     func,
@@ -22,7 +23,7 @@ from sqlalchemy import (
 from apriori_db.databases.connect import reading
 from apriori_db.databases.statements import Expression, render, run
 from apriori_db.sources.lines import BLANKS, Sink
-from apriori_db.sources.store_reader import StoreReader, read_ranges
+from apriori_db.sources.store_reader import StoreReader, read_ranges, type_in
 from apriori_db.watch import WORKERS, Watch
 
 _ROWS_AT_ONCE = 2 * 122_880  # Two of DuckDB's row groups.
@@ -45,12 +46,19 @@ def show_parquet(engine: Engine, path: Path) -> Engine:
 
 
 class Reader(StoreReader):
+    def check(self, connection: Connection) -> None:
+        self._types = self.described(connection)
+
     def spelling(self, value: Expression) -> Expression:
+        if str(type_in(self._types, value)) == "TIMESTAMP WITH TIME ZONE":
+            # A cast would follow the session's time zone and calendar.
+            in_utc = cast(func.make_timestamp(func.epoch_us(value)), String).concat("+00")
+            value = case((func.isfinite(value), in_utc), else_=cast(value, String))
         return cast(value, String).collate("binary")
 
     def key(self, parts: Sequence[Expression]) -> Expression:
         if self.tidies and len(parts) > 1:
-            parts = [func.nfc_normalize(func.trim(cast(part, String), BLANKS)) for part in parts]
+            parts = [func.nfc_normalize(func.trim(self.spelling(part), BLANKS)) for part in parts]
         return super().key(parts)
 
     def is_exact(self, connection: Connection, value: Expression) -> bool:

@@ -130,7 +130,7 @@ class Names:
         name = match[match.lastindex or 0].rpartition(".")[2]
         try:
             known = self.tables()
-        except SQLAlchemyError:  # DuckDB has no savepoints, so the complaint ended the snapshot.
+        except SQLAlchemyError:  # With no `attempt`, a complaint may have ended the snapshot.
             return None
         if "column" not in match[0].lower():
             return f"There is no table {name!r} in {self._place}. {suggest(name, known)}"

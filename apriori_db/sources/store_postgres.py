@@ -10,7 +10,8 @@ from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import reading
 from apriori_db.databases.statements import Expression, run
 from apriori_db.sources.lines import BLANKS, Sink
-from apriori_db.sources.store_reader import StoreReader, read_ranges
+from apriori_db.sources.store_postgres_text import as_usual_text
+from apriori_db.sources.store_reader import StoreReader, read_ranges, type_in
 from apriori_db.watch import WORKERS, Watch
 
 _PAGES_AT_ONCE = 1200
@@ -19,8 +20,17 @@ _TEXT_TYPES = {"text", "character varying"}
 
 
 class Reader(StoreReader):
+    def check(self, connection: Connection) -> None:
+        self._types = self.described(connection)
+
     def spelling(self, value: Expression) -> Expression:
-        return cast(value, Text).collate("C")
+        return as_usual_text(value, type_in(self._types, value))
+
+    def key(self, parts: Sequence[Expression]) -> Expression:
+        # Columns that are not the lines' own are staging's copies of the basket's key.
+        originals = parts if parts[0] in self._types else self.lines.columns["basket"]
+        types = [self._types[original] for original in originals]
+        return self.joined_key(list(map(as_usual_text, parts, types)))
 
     def is_filled(self, spelling: Expression) -> Expression:
         return func.btrim(spelling, literal_column(f"E{BLANKS!r}")) != ""

@@ -1,12 +1,23 @@
 """Reading a store's lines as text. This is the portable way; a subclass holds what differs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import reduce
 from queue import SimpleQueue
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
-from sqlalchemy import Connection, FromClause, String, and_, case, cast, func, select, type_coerce
+from sqlalchemy import (
+    Connection,
+    FromClause,
+    String,
+    and_,
+    case,
+    cast,
+    false,
+    func,
+    select,
+    type_coerce,
+)
 
 from apriori_db.databases.statements import Expression, Query, render, run
 from apriori_db.sources.lines import (
@@ -21,6 +32,7 @@ from apriori_db.sources.lines import (
 from apriori_db.sources.store_lines import Lookup, StoreLines
 from apriori_db.watch import Watch
 
+Kind = TypeVar("Kind")
 _SEPARATORS = ",\x1f"
 """What a column is joined with, quickest first. A range that holds both is read row by row."""
 
@@ -30,11 +42,28 @@ class StoreReader:
 
     def __init__(self, lines: StoreLines) -> None:
         self.lines = lines
-        self._merges_keys = False
+        self.last_catalog: Catalog | None = None
+        """What `catalog` found, whether the lines were read here or staged in the store."""
         self._separators = _SEPARATORS
 
     def check(self, connection: Connection) -> None:
         """Learn what `spelling` and `is_exact` need to know of the columns."""
+
+    def described(self, connection: Connection) -> dict[Expression, Any]:
+        """Give the driver's type code for each column that is spelt, in the lines or a lookup."""
+        own = [part for parts in self.lines.columns.values() for part in parts]
+        read: list[tuple[FromClause, list[Expression]]] = [(self.lines.rows, own)]
+        for lookup in self.lines.lookups.values():
+            first, last = lookup.path[0], lookup.path[-1]
+            read.append((first.table, [first.table.c[first.key]]))
+            read.append((last.table, [last.table.c[lookup.column]]))
+        codes: dict[Expression, Any] = {}
+        for rows, columns in read:
+            nothing = select(*(each.label(None) for each in columns)).select_from(rows)
+            with run(connection, self.sql(nothing.where(false()))) as result:
+                found = [code for _, code, *_ in result.cursor.description]
+            codes.update(zip(columns, found, strict=True))
+        return codes
 
     def spelling(self, value: Expression) -> Expression:
         """Spell a value as text that is equal only to the very same text."""
@@ -83,8 +112,10 @@ class StoreReader:
 
     def key(self, parts: Sequence[Expression]) -> Expression:
         """Spell a key of one or more columns, as `composite_key` does."""
-        spellings = [self.spelling(part) for part in parts]
-        if len(parts) == 1:
+        return self.joined_key([self.spelling(part) for part in parts])
+
+    def joined_key(self, spellings: Sequence[Expression]) -> Expression:
+        if len(spellings) == 1:
             return spellings[0]
         escaped: list[Expression] = [
             type_coerce(
@@ -105,13 +136,13 @@ class StoreReader:
     def sql(self, query: Query) -> str:
         return render(query, self.lines.dialect)
 
-    def lines_sql(self) -> str:
+    def lines_sql(self, catalog: Catalog) -> str:
         """Select `basket`, `item` and `by_value` as text, for queries that recount a support."""
         columns = self.lines.columns
         basket = self.key(columns["basket"])
-        merged = (
-            func.min(basket).over(partition_by=columns["basket"]) if self._merges_keys else basket
-        )
+        merged = basket
+        if catalog.equals.get("basket"):
+            merged = func.min(basket).over(partition_by=columns["basket"])
         named = [merged.label("basket"), self.key(columns["item"]).label("item")]
         if "group" in columns:
             named.append(self.texts()["group"].label("by_value"))
@@ -128,14 +159,14 @@ class StoreReader:
             if not all(self.is_exact(connection, part) for part in self.lines.columns[role])
         ]
         equals = {role: pairs(self._equal_spellings(role)) for role in inexact}
-        self._merges_keys = bool(equals.get("basket"))
-        return Catalog(
+        self.last_catalog = Catalog(
             lookups={
                 role: pairs(self.looked_up(lookup, self.items_to_look_up(connection, lookup)))
                 for role, lookup in self.lines.lookups.items()
             },
             equals=equals,
         )
+        return self.last_catalog
 
     def items_to_look_up(self, connection: Connection, lookup: Lookup) -> FromClause | None:
         """Select the distinct items, unless their text alone finds them in the other table."""
@@ -166,6 +197,11 @@ class StoreReader:
         least = func.min(spelling).over(partition_by=keys).label("least_spelling")
         classes = select(spelling, least).where(self.is_filled(spelling)).subquery("classes")
         return select(classes).where(classes.c.spelling != classes.c.least_spelling)
+
+
+def type_in(types: Mapping[Expression, Kind], value: Expression) -> Kind | None:
+    """Find the type of a described column, which may be seen through an alias of its table."""
+    return next((types[each] for each in value.proxy_set if each in types), None)
 
 
 def _holds_just(n_values: int, joined: bytes, separator: str) -> bool:

@@ -1,9 +1,9 @@
 """Reading a store through Trino, which has no collations but spells some types its own way."""
 
-from sqlalchemy import Connection, FromClause, String, cast, false, func, select
+from sqlalchemy import Connection, String, cast, func
 
-from apriori_db.databases.statements import Expression, run
-from apriori_db.sources.store_reader import StoreReader
+from apriori_db.databases.statements import Expression
+from apriori_db.sources.store_reader import StoreReader, type_in
 
 _EXACT_TYPES = {
     *("tinyint", "smallint", "integer", "bigint", "decimal"),
@@ -13,19 +13,11 @@ _EXACT_TYPES = {
 
 class Reader(StoreReader):
     def check(self, connection: Connection) -> None:
-        own = [part for parts in self.lines.columns.values() for part in parts]
-        linked = [link.table for lookup in self.lines.lookups.values() for link in lookup.path]
-        self.types: dict[Expression, str] = {}
-        read: list[tuple[FromClause, list[Expression]]] = [(self.lines.rows, own)]
-        read += [(each, list(each.c)) for each in linked]
-        for rows, columns in read:
-            nothing = select(*(each.label(None) for each in columns)).select_from(rows)
-            with run(connection, self.sql(nothing.where(false()))) as result:
-                names = [str(kind).partition("(")[0] for _, kind, *_ in result.cursor.description]
-            self.types.update(zip(columns, names, strict=True))
+        codes = self.described(connection)
+        self.types = {column: str(code).partition("(")[0] for column, code in codes.items()}
 
     def spelling(self, value: Expression) -> Expression:
-        match self.types.get(value):
+        match type_in(self.types, value):
             case "varbinary":
                 return func.lower(func.to_hex(value))
             case "double" | "real":  # A cast would spell 1.5 as 1.5E0.
