@@ -345,3 +345,31 @@ def test_a_group_past_a_limit_does_not_stop_the_others():
     with pytest.raises(apriori_db.LimitError, match="'1' met a limit"):
         apriori_db.mine_by("store.db", "basket", min_count=1, max_candidates=2, **LINES)
     assert [run.status for run in apriori_db.open_ledger().runs()] == ["failed", "complete"]
+
+
+@pytest.mark.parametrize("source", [["store.duckdb", "--table", "lines"], ["lines.parquet"]])
+def test_duckdb_and_parquet_name_the_nearest_column_and_table(source):
+    with duckdb.connect("store.duckdb") as store:
+        store.execute("CREATE TABLE lines AS SELECT 1 AS basket, 'a' AS item, 1 AS quantity")
+        store.execute("COPY lines TO 'lines.parquet'")
+    for where, meant in (("quantty > 0", "quantity"), ("item IN (FROM liens)", "lines")):
+        result = cli("mine", *source, *LINES_FLAGS[2:], "--where", where, "--min-count", 1)
+        assert f"Did you mean {meant!r}" in result.stderr
+
+
+def test_ignore_case_merges_items_but_not_baskets(pairing):
+    store, db = pairing
+    rows = [("a", "milk"), ("a", "Milk"), ("a", "ČAJ"), ("A", "MILK"), ("A", "čaj"), ("b", "milk")]
+    load_rows(store, rows, "basket TEXT, item TEXT")
+    run = apriori_db.mine(store, db=db, min_count=1, ignore_case=True, **LINES)
+    assert counts(run) == {("MILK",): 3, ("ČAJ",): 2, ("MILK", "ČAJ"): 2}
+    assert apriori_db.mine(store, db=db, min_count=1, **LINES).n_items == 5
+
+
+@pytest.mark.parametrize("name", [None, "spring", "a: a"])
+@pytest.mark.parametrize("group", ["a", ""])
+def test_rerun_of_a_group_keeps_its_name(name, group):
+    load_rows("store.db", [(1, "tea", group)], "basket, item, shop")
+    (run,) = apriori_db.mine_by("store.db", "shop", name=name, min_count=1, **LINES)
+    assert run.rerun().info.name == run.info.name
+    assert run.rerun(name="new").info.name == f"new: {group or '(blank)'}"

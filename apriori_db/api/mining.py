@@ -124,3 +124,10 @@ def _run_name(name: str | None, group: str | None) -> str | None:
     if group is None:
         return name
     return (group or "(blank)") if name is None else f"{name}: {group or '(blank)'}"
+
+
+def given_name(run_name: str | None, group: str | None) -> str | None:
+    """Give the `--name` that a run's name was made from."""
+    if run_name is None or run_name == _run_name(None, group):
+        return None
+    return run_name.removesuffix(_run_name("", group) or "")

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from apriori_db.api.job import Input, Job, open_job, with_query_text
-from apriori_db.api.mining import mine_input
+from apriori_db.api.mining import given_name, mine_input
 from apriori_db.api.options import Plan, selection_from
 from apriori_db.api.run import Run
 from apriori_db.audit.verify import Verification, find_problems
@@ -64,7 +64,7 @@ def rerun(run: StoredRun, source: SourceLike | None, options: Mapping[str, Any])
             found = _read_again(job, run, source, plan)
         if not found.datasets:
             raise SourceError(f"The source has no baskets for {record.by_value!r} now.")
-        name = options.get("name") or (record.name if record.by_value is None else None)
+        name = options.get("name") or given_name(record.name, record.by_value)
         return mine_input(job, found, plan, name, as_names(options.get("exclude") or ()))[0]
 
 

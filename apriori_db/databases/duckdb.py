@@ -10,6 +10,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, types
 from sqlalchemy.dialects import registry
 from sqlalchemy.engine.default import DefaultDialect
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.compiler import IdentifierPreparer
 
 from apriori_db.databases.backend import Backend, driver_of
@@ -28,6 +29,7 @@ _TYPES: dict[str, type[types.TypeEngine[Any]]] = {
     "TIMESTAMP": types.DateTime,
     "DATE": types.Date,
 }
+_BEGIN = "BEGIN TRANSACTION READ ONLY"
 _IN_TABLE = "schema_name = coalesce(?, current_schema()) AND table_name = ?"
 
 # Every connection of a process to one file must have the same settings.
@@ -171,8 +173,17 @@ class DuckDB(Backend):
 
     @contextmanager
     def snapshot(self, connection: Connection) -> Iterator[None]:
-        connection.exec_driver_sql("BEGIN TRANSACTION READ ONLY")
+        connection.exec_driver_sql(_BEGIN)
         yield
+
+    @contextmanager
+    def attempt(self, connection: Connection) -> Iterator[None]:
+        try:
+            yield
+        except DBAPIError:
+            # There are no savepoints, but nobody can write to a file that is open for reading.
+            connection.exec_driver_sql(f"ROLLBACK; {_BEGIN}")
+            raise
 
     def cancel(self, connection: Connection) -> None:
         native_of(connection).interrupt()
