@@ -142,3 +142,15 @@ def test_pages_join_up_in_order(monkeypatch):
     monkeypatch.setattr("apriori_db.results.itemsets.PAGE_ROWS", 2)
     assert [list(rows) for rows in lists] == whole
     assert [len(rows) for rows in lists] == [len(rows) for rows in whole]
+
+
+def test_summaries_count_one_of_a_thing_and_no_share_above_all():
+    load_rows("store.db", [(1, "a"), (1, None)])
+    mine = ["mine", "store.db", *LINES_FLAGS, "--min-count"]
+    said = cli(*mine, 1).stdout
+    assert "1 basket of 1 item; 1 row dropped" in said
+    assert "Found 1 itemset in 1 or more baskets (100.0%)" in said
+    assert "Level 1: 1 item is in" in cli(*mine, 1, "--dry-run").stdout
+    said = cli(*mine, 25).stdout
+    assert "Found 0 itemsets in 25 or more baskets (more than there are)" in said
+    assert "1 of 1 basket (100.0%)" in said

@@ -30,9 +30,10 @@ def print_runs(runs: list["apriori_db.Run"], form: str) -> None:
 def _print_run(run: "apriori_db.Run") -> None:
     info, levels = run.info, run.levels()
     say(f"Run {run.id}: {_extent(info)}")
-    threshold = f"{info.min_count:,} or more baskets ({percent(info.min_support)})"
-    rules = "" if info.n_rules is None else f", and {info.n_rules:,} rules"
-    say(f"Found {info.n_itemsets:,} itemsets in {threshold}{rules}.\n")
+    share = "more than there are" if (info.min_support or 0) > 1 else percent(info.min_support)
+    threshold = f"{info.min_count:,} or more baskets ({share})"
+    rules = "" if info.n_rules is None else f", and {_some(info.n_rules, 'rule')}"
+    say(f"Found {_some(info.n_itemsets, 'itemset')} in {threshold}{rules}.\n")
     print_table(levels, LEVEL_COLUMNS)
     best = list(run.itemsets(min_size=2, limit=_BEST)) or list(run.itemsets(limit=_BEST))
     say()
@@ -41,8 +42,8 @@ def _print_run(run: "apriori_db.Run") -> None:
         for miss in run.candidates(level=2 if best else 1, limit=1):
             say(
                 f"{'No pair' if best else 'Nothing'} is frequent. The highest support is "
-                f"{miss.support_count:,} of {run.n_baskets:,} baskets ({percent(miss.support)}), "
-                f"for {' + '.join(miss.labels)}."
+                f"{miss.support_count:,} of {_some(run.n_baskets, 'basket')} "
+                f"({percent(miss.support)}), for {' + '.join(miss.labels)}."
             )
     counting = sum(level.seconds for level in levels)
     # With its own forms, SQLite counts as fast as DuckDB does.
@@ -53,9 +54,13 @@ def _print_run(run: "apriori_db.Run") -> None:
         note(f"Counting took {counting:.0f} s; --engine duckdb is quicker.")
 
 
+def _some(count: int | None, one: str, several: str = "") -> str:
+    return f"1 {one}" if count == 1 else f"{count:,} {several or one + 's'}"
+
+
 def _extent(info: "apriori_db.RunInfo | apriori_db.DatasetInfo | apriori_db.Estimate") -> str:
-    dropped = f"; {info.n_rows_dropped:,} rows dropped for a NULL or blank basket or item"
-    extent = f"{info.n_baskets:,} baskets of {info.n_items:,} items"
+    dropped = f"; {_some(info.n_rows_dropped, 'row')} dropped for a NULL or blank basket or item"
+    extent = f"{_some(info.n_baskets, 'basket')} of {_some(info.n_items, 'item')}"
     return f"{extent}{dropped}." if info.n_rows_dropped else f"{extent}."
 
 
@@ -74,10 +79,12 @@ def print_estimates(estimates: list["apriori_db.Estimate"], form: str) -> None:
         return
     for each in estimates:
         say(f"{'Source' if each.by_value is None else each.by_value}: {_extent(each)}")
-        say(f"Level 1: {each.n_frequent_items:,} items are in {each.min_count:,} or more baskets.")
+        frequent = _some(each.n_frequent_items, "item is", "items are")
+        say(f"Level 1: {frequent} in {each.min_count:,} or more baskets.")
         say(
-            f"Level 2: {each.n_candidate_pairs:,} candidates, and {each.n_pairs_within_baskets:,} "
-            f"pairs within baskets, to count by {each.method}."
+            f"Level 2: {_some(each.n_candidate_pairs, 'candidate')}, and "
+            f"{_some(each.n_pairs_within_baskets, 'pair')} within baskets, "
+            f"to count by {each.method}."
         )
         if not each.is_within_limit:
             say("That is past --max-candidates, so the run would stop. Raise the threshold.")
