@@ -8,18 +8,21 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
+from queue import SimpleQueue
 from typing import Self, TypeVar
 
 from apriori_db.errors import TimedOutError
 
 Job = TypeVar("Job")
 Answer = TypeVar("Answer")
+Tool = TypeVar("Tool")
 
 ProgressCallback = Callable[[str, int, int | None], None]
 """Called with a stage's name, the units done, and their total where it is known."""
 
 # Memory grows with each worker's chunk, and Python's share of the work does not scale further.
-WORKERS = min(4, os.cpu_count() or 1)
+_CORES = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+WORKERS = min(4, _CORES or 1)
 
 
 class Watch:
@@ -124,6 +127,23 @@ class Watch:
                 while running:
                     self._cancel_statements()
                     time.sleep(0.02)
+
+    def map_with(
+        self, tools: Iterable[Tool], work: Callable[[Tool, Job], Answer], jobs: Iterable[Job]
+    ) -> Iterator[Answer]:
+        """As `map`, lending each job a tool, such as a connection, that no other is using."""
+        idle: SimpleQueue[Tool] = SimpleQueue()
+        for tool in tools:
+            idle.put(tool)
+
+        def with_tool(job: Job) -> Answer:
+            tool = idle.get()
+            try:
+                return work(tool, job)
+            finally:
+                idle.put(tool)
+
+        return self.map(with_tool, jobs)
 
     def _expire(self) -> None:
         self._expired = not self._ended.wait(self._timeout)

@@ -57,9 +57,9 @@ def new_postgres(postgres):
         with psycopg.connect(f"{postgres}/postgres", autocommit=True) as connection:
             connection.execute(statement)
 
-    def make():
+    def make(options=""):
         made.append(f"test_{next(_database_numbers)}")
-        administer(f"CREATE DATABASE {made[-1]}")
+        administer(f"CREATE DATABASE {made[-1]} {options}")
         return f"{postgres}/{made[-1]}"
 
     yield make

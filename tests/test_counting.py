@@ -82,6 +82,14 @@ def test_level_two_may_be_shared_between_forms_anywhere(place, split, monkeypatc
     assert (counts(run), candidate_counts(run)) == brute_force(baskets, 3)
 
 
+def test_level_two_gives_bitmaps_no_more_items_than_have_room(monkeypatch):
+    monkeypatch.setattr(bitmaps, "_BYTES_AT_ONCE", 300 * 50_000 // 8)
+    generator = np.random.default_rng(0)
+    baskets = generator.integers(0, 400, (50_000, 40)).astype(str).tolist()
+    [estimate] = apriori_db.estimate(baskets, min_support="1%")
+    assert estimate.method.startswith("rows")
+
+
 @pytest.mark.parametrize("in_store", [False, True])
 def test_more_frequent_items_than_two_bytes_can_spell(db, in_store):
     baskets = [[f"a{n}", f"b{n}"] for n in range(33_000)]

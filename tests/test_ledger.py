@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 
 import pytest
@@ -109,6 +110,18 @@ def test_stock_clients_read_every_view(db):
         assert len(rows) == n_rows, view
     itemsets = in_shell(db, "SELECT items, support_count FROM apriori_itemsets")
     assert sorted(itemsets) == ['["a","b"]|2', '["a"]|3', '["b"]|2']
+
+
+@pytest.mark.parametrize("max_candidates", [None, 1000])
+def test_postgres_statistics_learn_of_each_run(new_postgres, max_candidates):
+    db, baskets = new_postgres(), [list(map(str, range(40)))] * 2
+    apriori_db.mine(baskets, db=db, min_count=2, max_size=2)
+    execute(db, "ANALYZE")
+    with suppress(apriori_db.LimitError):
+        apriori_db.mine(baskets, db=db, min_count=2, max_size=3, max_candidates=max_candidates)
+    rows = "SELECT * FROM apriori_frequent_itemsets WHERE run_id = 2"
+    [(plans,)] = query(db, f"EXPLAIN (FORMAT JSON) {rows}")
+    assert plans[0]["Plan"]["Plan Rows"] >= len(query(db, rows)) > 800
 
 
 def test_upgrade_makes_a_ledger_once(db):

@@ -6,6 +6,7 @@ from pathlib import Path
 from urllib.parse import quote
 
 import pytest
+from sqlalchemy import make_url
 
 import apriori_db
 from tests import processes
@@ -160,6 +161,24 @@ def test_a_role_with_select_and_a_schema_can_keep_the_ledger_in_the_store(store,
     assert "--schema" in failure(cli(*Site(url, url).command()))
     run = Site(url, url).mine(schema="baskets", where=where)
     assert counts(run) == brute_force(dense_baskets(), 20)[0]
+
+
+@pytest.mark.parametrize("limit", [3, 4, 5])
+def test_three_connections_are_enough_for_a_ledger(store, limit):
+    execute(store, "CREATE SCHEMA baskets")
+    url = new_role(store, "SELECT ON lines", "ALL ON SCHEMA baskets")
+    execute(store, f"ALTER ROLE {make_url(url).username} CONNECTION LIMIT {limit}")
+    run = Site(in_user_part(url), in_user_part(url)).mine(schema="baskets")
+    assert counts(run) == brute_force(dense_baskets(), 20)[0]
+
+
+def test_one_connection_is_enough_for_a_source(store, monkeypatch):
+    monkeypatch.setattr("apriori_db.sources.store_postgres._PAGES_AT_ONCE", 1)
+    url = new_role(store, "SELECT ON lines")
+    execute(store, f"ALTER ROLE {make_url(url).username} CONNECTION LIMIT 1")
+    assert (
+        counts(Site(in_user_part(url), "ledger.db").mine()) == brute_force(dense_baskets(), 20)[0]
+    )
 
 
 def test_a_role_with_only_select_can_read_a_ledger(new_postgres):

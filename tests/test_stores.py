@@ -130,6 +130,8 @@ def test_a_table_read_in_several_ranges(store, monkeypatch):
         ("TEXT", ["007", "7", "Milk", "milk"], {"007": 1, "7": 1, "Milk": 1, "milk": 1}),
         ("", [1, 1.0, "1", "1.0", 2], {"1": 4, "2": 1}),
         ("BLOB", [b"\xff\x00", b"\xff\x00"], {"ff00": 2}),
+        ("TEXT", [b"ab", "ab", b"\0\xff", "a,b"], {"6162": 1, "ab": 1, "00ff": 1, "a,b": 1}),
+        ("INT", [b"12", 12, "x"], {"3132": 1, "12": 1, "x": 1}),
     ],
 )
 @pytest.mark.parametrize("named", [{"table": "lines"}, {"query": "SELECT * FROM lines"}])
@@ -142,10 +144,36 @@ def test_sqlite_values_are_one_when_equal_or_spelt_alike(declared, values, expec
 
 
 @pytest.mark.parametrize("declared", ["REAL", "", "INTEGER"])
-def test_sqlite_reals_keep_all_their_digits(declared):
-    keys = [1234567890123456.0, 1234567890123457.0]
+@pytest.mark.parametrize("keys", [[1234567890123456.0, 1234567890123457.0], [0.1 + 0.2, 0.3]])
+def test_sqlite_reals_keep_all_their_digits(declared, keys):
     load_rows("store.db", [(key, "a") for key in keys], f"basket {declared}, item TEXT")
     assert apriori_db.mine("store.db", min_count=1, **LINES).n_baskets == 2
+
+
+@pytest.mark.parametrize("name", ["_rowid_", "_ROWID_"])
+def test_a_sqlite_column_may_hide_the_rowid(name):
+    load_rows("store.db", [(1, "a", None), (2, "a", 5)], f"basket INTEGER, item TEXT, {name}")
+    assert counts(apriori_db.mine("store.db", min_count=1, **LINES)) == {("a",): 2}
+
+
+def test_a_postgres_store_in_another_encoding_gives_the_same_dataset(new_postgres):
+    rows = [(key, "é") for key in ("é", "zz", "a", "€", "ÿ")]
+    store = new_postgres("TEMPLATE template0 ENCODING 'WIN1252' LOCALE 'C'")
+    load_rows(store, rows, "basket TEXT, item TEXT")
+    in_store = apriori_db.mine(store, db=store, min_count=1, **LINES)
+    assert (
+        in_store.info.fingerprint == apriori_db.mine(store, min_count=1, **LINES).info.fingerprint
+    )
+
+
+def test_too_many_groups_are_refused_before_any_is_packed(pairing, monkeypatch):
+    store, db = pairing
+    monkeypatch.setattr("apriori_db.api.job.MOST_GROUPS", 3)
+    load_baskets(store, [["a"]] * 4)
+    with pytest.raises(apriori_db.UsageError, match="4 groups; the limit is 3"):
+        apriori_db.mine_by(store, "basket", db=db, min_count=1, **LINES)
+    runs = apriori_db.mine_by(store, "basket", db=db, min_count=1, where="basket < 4", **LINES)
+    assert len(runs) == 3
 
 
 def test_sqlite_tables_without_rowids_and_in_utf16():

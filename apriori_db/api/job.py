@@ -38,6 +38,7 @@ from apriori_db.version import __version__
 from apriori_db.watch import Watch
 
 log = logging.getLogger(__name__)
+MOST_GROUPS = 1000
 # How long to wait for the ledger, to record why a run has ended.
 _STOPPING_SECONDS, _FAILING_SECONDS = 1, 60
 _PLAIN_WORDS = {"KeyboardInterrupt": "Stopped by Ctrl-C or SIGTERM.", "MemoryError": OUT_OF_MEMORY}
@@ -81,7 +82,7 @@ class Job:
         if (source is None) == (plan.dataset is None):
             raise UsageError("Give a SOURCE (a database or a file) or --dataset, one of the two.")
         if source is not None:
-            return self.read(source, plan.selection)
+            return self.read(source, plan.selection, most_groups=MOST_GROUPS)
         if replace(plan.selection, category=None) != Selection():
             raise UsageError("A --dataset has its baskets already: give no columns or filters.")
         self.database.open(create=False)
@@ -99,13 +100,20 @@ class Job:
             dataset_name=found.dataset if found.is_named else None,
         )
 
-    def read(self, source: SourceLike, selection: Selection, *, in_engine: bool = True) -> Input:
+    def read(
+        self,
+        source: SourceLike,
+        selection: Selection,
+        *,
+        in_engine: bool = True,
+        most_groups: int | None = None,
+    ) -> Input:
         with open_source(source, selection, self.watch) as opened:
             if in_engine and self.engine.holds(opened):
                 _ = self.lease
-                found = self.engine.stage(opened)
+                found = self.engine.stage(opened, most_groups)
             else:
-                found = self._held.enter_context(packed(opened, self.watch))
+                found = self._held.enter_context(packed(opened, self.watch, most_groups))
             return Input(
                 datasets=found,
                 source=opened.description,

@@ -17,7 +17,6 @@ from apriori_db.sources.opening import SourceLike
 from apriori_db.watch import ProgressCallback
 
 log = logging.getLogger(__name__)
-MOST_GROUPS = 1000
 
 
 def mine(
@@ -89,10 +88,6 @@ def mine_input(
     job: Job, found: Input, plan: Plan, name: str | None, new_exclusions: tuple[str, ...]
 ) -> list[Run]:
     """Mine each dataset. A name newly given to `exclude` must be that of an item."""
-    if len(found.datasets) > MOST_GROUPS:
-        raise UsageError(
-            f"--by gives {len(found.datasets):,} groups; the limit is {MOST_GROUPS:,}."
-        )
     plan = replace(plan, selection=found.selection)
     universes = [plan.universe(dataset) for dataset in found.datasets]
     for excluded in new_exclusions:

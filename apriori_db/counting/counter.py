@@ -20,7 +20,7 @@ _FORCED: dict[str, Form | None] = {
     "plain": "plain",
 }
 
-_FEW_ITEMS = 256
+_MOST_PAIRED_BITMAPS = 10_000
 
 
 def forced_form(counting: str) -> Form | None:
@@ -66,7 +66,7 @@ class SqlCounter:
         codes = self._codes(ranked.itemsets[:, 0])[candidates]
         rarest, size = ranked.counts[codes.min(axis=1)], codes.shape[1]
         used = np.bincount(codes.ravel(), minlength=len(items)) > 0
-        n_blocks, lookup = self._bitmap_plan(int(used.sum()))
+        n_blocks, lookup = self._bitmap_plan(self._workspace.block_baskets(int(used.sum())))
         by_rows = shape.n_lines * costs.indexed_line + rarest.sum() * size * costs.line_lookup
         n_bitmaps = np.minimum(ranked.counts[used], n_blocks).sum()
         lookups = np.minimum(rarest, n_blocks).sum() * size + n_bitmaps * LOOKUPS_A_BITMAP
@@ -91,21 +91,25 @@ class SqlCounter:
         shape, costs, n = self.shape_with(items), self._workspace.costs, len(items)
         if self._forced:
             return {self._forced: range(n)}
-        lines = np.sort(items.counts)[::-1].astype(float)
-        pairs = lines * (np.cumsum(lines) - lines)
+        lines = np.sort(items.counts)[::-1].astype(float)  # Commonest first.
+        pairs = lines * (np.cumsum(lines) - lines)  # With commoner items, up to a scale.
         by_rows = lines * costs.line + pairs * shape.n_pairs / max(pairs.sum(), 1) * costs.pair
-        n_blocks, lookup = self._bitmap_plan(min(n, _FEW_ITEMS))
-        in_block = np.minimum(lines / n_blocks, 1)
-        by_bitmaps = lines * costs.bit + 2 * n_blocks * in_block * np.cumsum(in_block) * lookup
-        savings = np.cumsum(by_rows - by_bitmaps)
-        savings[:-1] -= costs.second_query
+        lines = lines[:_MOST_PAIRED_BITMAPS]
+        blocks = np.array([self._workspace.block_baskets(k + 1) for k in range(len(lines))])
+        savings = np.cumsum(by_rows)[: len(lines)] - lines.cumsum() * costs.bit
+        for baskets in set(blocks.tolist()):  # More bitmaps may have to be shorter ones.
+            n_blocks, lookup = self._bitmap_plan(baskets)
+            in_block = np.minimum(lines / n_blocks, 1)
+            joins = np.cumsum(2 * n_blocks * in_block * np.cumsum(in_block))
+            savings -= np.where(blocks == baskets, joins * lookup, 0)
+        savings[: n - 1] -= costs.second_query
         split = n - 1 - int(savings.argmax()) if savings.max(initial=0) > 0 else n
         plan: dict[Form, range] = {"rows": range(split), "bitmaps": range(split, n)}
         return {form: firsts for form, firsts in plan.items() if firsts} or {"rows": range(n)}
 
-    def _bitmap_plan(self, n_items: int) -> tuple[int, float]:
-        """Give the number of blocks, and the cost of using one bitmap."""
-        costs, baskets = self._workspace.costs, self._workspace.block_baskets(n_items)
+    def _bitmap_plan(self, baskets: int) -> tuple[int, float]:
+        """Give the number of blocks of so many baskets, and the cost of using one bitmap."""
+        costs = self._workspace.costs
         n_blocks = max(1, math.ceil(self._workspace.shape.n_baskets / baskets))
         return n_blocks, costs.bitmap_lookup + baskets / 8 * costs.bitmap_byte
 

@@ -49,9 +49,11 @@ class PostgresEngine(CountingEngine):
         ours = self._database.url._replace(password=None)
         return isinstance(source, StoreSource) and source.engine.url._replace(password=None) == ours
 
-    def stage(self, source: Source) -> list[Dataset]:
+    def stage(self, source: Source, most_groups: int | None) -> list[Dataset]:
         assert isinstance(source, StoreSource)
-        return PostgresStaging(source, self._tables, self.watch).datasets()
+        datasets = PostgresStaging(source, self._tables, self.watch).datasets(most_groups)
+        self._tables.release_twins()
+        return datasets
 
     def unpack(self, blocks: Query) -> TableClause:
         stored = blocks.subquery()

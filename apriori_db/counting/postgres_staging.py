@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from itertools import chain
 from typing import Any
 
-from sqlalchemy import FromClause, and_, func, select
+from sqlalchemy import FromClause, Integer, and_, cast, func, select
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.expression import TableClause
@@ -63,8 +63,10 @@ class PostgresStaging(Staging):
     def item_list(self, item: Expression) -> Expression:
         return func.array_agg(aggregate_order_by(item.distinct(), item))
 
-    def byte_length(self, text: Expression) -> Expression:
-        return func.octet_length(text)
+    def numbered(self, grouped: FromClause) -> TableClause:
+        utf8 = func.convert_to(grouped.c.key, "UTF8")  # The database may have another encoding.
+        number = cast(func.row_number().over(order_by=(func.length(utf8), utf8)) - 1, Integer)
+        return self.tables.create_as("dataset", select(number.label("basket"), grouped))
 
     def lines_of(self, baskets: FromClause) -> FromClause:
         return unpacked(baskets)

@@ -12,10 +12,10 @@ from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting.work_tables import WorkTables
 from apriori_db.databases.backend import driver_of
-from apriori_db.databases.connect import cancellable
+from apriori_db.databases.connect import spare_connections
+from apriori_db.databases.postgres import page_range, pages_of
 from apriori_db.databases.statements import Expression, Query
 from apriori_db.mining.levels import Counts
-from apriori_db.sources.store_postgres import page_range
 from apriori_db.watch import WORKERS, Answer, Job, Watch
 
 _SETTINGS = {
@@ -44,13 +44,12 @@ class PostgresTables(WorkTables):
         if schema == "pg_temp":
             self.table_kind = "TABLE"
         self._watch, self._held = watch, ExitStack()
-        self._idle: list[PostgresTables] = []
+        self._twins: list[PostgresTables] | None = None
         connection.execution_options(isolation_level="AUTOCOMMIT")
         self.run("; ".join(f"SET {name} = '{value}'" for name, value in _SETTINGS.items()))
 
     def close(self) -> None:
-        with suppress(SQLAlchemyError):  # The server may be gone.
-            self._held.close()
+        self.release_twins()
         super().close()
 
     def plan_as_usual(self) -> None:
@@ -117,8 +116,7 @@ class PostgresTables(WorkTables):
 
     def page_ranges(self, table: TableClause, n_ranges: int) -> list[Expression]:
         """Cut a table into about so many ranges, each of which is read without the others."""
-        size = "SELECT pg_relation_size(%s::regclass) / current_setting('block_size')::integer"
-        n_pages = self.connection.exec_driver_sql(size, (self.quoted(table),)).scalar_one()
+        n_pages = pages_of(self.connection, table) or 0
         step = max(1, math.ceil(n_pages / n_ranges))
         return [page_range(first, step) for first in range(0, n_pages, step)]
 
@@ -129,22 +127,26 @@ class PostgresTables(WorkTables):
 
         A parallel plan would build every group in every worker, and then merge them on one core.
         """
-        if self.schema == "pg_temp":  # No other connection sees these tables.
-            return (work(self, job) for job in jobs)
+        if self._twins is None:
+            self._twins = []
+            if self.schema != "pg_temp":  # No other connection sees those tables.
+                for spare in spare_connections(self.connection.engine, self._watch, self._held):
+                    self._twins.append(PostgresTables(spare, "", self.schema, self._watch))
+                    self._twins[-1].group_by_hashing()
 
-        def on_idle_connection(job: Job) -> Answer:
-            try:
-                tables = self._idle.pop()
-            except IndexError:
-                joined = self._held.enter_context(cancellable(self.connection.engine, self._watch))
-                tables = PostgresTables(joined, "", self.schema, self._watch)
-                tables.run("SET max_parallel_workers_per_gather = 0")
-                tables.group_by_hashing()
+        def on_one_core(tables: PostgresTables, job: Job) -> Answer:
+            tables.run("SET max_parallel_workers_per_gather = 0")
             answer = work(tables, job)
-            self._idle.append(tables)
+            tables.run("RESET max_parallel_workers_per_gather")
             return answer
 
-        return self._watch.map(on_idle_connection, jobs)
+        return self._watch.map_with([self, *self._twins], on_one_core, jobs)
+
+    def release_twins(self) -> None:
+        """Close the connections of `side_by_side`, since the ledger may need their places."""
+        self._twins = None
+        with suppress(SQLAlchemyError):  # The server may be gone.
+            self._held.close()
 
 
 def slices(query: Query, key: Expression) -> list[Query]:

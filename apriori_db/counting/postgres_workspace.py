@@ -44,6 +44,10 @@ class PostgresWorkspace(TableWorkspace):
     tables: PostgresTables
     filters_bitmaps = True  # A hash join would otherwise copy the whole table, once for each item.
 
+    def close(self) -> None:
+        self.tables.release_twins()
+        super().close()
+
     def narrow(self, recoding: Recoding) -> None:
         self._code_bytes = 2 if recoding.n_codes < 1 << 15 else 4
         super().narrow(recoding)

@@ -16,7 +16,7 @@ from apriori_db.counting.part_workspace import PartWorkspace
 from apriori_db.counting.queries import work_table
 from apriori_db.counting.sqlite_tables import SQLiteTables
 from apriori_db.counting.workspace import Costs, Form, Workspace
-from apriori_db.databases.sqlite import open_file
+from apriori_db.databases.sqlite import open_scratch
 from apriori_db.databases.statements import Expression, Query, render
 from apriori_db.datasets.dataset import Dataset, PartLoader
 from apriori_db.mining.levels import Counts
@@ -45,7 +45,7 @@ class _Workspace(PartWorkspace[SQLiteTables]):
     @contextmanager
     def tables(self) -> Iterator[SQLiteTables]:
         with (
-            closing(open_file(None, writable=True)) as database,
+            closing(open_scratch(spills=False)) as database,
             self.watch.cancelling(database.interrupt),
         ):
             yield SQLiteTables(database)

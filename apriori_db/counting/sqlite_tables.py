@@ -23,7 +23,7 @@ _ROWS_AT_ONCE = 100_000
 class SQLiteTables(PartTables):
     def __init__(self, database: sqlite3.Connection) -> None:
         self._database = database
-        database.executescript("PRAGMA page_size = 16384; PRAGMA journal_mode = OFF; BEGIN")
+        database.execute("BEGIN")
 
     def load_lines(self, part: Part, *, for_pairs: bool) -> None:
         self._load_postings(part.items, part.basket_of_line())

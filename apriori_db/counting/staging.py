@@ -18,7 +18,7 @@ from apriori_db.counting.work_tables import WorkTables
 from apriori_db.databases.statements import Expression, Query
 from apriori_db.datasets.dataset import Dataset, fingerprint
 from apriori_db.datasets.items import ATTRIBUTES, ItemBook, dense_ids
-from apriori_db.datasets.packing import no_baskets
+from apriori_db.datasets.packing import check_groups, no_baskets
 from apriori_db.datasets.spellings import respeller
 from apriori_db.sources.lines import Catalog
 from apriori_db.sources.store import StoreSource
@@ -29,7 +29,7 @@ class Staging(ABC):
     def __init__(self, source: StoreSource, tables: WorkTables, watch: Watch) -> None:
         self.source, self.reader, self.tables, self.watch = source, source.reader, tables, watch
 
-    def datasets(self) -> list[Dataset]:
+    def datasets(self, most_groups: int | None) -> list[Dataset]:
         self.watch.stage("Grouping lines into baskets")
         columns, reader = self.source.lines.columns, self.reader
         keys = [part.label(f"key_{place}") for place, part in enumerate(columns["basket"])]
@@ -40,6 +40,7 @@ class Staging(ABC):
                 groups = defaultdict(list)
                 for (value,) in self._rows(select(rows.c.group).distinct()):
                     groups[respeller(False, ())(value)].append(value)
+                check_groups(len(groups), most_groups)
             found = [
                 self._dataset(
                     select(rows).where(rows.c.group.in_(groups[name])).subquery("own")
@@ -63,7 +64,8 @@ class Staging(ABC):
         """Spell the aggregate that lists a basket's distinct items in order."""
 
     @abstractmethod
-    def byte_length(self, text: Expression) -> Expression: ...
+    def numbered(self, grouped: FromClause) -> TableClause:
+        """Store (key, items) after `basket`: its place in the order of `datasets.blocks`."""
 
     @abstractmethod
     def lines_of(self, baskets: FromClause) -> FromClause:
@@ -155,12 +157,6 @@ class Staging(ABC):
             .group_by(*parts)
             .subquery("grouped")
         )
-
-    def numbered(self, grouped: FromClause) -> TableClause:
-        """Store (key, items) after `basket`: its place in the order of `datasets.blocks`."""
-        order = self.byte_length(grouped.c.key), grouped.c.key
-        number = cast(func.row_number().over(order_by=order) - 1, Integer)
-        return self.tables.create_as("dataset", select(number.label("basket"), grouped))
 
     def _rows(self, query: Query) -> list[Any]:
         return list(self.tables.run(self.tables.sql(query)))

@@ -42,13 +42,11 @@ class TrinoStaging(Staging):
     def item_list(self, item: Expression) -> Expression:
         return func.array_sort(func.array_distinct(func.array_agg(item)))
 
-    def byte_length(self, text: Expression) -> Expression:
-        return func.length(func.to_utf8(text))
-
     def numbered(self, grouped: FromClause) -> TableClause:
         """Number within ranges between sampled keys: one ordering would all be on one worker."""
-        length = func.to_big_endian_32(cast(self.byte_length(grouped.c.key), Integer))
-        order = func.concat(length, func.to_utf8(grouped.c.key)).label("sort_key")
+        utf8 = func.to_utf8(grouped.c.key)
+        length = func.to_big_endian_32(cast(func.length(utf8), Integer))
+        order = func.concat(length, utf8).label("sort_key")
         baskets = self.tables.create_as("unnumbered", select(grouped, order))
         # The keys with the least hashes are a sample that is the same at every reading.
         hashed = func.concat(func.xxhash64(baskets.c.sort_key), baskets.c.sort_key)

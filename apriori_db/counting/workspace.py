@@ -38,7 +38,7 @@ class Costs:
     bitmap_lookup: float
     bitmap_byte: float
     second_query: float
-    """Using both forms at level 2, whatever the work."""
+    """What it adds to use both forms at level 2, however little the second does."""
 
 
 @dataclass(frozen=True)
@@ -96,6 +96,8 @@ class Workspace(ABC):
         self.dataset, self.watch = dataset, watch
         self.shape = Shape(0, 0, 0, 0)
         self.parts: list[PartLoader] = []
+        self.first_baskets = [0]
+        """The number of each narrowed part's first basket, and then the number of baskets."""
         self.spool = Spool()
 
     def close(self) -> None:

@@ -5,14 +5,14 @@ import importlib
 import sqlite3
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 from sqlalchemy import URL, Connection, Engine
-from sqlalchemy.exc import NoSuchModuleError, SQLAlchemyError
+from sqlalchemy.exc import NoSuchModuleError, OperationalError, SQLAlchemyError
 
 from apriori_db.databases.backend import Backend
 from apriori_db.errors import AprioriError, UsageError
-from apriori_db.watch import Watch
+from apriori_db.watch import WORKERS, Watch
 
 _BACKEND_MODULES = {
     "sqlite": "sqlite",
@@ -61,6 +61,15 @@ def reading(engine: Engine, watch: Watch) -> Iterator[Connection]:
         yield connection
 
 
+def spare_connections(engine: Engine, watch: Watch, held: ExitStack) -> list[Connection]:
+    """Connect once for each worker but the first, or as often as the server allows."""
+    spares = []
+    with suppress(OperationalError):
+        for _ in range(WORKERS - 1):
+            spares.append(held.enter_context(cancellable(engine, watch)))
+    return spares
+
+
 @contextmanager
 def explained(kind: type[AprioriError], doing: str) -> Iterator[None]:
     """Raise a database's or the disk's failure as `kind`, worded "`doing`: its cause"."""
@@ -95,6 +104,8 @@ def _way_out(cause: BaseException, line: str) -> str:
         errno.EFBIG,
     ) or sqlite_code in (sqlite3.SQLITE_FULL, sqlite3.SQLITE_IOERR):
         return ". Check for a full disk there, and in the temporary folder (TMPDIR)."
+    if "too many connections" in line or "too many clients" in line:
+        return ". Close some, or raise the limit: a run needs three to its ledger."
     return ". Is the server running at that address?" if "Connection refused" in line else ""
 
 

@@ -4,9 +4,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event
+from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, literal_column, text
+from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.backend import Backend, driver_of
+from apriori_db.databases.statements import Expression
 from apriori_db.errors import require
 
 # Each end notices within a minute that the other has vanished without closing the connection.
@@ -52,6 +54,21 @@ class Postgres(Backend):
 
     def cancel(self, connection: Connection) -> None:
         driver_of(connection).cancel()
+
+
+def pages_of(connection: Connection, table: TableClause) -> int | None:
+    """Give a table's size, unless it is a view or its rows are in other tables."""
+    sql = text(
+        "SELECT pg_relation_size(oid) / current_setting('block_size')::integer FROM pg_class "
+        "WHERE oid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name))) "
+        "AND relkind IN ('r', 'm') AND NOT relhassubclass"
+    )
+    pages: int | None = connection.scalar(sql, {"schema": table.schema, "name": table.name})
+    return pages
+
+
+def page_range(first: int, n_pages: int) -> Expression:
+    return literal_column(f"(ctid >= '({first},0)' AND ctid < '({first + n_pages},0)')")
 
 
 BACKEND = Postgres()

@@ -76,7 +76,17 @@ class SQLite(Backend):
 
 def open_file(path: Path | None, *, writable: bool) -> sqlite3.Connection:
     """Connect with no implicit transactions. Only a writable connection creates the file."""
-    name = f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}" if path else ":memory:"
+    return _connect(f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}" if path else ":memory:")
+
+
+def open_scratch(*, spills: bool) -> sqlite3.Connection:
+    """Open a private database. One that spills does so to a file that SQLite has unlinked."""
+    driver = _connect("" if spills else ":memory:")
+    driver.executescript("PRAGMA page_size = 16384; PRAGMA journal_mode = OFF")
+    return driver
+
+
+def _connect(name: str) -> sqlite3.Connection:
     # The wait for a lock cannot be interrupted, so it is short, and `patiently` repeats it.
     driver = sqlite3.connect(
         name,

@@ -13,6 +13,7 @@ from apriori_db.datasets.spool import Spool, Spooled
 from apriori_db.datasets.vocabulary import Vocabulary
 from apriori_db.watch import Watch
 
+_MOST_RANKS_A_LINE = 8  # Packing keeps a flag for each rank, used or not.
 _PLAIN_BYTE = np.array([n == 0 or (32 < n < 127 and chr(n) not in '"\\') for n in range(256)])
 
 
@@ -43,15 +44,17 @@ class BasketKeys:
         if numbers is None:
             return self._spool.put(self._texts.encode(keys))
         greatest = int(numbers.max())
-        least = min(int(numbers.view(np.uint32).min()), 10**8)  # Unsigned, a blank is not least.
+        least = int(numbers.view(np.uint32).min())  # Unsigned, a blank is greater than any number.
         self._numbers.append((spooled := self._spool.put(numbers), least, greatest))
         return spooled
 
     def order(self, tidies: bool, equals: Iterable[tuple[str, str]], watch: Watch) -> KeyOrder:
         equals = list(equals)
         if self._numbers and self._texts.is_empty and not equals:
-            _, leasts, greatests = zip(*self._numbers, strict=True)
-            return _NumberOrder(min(leasts), max(greatests))
+            chunks, leasts, greatests = zip(*self._numbers, strict=True)
+            n_lines = sum(chunk.length for chunk in chunks)
+            if 0 <= max(greatests) - min(leasts) < _MOST_RANKS_A_LINE * n_lines:
+                return _NumberOrder(min(leasts), max(greatests))
         list(watch.map(self._code_as_texts, (spooled for spooled, _, _ in self._numbers)))
         return _TextOrder(self._texts, tidies, equals)
 
@@ -64,10 +67,10 @@ class BasketKeys:
 
 
 class _NumberOrder(KeyOrder):
-    """Keys that are all short whole numbers are their own codes, and in order already."""
+    """Keys that are whole numbers, close together, are their own codes and in order already."""
 
     def __init__(self, least: int, greatest: int) -> None:
-        self._least, self.n_ranks = least, max(0, greatest - least + 1)
+        self._least, self.n_ranks = least, greatest - least + 1
 
     def ranks(self, codes: NDArray[np.int32]) -> NDArray[np.int32]:
         return codes - np.int32(self._least)

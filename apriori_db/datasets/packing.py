@@ -28,7 +28,7 @@ from apriori_db.datasets.json_text import Words, number_words
 from apriori_db.datasets.spellings import ranks_in, respeller
 from apriori_db.datasets.spool import Spool, Spooled
 from apriori_db.datasets.vocabulary import Vocabulary
-from apriori_db.errors import SourceError
+from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.lines import Batch, Catalog, Source
 from apriori_db.watch import Watch
 
@@ -37,11 +37,11 @@ Chunk = dict[str, Spooled]
 
 
 @contextmanager
-def packed(source: Source, watch: Watch) -> Iterator[list[Dataset]]:
+def packed(source: Source, watch: Watch, most_groups: int | None = None) -> Iterator[list[Dataset]]:
     """Read a source once. Give its dataset, or under `--by` one for each group that has baskets."""
     with closing(Spool()) as spool:
         try:
-            datasets = _pack(source, spool, watch)
+            datasets = _pack(source, spool, watch, most_groups)
         except UnicodeDecodeError as error:
             nearby = error.object[max(0, error.start - 20) : error.end + 20]
             raise SourceError(
@@ -51,15 +51,20 @@ def packed(source: Source, watch: Watch) -> Iterator[list[Dataset]]:
         yield datasets
 
 
+def check_groups(n_groups: int, most: int | None) -> None:
+    if most is not None and n_groups > most:
+        raise UsageError(f"--by gives {n_groups:,} groups; the limit is {most:,}.")
+
+
 def no_baskets(source: Source, n_rows: int) -> SourceError:
     if n_rows:
-        reason = f"all {n_rows:,} rows have a NULL or blank basket or item"
+        reason = f"every row, of {n_rows:,}, has a NULL or blank basket or item"
     else:
         reason = "no row passes --where" if source.selection.where else "it has no rows"
     return SourceError(f"There are no baskets in {source.description}: {reason}.")
 
 
-def _pack(source: Source, spool: Spool, watch: Watch) -> list[Dataset]:
+def _pack(source: Source, spool: Spool, watch: Watch, most_groups: int | None) -> list[Dataset]:
     vocabularies = {role: Vocabulary() for role in ("item", "group", *ATTRIBUTES)}
     chunks: list[Chunk] = []
     with closing(Spool()) as scratch:
@@ -81,7 +86,7 @@ def _pack(source: Source, spool: Spool, watch: Watch) -> list[Dataset]:
         watch.stage("Grouping lines into baskets")
         order = keys.order(source.tidies, catalog.equals.get("basket", ()), watch)
         packer = _Packer(source, catalog, order, vocabularies, spool, scratch, watch)
-        groups = packer.split(chunks) if source.selection.by else [(None, chunks)]
+        groups = packer.split(chunks, most_groups) if source.selection.by else [(None, chunks)]
         datasets = [found for group, own in groups if (found := packer.pack(own, group))]
     if not datasets:
         raise no_baskets(source, sum(chunk["item"].length for chunk in chunks))
@@ -104,11 +109,14 @@ class _Packer:
         self._respell = respeller(source.tidies, ())
         self._book = ItemBook(vocabularies["item"].texts(), source, catalog)
 
-    def split(self, chunks: list[Chunk]) -> list[tuple[str | None, list[Chunk]]]:
+    def split(self, chunks: list[Chunk], most: int | None) -> list[tuple[str | None, list[Chunk]]]:
         """Part the lines by their `--by` value."""
-        spellings = [self._respell(text) for text in self._vocabularies["group"].texts()]
+        spellings = [
+            self._respell(text) for text in self._vocabularies["group"].texts(slice(1, None))
+        ]
         names = sorted(set(spellings))
-        ranks = ranks_in(names, spellings)
+        check_groups(len(names), most)
+        ranks = np.append(-1, ranks_in(names, spellings))  # Codes start at 1.
         groups: list[list[Chunk]] = [[] for _ in names]
         for chunk in chunks:
             codes = {role: spooled.load() for role, spooled in chunk.items()}

@@ -8,7 +8,6 @@ from collections.abc import Iterator
 from contextlib import (
     AbstractContextManager,
     ExitStack,
-    closing,
     contextmanager,
     suppress,
 )
@@ -17,7 +16,7 @@ from datetime import UTC, datetime
 from sqlalchemy import URL, Connection, Engine, Table, column, select, table, update
 
 from apriori_db.databases.connect import cancellable, explained, open_engine
-from apriori_db.databases.statements import Query, Values
+from apriori_db.databases.statements import Expression, Values
 from apriori_db.databases.urls import Location, describe, to_url
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger import schema
@@ -99,7 +98,9 @@ class LedgerDatabase(ABC):
         with ExitStack() as held:
             with self.explaining("write to"):
                 held.enter_context(self.hold(token))
-            yield held.enter_context(closing(Lease(self, token)))
+            lease = Lease(self, token)
+            held.callback(lease.disconnect)
+            yield lease
 
     @property
     def lease_prefix(self) -> str:
@@ -134,6 +135,9 @@ class LedgerDatabase(ABC):
     def look_beyond_ledger(self, connection: Connection) -> None:  # noqa: B027
         """Let a user's query name the database's other tables too."""
 
+    def refresh_statistics(self, connection: Connection, *tables: Table) -> None:  # noqa: B027
+        """Tell the planner of a new run's or dataset's rows."""
+
     @abstractmethod
     def identity(self) -> str:
         """Tell this ledger's leases from those of others that share an engine."""
@@ -156,8 +160,8 @@ class LedgerDatabase(ABC):
         """Bulk-load rows, given by column."""
 
     @abstractmethod
-    def listed(self, json_array: str) -> Query:
-        """Select the integers of a JSON array."""
+    def is_among(self, value: Expression, numbers: list[int]) -> Expression:
+        """Spell a test against a list of any length."""
 
     @abstractmethod
     def hold(self, token: str) -> AbstractContextManager[None]: ...
@@ -186,10 +190,10 @@ class Lease:
             with self.database.transaction(self._connection):
                 yield self._connection
         except BaseException:
-            self.close()  # Ctrl-C may have left it in mid-transaction, with its locks.
+            self.disconnect()  # Ctrl-C may have left it in mid-transaction, with its locks.
             raise
 
-    def close(self) -> None:
+    def disconnect(self) -> None:
         self._connection = None
         with suppress(LedgerError):  # The server may be gone.
             self._held.close()

@@ -120,6 +120,7 @@ def keep_dataset(
         )
     else:
         raise LedgerError("The dataset was deleted while it was being opened.")
+    database.refresh_statistics(connection, *schema.DATASET_TABLES)
     return dataset_id
 
 

@@ -6,15 +6,14 @@ from itertools import repeat
 from typing import Any
 
 from sqlalchemy import (
-    ARRAY,
     URL,
     BigInteger,
     Connection,
-    Integer,
     Table,
-    cast,
+    any_,
     func,
     literal,
+    literal_column,
     select,
 )
 from sqlalchemy.exc import SQLAlchemyError
@@ -22,7 +21,7 @@ from sqlalchemy.schema import CreateSchema
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.postgres import BACKEND
-from apriori_db.databases.statements import Query, Values
+from apriori_db.databases.statements import Expression, Values
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.database import LedgerDatabase
 
@@ -87,8 +86,20 @@ class PostgresLedger(LedgerDatabase):
             for row in zip(*values, strict=False):
                 copy.write_row(row)
 
-    def listed(self, json_array: str) -> Query:
-        return select(func.unnest(cast(func.translate(json_array, "[]", "{}"), ARRAY(Integer))))
+    def is_among(self, value: Expression, numbers: list[int]) -> Expression:
+        # A constant array is an index condition or a hash. A join could be planned as a loop.
+        return value == any_(literal_column(f"'{{{','.join(map(str, numbers))}}}'::integer[]"))
+
+    def refresh_statistics(self, connection: Connection, *tables: Table) -> None:
+        """Postgres expects one row for an id that its statistics lack, and plans slow joins."""
+        analysed = connection.exec_driver_sql(
+            "SELECT tablename || ' (' || attname || ')' FROM pg_stats "
+            "WHERE schemaname = current_schema() AND tablename = ANY(%s) "
+            "AND attname IN ('run_id', 'dataset_id')",
+            ([table.name for table in tables],),
+        )
+        if columns := ", ".join(analysed.scalars()):
+            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {columns}")
 
     @contextmanager
     def hold(self, token: str) -> Iterator[None]:

@@ -1,5 +1,6 @@
 """A ledger in a SQLite file."""
 
+import json
 import platform
 import re
 import sqlite3
@@ -11,7 +12,7 @@ from sqlalchemy import URL, Connection, Table, func, select
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.sqlite import BACKEND, insert_columns, patiently
-from apriori_db.databases.statements import Query, Values
+from apriori_db.databases.statements import Expression, Values
 from apriori_db.databases.urls import file_of
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.database import LedgerDatabase
@@ -63,8 +64,8 @@ class SQLiteLedger(LedgerDatabase):
     def insert(self, connection: Connection, into: Table, /, **columns: Values) -> None:
         insert_columns(driver_of(connection), into.name, columns)
 
-    def listed(self, json_array: str) -> Query:
-        return select(func.json_each(json_array).table_valued("value"))
+    def is_among(self, value: Expression, numbers: list[int]) -> Expression:
+        return value.in_(select(func.json_each(json.dumps(numbers)).table_valued("value")))
 
     @contextmanager
     def hold(self, token: str) -> Iterator[None]:

@@ -78,23 +78,28 @@ class RunWriter:
         closed, maximal = map(np.concatenate, zip(*marks, strict=True))
         with self._lease.writing() as connection:
             self._update(connection, status="complete", finished_at=now(), error=None)
+            self.database.refresh_statistics(connection, *schema.RUN_TABLES)
             for marked, values in (
                 (~closed, {"is_closed": False}),
                 (maximal, {"is_maximal": True}),
             ):
-                ids = json.dumps((np.flatnonzero(marked) + 1).tolist())
-                listed = itemsets.c.itemset_id.in_(self.database.listed(ids))
+                ids = (np.flatnonzero(marked) + 1).tolist()
+                listed = self.database.is_among(itemsets.c.itemset_id, ids)
                 connection.execute(own.where(listed).values(values))
             if max_size:
                 unknown = own.where(itemsets.c.size == max_size)
                 connection.execute(unknown.values(is_closed=None, is_maximal=None))
             if rules:
                 replace_rules(self.database, connection, self.run_id, *rules, self._watch)
+        self._lease.disconnect()
 
     def end(self, status: str, error: str) -> None:
         # A new connection heeds the caller's own time limit, and may outlast what failed the run.
+        self._lease.disconnect()
         with self.database.writing() as connection:
             self._update(connection, status=status, error=error, finished_at=now())
+        with self.database.writing() as connection:
+            self.database.refresh_statistics(connection, *schema.RUN_TABLES)
 
     def _update(self, connection: Connection, **values: Any) -> None:
         runs = schema.runs
@@ -174,6 +179,7 @@ def replace_rules(
             consequent_id=some.consequents.tolist(),
             support_count=some.counts[2].tolist(),
         )
+    database.refresh_statistics(connection, schema.rules)
 
 
 def delete_run(database: LedgerDatabase, run_id: int) -> None:

@@ -1,6 +1,5 @@
 """A run's frequent itemsets, and all its candidates."""
 
-import json
 import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -70,8 +69,8 @@ def select_itemsets(
         if last.n_frequent and last.level == run.options["max_size"]:
             log.warning("Itemsets at --max-size are left out: their supersets were not counted.")
     if containing:
-        ids = json.dumps(np.flatnonzero(holding(run, containing)).tolist())
-        wanted.append(own.itemset_id.in_(run.database.listed(ids)))
+        ids = np.flatnonzero(holding(run, containing)).tolist()
+        wanted.append(run.database.is_among(own.itemset_id, ids))
     total = run.count(schema.itemsets, *wanted)
 
     def pages(n_rows: int) -> Iterator[Page]:

@@ -13,7 +13,7 @@ from sqlalchemy.exc import DBAPIError
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable, explained
-from apriori_db.databases.sqlite import BACKEND
+from apriori_db.databases.sqlite import BACKEND, open_scratch
 from apriori_db.databases.user_sql import one_expression, one_query
 from apriori_db.errors import SourceError, suggest
 from apriori_db.sources.file_tables import CHUNK_ROWS, Columns, Lines, find_column, texts_of
@@ -130,7 +130,9 @@ class Scratch:
     def _loaded(
         self, types: Mapping[str, str], uses: Uses, copies: Mapping[str, str]
     ) -> Iterator[Connection]:
-        engine = create_engine("sqlite://", creator=_connect, poolclass=NullPool)
+        engine = create_engine(
+            "sqlite://", creator=lambda: open_scratch(spills=True), poolclass=NullPool
+        )
         with (
             explained(SourceError, f"Cannot run SQL on {self._place}"),
             cancellable(engine, self._watch) as connection,
@@ -200,14 +202,6 @@ def _insert(driver: sqlite3.Connection, slots: Sequence[str], columns: Columns) 
         some = cells[start : start + step]
         rows = [f"({', '.join(slots)})"] * (len(some) // len(slots))
         driver.execute(f"INSERT INTO {LINES} VALUES {', '.join(rows)}", some)
-
-
-def _connect() -> sqlite3.Connection:
-    # A database with no name spills to a file that SQLite unlinks as it opens it.
-    driver = sqlite3.connect("", isolation_level=None, check_same_thread=False)
-    driver.execute("PRAGMA journal_mode = OFF")
-    driver.set_progress_handler(lambda: 0, 5_000_000)  # Lets Ctrl-C into a long statement.
-    return driver
 
 
 def _quoted(name: str) -> str:

@@ -23,7 +23,7 @@ from sqlalchemy import (
 from apriori_db.databases.connect import reading
 from apriori_db.databases.statements import Expression, render, run
 from apriori_db.sources.lines import BLANKS, Sink
-from apriori_db.sources.store_reader import StoreReader, read_ranges, type_in
+from apriori_db.sources.store_reader import StoreReader, type_in
 from apriori_db.watch import WORKERS, Watch
 
 _ROWS_AT_ONCE = 2 * 122_880  # Two of DuckDB's row groups.
@@ -107,7 +107,7 @@ class Reader(StoreReader):
             ]
             for each in (connection, *twins) if self.tidies else ():
                 run(each, "SET schema = 'numbered'")  # Its `lines` also tells where each row is.
-            read_ranges(self, [connection, *twins], ranges, sink, watch)
+            self.read_ranges([connection, *twins], ranges, sink, watch)
 
 
 def _ranges(row: Expression, n_rows: int) -> Iterator[Expression]:

@@ -7,12 +7,13 @@ from typing import Any
 from sqlalchemy import Connection, Text, cast, func, literal_column, select, text
 
 from apriori_db.databases.backend import driver_of
-from apriori_db.databases.connect import reading
+from apriori_db.databases.connect import spare_connections
+from apriori_db.databases.postgres import BACKEND, page_range, pages_of
 from apriori_db.databases.statements import Expression, run
 from apriori_db.sources.lines import BLANKS, Sink
 from apriori_db.sources.store_postgres_text import as_usual_text
-from apriori_db.sources.store_reader import StoreReader, read_ranges, type_in
-from apriori_db.watch import WORKERS, Watch
+from apriori_db.sources.store_reader import StoreReader, type_in
+from apriori_db.watch import Watch
 
 _PAGES_AT_ONCE = 1200
 _EXACT_TYPES = {"smallint", "integer", "bigint", "uuid", "date", "boolean", "bytea"}
@@ -65,27 +66,18 @@ class Reader(StoreReader):
             connections = [connection]
             if pages > _PAGES_AT_ONCE:
                 snapshot = run(connection, "SELECT pg_export_snapshot()").scalar()
-                for _ in range(WORKERS - 1):
-                    connections.append(stack.enter_context(reading(connection.engine, watch)))
-                    run(connections[-1], f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+                for spare in spare_connections(connection.engine, watch, stack):
+                    stack.enter_context(BACKEND.snapshot(spare))
+                    run(spare, f"SET TRANSACTION SNAPSHOT '{snapshot}'")
+                    connections.append(spare)
             for each in connections:
                 # With a parallel plan, each range would be a scan of the whole table.
                 run(each, "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off")
-            read_ranges(self, connections, ranges, sink, watch)
+            self.read_ranges(connections, ranges, sink, watch)
 
     def pages(self, connection: Connection) -> int | None:
         """Give the size of the source, if it is one stored table."""
         table = self.lines.table
         if table is None or (connection.dialect.server_version_info or ()) < (14,):
             return None
-        sql = text(
-            "SELECT pg_relation_size(oid) / current_setting('block_size')::integer FROM pg_class "
-            "WHERE oid = to_regclass(concat_ws('.', quote_ident(:schema), quote_ident(:name))) "
-            "AND relkind IN ('r', 'm') AND NOT relhassubclass"
-        )
-        pages: int | None = connection.scalar(sql, {"schema": table.schema, "name": table.name})
-        return pages
-
-
-def page_range(first: int, n_pages: int) -> Expression:
-    return literal_column(f"(ctid >= '({first},0)' AND ctid < '({first + n_pages},0)')")
+        return pages_of(connection, table)

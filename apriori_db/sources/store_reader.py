@@ -1,8 +1,7 @@
 """Reading a store's lines as text. This is the portable way; a subclass holds what differs."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from functools import reduce
-from queue import SimpleQueue
+from collections.abc import Iterable, Mapping, Sequence
+from functools import partial, reduce
 from typing import Any, TypeVar
 
 import numpy as np
@@ -33,7 +32,7 @@ from apriori_db.sources.store_lines import Lookup, StoreLines
 from apriori_db.watch import Watch
 
 Kind = TypeVar("Kind")
-_SEPARATORS = ",\x1f"
+SEPARATORS = ",\x1f"
 """What a column is joined with, quickest first. A range that holds both is read row by row."""
 
 
@@ -44,7 +43,7 @@ class StoreReader:
         self.lines = lines
         self.last_catalog: Catalog | None = None
         """What `catalog` found, whether the lines were read here or staged in the store."""
-        self._separators = _SEPARATORS
+        self._separators = SEPARATORS
 
     def check(self, connection: Connection) -> None:
         """Learn what `spelling` and `is_exact` need to know of the columns."""
@@ -78,17 +77,22 @@ class StoreReader:
         return func.length(bare) > 0
 
     def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
-        self.read_rows(connection, self.lines.select(*self.texts().values()), sink)
+        self.read_rows(connection, sink)
 
-    def read_rows(self, connection: Connection, query: Query, sink: Sink) -> None:
+    def read_rows(self, connection: Connection, sink: Sink, *within: Expression) -> None:
         roles = list(self.lines.columns)
+        query = self.lines.select(*self.texts().values()).where(*within)
         with run(connection, self.sql(query), stream=True) as result:
             for rows in result.partitions(BATCH_LINES // 4):
                 sink(Batch.of(**dict(zip(roles, zip(*rows, strict=True), strict=True))))
 
-    def read_joined(
-        self, connection: Connection, within: Expression, sink: Sink, watch: Watch
+    def read_ranges(
+        self, connections: list[Connection], ranges: Iterable[Expression], sink: Sink, watch: Watch
     ) -> None:
+        """Read ranges of a table on several connections that share one snapshot."""
+        list(watch.map_with(connections, partial(self._read_joined, sink), ranges))
+
+    def _read_joined(self, sink: Sink, connection: Connection, within: Expression) -> None:
         """Read a range of rows with each column joined into one value by the database."""
         columns = self.lines.columns
         for separator in self._separators:
@@ -100,8 +104,8 @@ class StoreReader:
             if all(_holds_just(size, text, separator) for text in joined):
                 sink(Batch(dict(zip(columns, joined, strict=True)), size, separator.encode()))
                 return
-            self._separators = _SEPARATORS[1:]
-        self.read_rows(connection, self.lines.select(*self.texts().values()).where(within), sink)
+            self._separators = SEPARATORS[1:]
+        self.read_rows(connection, sink, within)
 
     def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
         """Spell the aggregate that joins a role's texts, as UTF-8 bytes."""
@@ -207,25 +211,3 @@ def type_in(types: Mapping[Expression, Kind], value: Expression) -> Kind | None:
 def _holds_just(n_values: int, joined: bytes, separator: str) -> bool:
     n_separators = np.count_nonzero(np.frombuffer(joined, np.uint8) == ord(separator))
     return n_separators == n_values - 1 and b"\0" not in joined
-
-
-def read_ranges(
-    reader: StoreReader,
-    connections: Sequence[Connection],
-    ranges: Iterator[Expression],
-    sink: Sink,
-    watch: Watch,
-) -> None:
-    """Read ranges of a table on several connections that share one snapshot."""
-    idle: SimpleQueue[Connection] = SimpleQueue()
-    for connection in connections:
-        idle.put(connection)
-
-    def read(within: Expression) -> None:
-        connection = idle.get()
-        try:
-            reader.read_joined(connection, within, sink, watch)
-        finally:
-            idle.put(connection)
-
-    list(watch.map(read, ranges))

@@ -24,7 +24,7 @@ from apriori_db.databases.sqlite import BACKEND, begin_beside
 from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.databases.urls import file_of
 from apriori_db.sources.lines import BATCH_LINES, BLANKS, Sink
-from apriori_db.sources.store_reader import StoreReader, read_ranges
+from apriori_db.sources.store_reader import SEPARATORS, StoreReader
 from apriori_db.watch import WORKERS, Watch
 
 _ROWID: Expression = literal_column("_rowid_")
@@ -33,17 +33,24 @@ _SURELY_FEW_RANGES = 100
 
 class Reader(StoreReader):
     def check(self, connection: Connection) -> None:
-        self._typed: set[Expression] = set()
+        self._typed: dict[Expression, Expression] = {}
+        """For a column of integers or of text, the test that a value is one."""
         for table in self.lines.tables():
             if self._is_table(connection, table.name):
                 name = connection.dialect.identifier_preparer.quote_identifier(table.name)
                 for _, column, declared, *_ in run(connection, f"PRAGMA table_xinfo({name})"):
-                    is_typed = any(part in declared.upper() for part in ("INT", "CHAR", "TEXT"))
-                    if is_typed and column in table.c:
-                        self._typed.add(table.c[column])
+                    if (value := table.c.get(column)) is None:
+                        continue
+                    if "INT" in declared.upper():
+                        self._typed[value] = value == value.op("|")(0)
+                    elif "CHAR" in declared.upper() or "TEXT" in declared.upper():
+                        self._typed[value] = value < literal_column("x''")
+        # SQLite does not enforce types, so `joined` tests each value of these.
+        alone = [parts[0] for parts in self.lines.columns.values() if len(parts) == 1]
+        self._trusted = {value for value in alone if value in self._typed}
 
     def spelling(self, value: Expression) -> Expression:
-        if value not in self._typed:
+        if value not in self._trusted:
             # A plain cast would round a real to 15 digits, and take a blob's bytes for text.
             by_type = {"real": func.quote(value), "blob": func.lower(func.hex(value))}
             value = case(by_type, value=func.typeof(value), else_=value)
@@ -64,10 +71,19 @@ class Reader(StoreReader):
         return value in self._typed or run(connection, self.sql(reals)).first() is None
 
     def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
-        # A cast, and a separator that is not the default, each add a tenth to the reading.
-        is_typed = len(parts) == 1 and parts[0] in self._typed
-        value = func.coalesce(parts[0], "") if is_typed else self.text(parts)
+        if len(parts) == 1 and (column := parts[0]) in self._trusted:
+            # A value of another type spoils the count of separators, which leads to `read_rows`.
+            value: Expression = case(
+                (self._typed[column], column), (column.is_(None), ""), else_=SEPARATORS
+            )
+        else:
+            value = self.text(parts)
+        # The default separator is a tenth quicker.
         return func.group_concat(value) if separator == "," else func.group_concat(value, separator)
+
+    def read_rows(self, connection: Connection, sink: Sink, *within: Expression) -> None:
+        self._trusted = set()
+        super().read_rows(connection, sink, *within)
 
     def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
         driver = driver_of(connection)
@@ -85,7 +101,7 @@ class Reader(StoreReader):
         with ExitStack() as stack:
             twins = self._twins(connection, stack, watch) if len(spans) > 1 else []
             ranges = (_ROWID.between(first, last) for first, last in spans)
-            read_ranges(self, [connection, *twins], ranges, sink, watch)
+            self.read_ranges([connection, *twins], ranges, sink, watch)
 
     def _is_table(self, connection: Connection, name: str) -> bool:
         sql = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ? AND rootpage > 0"
@@ -94,7 +110,9 @@ class Reader(StoreReader):
     def _rowid_spans(self, connection: Connection) -> list[tuple[int, int]] | None:
         """Cut the table into ranges of at most a batch of rows, if it is one that has rowids."""
         table = self.lines.table
-        if table is None or "_rowid_" in table.c or not self._is_table(connection, table.name):
+        if table is None or not self._is_table(connection, table.name):
+            return None
+        if "_rowid_" in map(str.lower, table.c.keys()):  # A column of that name hides the real one.
             return None
 
         def value(query: Query) -> Any:
