@@ -91,9 +91,9 @@ class PostgresTables(WorkTables):
             copy.write(b"".join((_COPY_START, words.tobytes(), _COPY_END)))
 
     def filled(self, table: TableClause) -> None:
-        # Statistics of arrays, bitmaps and most of a candidate's items are slow and of no use.
+        # Statistics of baskets and bitmaps are slow and of no use.
         names = [each.name for each in table.c if each.name not in ("items", "bits", "key")]
-        self.run(f"ANALYZE {self.quoted(table)} ({', '.join(names[:2])})")
+        self.run(f"ANALYZE {self.quoted(table)} ({', '.join(names)})")
 
     def fetch(self, query: Query) -> list[Counts]:
         """Fetch in binary bundles, as a Python object per row would cost more than the count."""

@@ -62,44 +62,40 @@ def with_firsts(pair_query: Query, firsts: range, n_items: int) -> Query:
 
 
 def itemsets_by_rows(candidates: FromClause, lines: FromClause) -> Query:
-    return _itemset_counts(candidates, lambda _: lines, "basket", lambda _: func.count())
+    candidate, _, joined = _copy_for_each_item(candidates, lines, "basket", filtered=False)
+    return _itemset_counts(candidate, func.count()).select_from(joined)
 
 
 def itemsets_by_bitmaps(
-    candidates: FromClause,
-    bitmaps: FromClause,
-    common_bits: CommonBits,
-    *,
-    filter_first: bool = False,
+    candidates: FromClause, bitmaps: FromClause, common_bits: CommonBits, *, filtered: bool = False
 ) -> Query:
-    """With `filter_first`, each join is given only the bitmaps that some candidate asks of it."""
-
-    def bitmaps_for(place: str) -> FromClause:
-        wanted = bitmaps.c.item.in_(select(candidates.c[place]))
-        return select(bitmaps).where(wanted).subquery() if filter_first else bitmaps
-
-    def support_count(copies: list[FromClause]) -> Expression:
-        return func.sum(common_bits([copy.c.bits for copy in copies]))
-
-    return _itemset_counts(candidates, bitmaps_for, "block", support_count)
+    candidate, copies, joined = _copy_for_each_item(candidates, bitmaps, "block", filtered=filtered)
+    support_count: Expression = func.sum(common_bits([copy.c.bits for copy in copies]))
+    if filtered:
+        support_count = func.coalesce(support_count, 0)
+    return _itemset_counts(candidate, support_count).select_from(joined)
 
 
-def _itemset_counts(
-    candidates: FromClause,
-    table_for: Callable[[str], FromClause],
-    shared: str,
-    support_count: Callable[[list[FromClause]], Expression],
-) -> Query:
-    """Join one copy of a table for each item of a candidate, all on the `shared` column."""
+def _itemset_counts(candidate: FromClause, support_count: Expression) -> Query:
+    return select(candidate.c.id, support_count.label("support_count")).group_by(candidate.c.id)
+
+
+def _copy_for_each_item(
+    candidates: FromClause, by_item: FromClause, shared: str, *, filtered: bool
+) -> tuple[FromClause, list[FromClause], FromClause]:
+    """Join one copy of a table for each item of a candidate, all on the `shared` column.
+
+    If `filtered`, the later copies hold only the items that are wanted of them. Their joins are
+    then outer ones, or a planner would count the filter twice and hash the wrong side.
+    """
     candidate = candidates.alias("candidate")
-    joined: FromClause = candidate
-    copies: list[FromClause] = []
-    for place, item in enumerate(list(candidate.c)[1:], 1):
-        copy = table_for(item.name).alias(f"t{place}")
-        matches = copy.c.item == item
-        if copies:
-            matches &= copy.c[shared] == copies[0].c[shared]
-        joined = joined.join(copy, matches)
+    first, *later = list(candidate.c)[1:]
+    copies: list[FromClause] = [by_item.alias("t1")]
+    joined = candidate.join(copies[0], copies[0].c.item == first)
+    for place, item in enumerate(later, 2):
+        wanted = select(by_item).where(by_item.c.item.in_(select(candidates.c[item.name])))
+        copy = wanted.subquery(f"t{place}") if filtered else by_item.alias(f"t{place}")
+        matches = (copy.c.item == item) & (copy.c[shared] == copies[0].c[shared])
+        joined = joined.join(copy, matches, isouter=filtered)
         copies.append(copy)
-    counts = select(candidate.c.id, support_count(copies).label("support_count"))
-    return counts.select_from(joined).group_by(candidate.c.id)
+    return candidate, copies, joined

@@ -85,7 +85,7 @@ class TableWorkspace(Workspace):
             used = np.flatnonzero(np.bincount(candidates.ravel()))
             bitmaps = self._bitmaps(used)
             query = queries.itemsets_by_bitmaps(
-                table, bitmaps, self.common_bits, filter_first=self.filters_bitmaps
+                table, bitmaps, self.common_bits, filtered=self.filters_bitmaps
             )
         else:
             query = queries.itemsets_by_rows(table, self.lines())
