@@ -144,7 +144,9 @@ def test_sqlite_values_are_one_when_equal_or_spelt_alike(declared, values, expec
 
 
 @pytest.mark.parametrize("declared", ["REAL", "", "INTEGER"])
-@pytest.mark.parametrize("keys", [[1234567890123456.0, 1234567890123457.0], [0.1 + 0.2, 0.3]])
+@pytest.mark.parametrize(
+    "keys", [[1234567890123456.0, 1234567890123457.0], [0.1 + 0.2, 0.3], [1e20, 1e20 + 16384]]
+)
 def test_sqlite_reals_keep_all_their_digits(declared, keys):
     load_rows("store.db", [(key, "a") for key in keys], f"basket {declared}, item TEXT")
     assert apriori_db.mine("store.db", min_count=1, **LINES).n_baskets == 2

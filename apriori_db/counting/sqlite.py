@@ -32,9 +32,9 @@ class SQLiteEngine(CountingEngine):
 class _Workspace(PartWorkspace[SQLiteTables]):
     dialect = sqlite.dialect()
     costs = Costs(
-        line=400,
+        line=250,
         pair=6,
-        indexed_line=400,
+        indexed_line=250,
         line_lookup=150,
         bit=15,
         bitmap_lookup=1500,

@@ -101,6 +101,8 @@ class StoreReader:
             size, *joined = self.fetch_joined(connection, self.sql(query))
             if not size:
                 return
+            if not all(map(self.is_spelt_right, columns.values(), joined)):
+                break
             if all(_holds_just(size, text, separator) for text in joined):
                 sink(Batch(dict(zip(columns, joined, strict=True)), size, separator.encode()))
                 return
@@ -110,6 +112,10 @@ class StoreReader:
     def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
         """Spell the aggregate that joins a role's texts, as UTF-8 bytes."""
         raise NotImplementedError
+
+    def is_spelt_right(self, parts: Sequence[Expression], joined: bytes) -> bool:
+        """Say whether `joined` spelt every value as `text` does."""
+        return True
 
     def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
         return run(connection, sql).one()

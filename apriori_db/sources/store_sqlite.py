@@ -1,5 +1,6 @@
 """Reading a SQLite store: ranges of rowids on every core, each column as one string."""
 
+import re
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
@@ -33,19 +34,17 @@ _SURELY_FEW_RANGES = 100
 
 class Reader(StoreReader):
     def check(self, connection: Connection) -> None:
-        self._typed: dict[Expression, Expression] = {}
-        """For a column of integers or of text, the test that a value is one."""
+        self._integers: set[Expression] = set()
+        self._typed: set[Expression] = set()
         for table in self.lines.tables():
             if self._is_table(connection, table.name):
                 name = connection.dialect.identifier_preparer.quote_identifier(table.name)
                 for _, column, declared, *_ in run(connection, f"PRAGMA table_xinfo({name})"):
-                    if (value := table.c.get(column)) is None:
-                        continue
-                    if "INT" in declared.upper():
-                        self._typed[value] = value == value.op("|")(0)
-                    elif "CHAR" in declared.upper() or "TEXT" in declared.upper():
-                        self._typed[value] = value < literal_column("x''")
-        # SQLite does not enforce types, so `joined` tests each value of these.
+                    if column in table.c and re.search("(?i)INT|CHAR|TEXT", declared):
+                        self._typed.add(table.c[column])
+                        if "INT" in declared.upper():
+                            self._integers.add(table.c[column])
+        # SQLite does not enforce types, so these are trusted until a blob or a real turns up.
         alone = [parts[0] for parts in self.lines.columns.values() if len(parts) == 1]
         self._trusted = {value for value in alone if value in self._typed}
 
@@ -72,14 +71,17 @@ class Reader(StoreReader):
 
     def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
         if len(parts) == 1 and (column := parts[0]) in self._trusted:
-            # A value of another type spoils the count of separators, which leads to `read_rows`.
-            value: Expression = case(
-                (self._typed[column], column), (column.is_(None), ""), else_=SEPARATORS
-            )
+            # A blob, which sorts last, spoils the count of separators and so leads to `read_rows`.
+            is_no_blob = column < literal_column("x''")
+            value: Expression = case((is_no_blob, column), (column.is_(None), ""), else_=SEPARATORS)
         else:
             value = self.text(parts)
         # The default separator is a tenth quicker.
         return func.group_concat(value) if separator == "," else func.group_concat(value, separator)
+
+    def is_spelt_right(self, parts: Sequence[Expression], joined: bytes) -> bool:
+        """Find a real among integers by its point, which is quicker than asking for each type."""
+        return not (len(parts) == 1 and parts[0] in self._integers and b"." in joined)
 
     def read_rows(self, connection: Connection, sink: Sink, *within: Expression) -> None:
         self._trusted = set()
