@@ -35,7 +35,7 @@ class Bitmaps:
         items, rows = np.flatnonzero(used), np.cumsum(used, dtype=np.int32) - 1
         pieces = []
         for part in parts:
-            own, baskets = _lines(part, used)
+            own, baskets = part.lines_of(used)
             pieces.append(_set_bits(len(items), len(part.sizes), rows.take(own), baskets))
         return cls(items, np.zeros_like(items), np.hstack(pieces))
 
@@ -44,7 +44,7 @@ class Bitmaps:
         """Make a bitmap for each used item and each block that it is in."""
         if used.sum() <= room_for(max(len(part.sizes), block_baskets)):
             return cls.whole([part], used).cut(block_baskets)
-        items, baskets = _lines(part, used)
+        items, baskets = part.lines_of(used)
         keys = items.astype(np.int64) << 32 | baskets // block_baskets
         found = sorted_distinct(keys.copy())
         rows, places = found.searchsorted(keys), baskets % block_baskets
@@ -78,11 +78,6 @@ class Bitmaps:
         if (rows := used.take(self.items)).all():
             return self
         return type(self)(self.items[rows], self.blocks[rows], self.bits.compress(rows, axis=0))
-
-
-def _lines(part: Part, used: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    kept = np.flatnonzero(used.take(part.items))
-    return part.items.take(kept), part.basket_of_line().take(kept)
 
 
 def _set_bits(

@@ -17,7 +17,7 @@ from apriori_db.counting.part_workspace import PartTables, PartWorkspace
 from apriori_db.counting.workspace import Costs, Workspace
 from apriori_db.databases.connect import open_engine
 from apriori_db.databases.duckdb import DuckDBDialect, native_of, spill_folder
-from apriori_db.datasets.dataset import Dataset, Part
+from apriori_db.datasets.dataset import Dataset
 from apriori_db.mining.levels import Counts, Itemsets
 from apriori_db.watch import Watch
 
@@ -60,8 +60,10 @@ class _Tables(PartTables):
         self._session, self._pair_join = session, pair_join
         self._turn: AbstractContextManager[object] = nullcontext()
 
-    def load_lines(self, part: Part, *, for_pairs: bool) -> None:
-        self._load("lines", basket=part.basket_of_line(), item=part.items)
+    def load_lines(
+        self, items: NDArray[np.int32], baskets: NDArray[np.int32], *, for_pairs: bool
+    ) -> None:
+        self._load("lines", basket=baskets, item=items)
         if for_pairs:  # One such join uses every core, and two could exhaust the memory limit.
             self._turn = self._pair_join
 

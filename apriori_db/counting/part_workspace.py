@@ -30,7 +30,9 @@ class PartTables(ABC):
     """The work tables of one part. See `queries` for their columns."""
 
     @abstractmethod
-    def load_lines(self, part: Part, *, for_pairs: bool) -> None: ...
+    def load_lines(
+        self, items: NDArray[np.int32], baskets: NDArray[np.int32], *, for_pairs: bool
+    ) -> None: ...
 
     @abstractmethod
     def load_bitmaps(self, bitmaps: Bitmaps) -> None: ...
@@ -74,7 +76,8 @@ class PartWorkspace(Workspace, Generic[Tables]):
             if form == "bitmaps":
                 tables.load_bitmaps(self._bitmaps(job, used))
             else:
-                tables.load_lines(self.parts[job](), for_pairs=True)
+                part = self.parts[job]()
+                tables.load_lines(part.items, part.basket_of_line(), for_pairs=True)
 
         return self._count(query, form, load, totals.add)
 
@@ -98,7 +101,7 @@ class PartWorkspace(Workspace, Generic[Tables]):
             if form == "bitmaps":
                 tables.load_bitmaps(self._bitmaps(job, used))
             else:
-                tables.load_lines(self.parts[job]().only(used), for_pairs=False)
+                tables.load_lines(*self.parts[job]().lines_of(used), for_pairs=False)
 
         return self._count_candidates(form, candidates, load)
 

@@ -18,6 +18,7 @@ from apriori_db.datasets.blocks import BLOCK_BASKETS
 from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
 from apriori_db.sources.store_postgres import Reader
+from apriori_db.sources.store_postgres_text import INTEGER_TYPES
 from apriori_db.watch import WORKERS
 
 # A read-only transaction may still change these, and ours has to commit.
@@ -34,10 +35,6 @@ class PostgresStaging(Staging):
     @contextmanager
     def snapshot(self, lines: Query) -> Iterator[tuple[FromClause, Catalog]]:
         tables, connection = self.tables, self.tables.connection
-        key_types = [
-            self.reader.type_of(connection, part) for part in self.source.lines.columns["basket"]
-        ]
-        self._has_integer_keys = set(key_types) <= {"smallint", "integer", "bigint"}
         if not self.source.lines.has_user_sql and self.reader.pages(connection) is not None:
             with self._transaction("ISOLATION LEVEL REPEATABLE READ"):
                 yield lines.subquery("lines"), self.reader.catalog(connection)
@@ -52,11 +49,13 @@ class PostgresStaging(Staging):
             if tables.run(_LARGE_OBJECT_CHANGES).scalar():
                 raise SourceError("The source's SQL changes large objects, and it may only read.")
         tables.run(f"ANALYZE {copy.name}")
+        self.reader.note_copy(copy)
         yield copy, catalog
         tables.run(f"DROP TABLE {copy.name}")
 
     def has_key(self, parts: list[Expression]) -> Expression:
-        if self._has_integer_keys:  # These cannot be blank, and need not be spelt for each line.
+        # Integers cannot be blank, and need not be spelt for each line.
+        if all(self.reader.type_of(part) in INTEGER_TYPES for part in parts):
             return and_(*(part.is_not(None) for part in parts))
         return super().has_key(parts)
 

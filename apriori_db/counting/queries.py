@@ -93,8 +93,11 @@ def _copy_for_each_item(
     copies: list[FromClause] = [by_item.alias("t1")]
     joined = candidate.join(copies[0], copies[0].c.item == first)
     for place, item in enumerate(later, 2):
-        wanted = select(by_item).where(by_item.c.item.in_(select(candidates.c[item.name])))
-        copy = wanted.subquery(f"t{place}") if filtered else by_item.alias(f"t{place}")
+        if filtered:
+            is_wanted = by_item.c.item.in_(select(candidates.c[item.name]))
+            copy: FromClause = select(by_item).where(is_wanted).subquery(f"t{place}")
+        else:
+            copy = by_item.alias(f"t{place}")
         matches = (copy.c.item == item) & (copy.c[shared] == copies[0].c[shared])
         joined = joined.join(copy, matches, isouter=filtered)
         copies.append(copy)

@@ -25,8 +25,10 @@ class SQLiteTables(PartTables):
         self._database = database
         database.execute("BEGIN")
 
-    def load_lines(self, part: Part, *, for_pairs: bool) -> None:
-        self._load_postings(part.items, part.basket_of_line())
+    def load_lines(
+        self, items: NDArray[np.int32], baskets: NDArray[np.int32], *, for_pairs: bool
+    ) -> None:
+        self._load_postings(items, baskets)
         run = self._database.execute
         run("CREATE TABLE lines (item INT, basket INT, PRIMARY KEY (item, basket)) WITHOUT ROWID")
         run("INSERT INTO lines SELECT item, value FROM postings, json_each(baskets)")

@@ -108,10 +108,9 @@ class TableWorkspace(Workspace):
         self.tables.filled(table)
         return table
 
+    @abstractmethod
     def staged_lines(self) -> FromClause:
         """Give (basket, item) of a dataset that never left the engine."""
-        staged: FromClause = self.dataset.staged
-        return staged
 
     def narrow_staged(self, recoding: Recoding) -> Query:
         """Store the recoded lines, and select the size of each basket."""

@@ -11,15 +11,12 @@ from apriori_db.counting.staging import Staging
 from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.datasets.blocks import BLOCK_BASKETS
 from apriori_db.sources.lines import Batch, Catalog
-from apriori_db.sources.store_trino import Reader
 
 _JSON_ESCAPES = {char: json.dumps(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}
 _KEY_RANGES = 128
 
 
 class TrinoStaging(Staging):
-    reader: Reader
-
     @contextmanager
     def snapshot(self, lines: Query) -> Iterator[tuple[FromClause, Catalog]]:
         """Copy the lines, as two statements share no snapshot."""
@@ -33,8 +30,7 @@ class TrinoStaging(Staging):
             run(connection, f"CREATE TABLE {name} AS {tables.sql(lines)}")
             catalog = self.reader.catalog(connection)
         keys = self.source.lines.columns["basket"]
-        for part, copied in zip(keys, copy.c, strict=False):
-            self.reader.types[copied] = self.reader.types[part]
+        self.reader.note_copy(copy)
         self._refuse_nul(list(copy.c)[: len(keys)], list(copy.c)[len(keys) :])
         yield copy, catalog
         tables.drop(copy)

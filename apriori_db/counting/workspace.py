@@ -70,11 +70,10 @@ class Recoding:
             own = codes.take(part.items)
             return (baskets | own).compress(own >= 0)
 
+        found = lines(self.own)
         if self.has_categories:
-            both = np.concatenate((lines(self.own), lines(self.category)))
-            return Part.of_lines(sorted_distinct(both))
-        (found := lines(self.own)).sort()
-        return Part.of_lines(found)
+            found = np.concatenate((found, lines(self.category)))
+        return Part.of_lines(sorted_distinct(found))
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 import math
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from itertools import chain, islice, repeat
@@ -126,27 +126,30 @@ def patiently(driver: sqlite3.Connection, statement: str) -> list[Any]:
 
 
 def insert_columns(driver: sqlite3.Connection, table: str, columns: Mapping[str, Values]) -> None:
-    """Load rows. A statement, or a bound value, costs more than storing it, and a None most."""
-    n_rows = max(len(values) for values in columns.values() if not isinstance(values, int))
-    row, bound = [], []
+    """Load rows. Binding a value costs more than storing it, and a None most."""
+    slots, bound = [], []
     for values in columns.values():
         if isinstance(values, int):
-            row.append(str(values))
+            slots.append(str(values))
         elif all(map(is_, values, repeat(None))):
-            row.append("NULL")
+            slots.append("NULL")
         else:
-            row.append("?")
+            slots.append("?")
             bound.append(values)
+    insert_rows(driver, f"{table} ({', '.join(columns)})", slots, bound)
 
-    def statement(size: int) -> str:
-        rows = ",".join([f"({','.join(row)})"] * size)
-        return f"INSERT INTO {table} ({', '.join(columns)}) VALUES {rows}"
 
-    at_once = max(1, min(_VALUES_A_STATEMENT // len(row), math.isqrt(n_rows)))
+def insert_rows(
+    driver: sqlite3.Connection, into: str, slots: Sequence[str], bound: Sequence[Sequence[Any]]
+) -> None:
+    """Load many rows a statement. `slots` spells a row, and `bound` has a column for each `?`."""
+    n_rows = max(map(len, bound), default=0)
+    at_once = max(1, min(_VALUES_A_STATEMENT // len(slots), math.isqrt(n_rows)))
     values_in_order = chain.from_iterable(zip(*bound, strict=True))
     for size, times in (at_once, n_rows // at_once), (1, n_rows % at_once):
+        rows = ",".join([f"({','.join(slots)})"] * size)
         batches = zip(*[values_in_order] * (size * len(bound)), strict=False)
-        driver.executemany(statement(size), islice(batches, times))
+        driver.executemany(f"INSERT INTO {into} VALUES {rows}", islice(batches, times))
 
 
 def begin_reading(driver: sqlite3.Connection) -> None:

@@ -82,8 +82,10 @@ class _NumberOrder(KeyOrder):
 class _TextOrder(KeyOrder):
     def __init__(self, keys: Vocabulary, tidies: bool, equals: list[tuple[str, str]]) -> None:
         merged = [key for pair in equals for key in pair]
-        self._ranks, self._codes = _rank(keys, respeller(tidies, equals), merged)
-        self._keys, self._is_plain = keys, _is_plain(keys)
+        plain = _is_plain(keys.words())
+        self._ranks, self._codes = _rank(keys, plain, respeller(tidies, equals), merged)
+        respelt = keys.words()[len(plain) :]  # Ranking adds the spellings that stand in for others.
+        self._keys, self._is_plain = keys, np.append(plain, _is_plain(respelt))
         self.n_ranks = len(self._codes)
 
     def ranks(self, codes: NDArray[np.int32]) -> NDArray[np.int32]:
@@ -94,9 +96,8 @@ class _TextOrder(KeyOrder):
         return self._keys.words()[codes] if self._is_plain[codes].all() else self._keys.texts(codes)
 
 
-def _is_plain(keys: Vocabulary) -> NDArray[np.bool_]:
+def _is_plain(words: Words) -> NDArray[np.bool_]:
     """Mark the values that are printable ASCII, with nothing to trim, normalise or escape."""
-    words = keys.words()
     plain: NDArray[np.bool_] = words[:, 0] != 0
     for start in range(0, len(words), 1 << 18):
         rows = slice(start, start + (1 << 18))
@@ -108,13 +109,13 @@ def _is_plain(keys: Vocabulary) -> NDArray[np.bool_]:
 
 
 def _rank(
-    keys: Vocabulary, respell: Respell, merged: list[str]
+    keys: Vocabulary, plain: NDArray[np.bool_], respell: Respell, merged: list[str]
 ) -> tuple[NDArray[np.int32], NDArray[np.intp]]:
     """Order the baskets. Give each code's rank (-1 for a blank key), and each rank's code.
 
     `merged` lists the keys that `respell` may change even though they are plain.
     """
-    doubtful = np.flatnonzero(~_is_plain(keys))
+    doubtful = np.flatnonzero(~plain)
     if merged:
         doubtful = np.concatenate((doubtful, keys.encode_texts(merged)))
     spellings = [respell(text) for text in keys.texts(doubtful)]

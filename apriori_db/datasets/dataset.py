@@ -45,11 +45,10 @@ class Part:
     def basket_of_line(self) -> NDArray[np.int32]:
         return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
 
-    def only(self, used: NDArray[np.bool_]) -> Self:
-        """Keep the lines of the marked items. Baskets keep their places, even if left empty."""
-        kept = used.take(self.items)
-        sizes = np.bincount(self.basket_of_line().compress(kept), minlength=len(self.sizes))
-        return type(self)(sizes, self.items.compress(kept))
+    def lines_of(self, used: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
+        """Give the item and the basket of each line whose item is marked."""
+        kept = np.flatnonzero(used.take(self.items))
+        return self.items.take(kept), self.basket_of_line().take(kept)
 
 
 PartLoader = Callable[[], Part]

@@ -6,14 +6,14 @@ import sqlite3
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain, filterfalse
+from itertools import filterfalse
 
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable, explained
-from apriori_db.databases.sqlite import BACKEND, open_scratch
+from apriori_db.databases.sqlite import BACKEND, insert_rows, open_scratch
 from apriori_db.databases.user_sql import one_expression, one_query
 from apriori_db.errors import SourceError, suggest
 from apriori_db.sources.file_tables import CHUNK_ROWS, Columns, Lines, find_column, texts_of
@@ -25,7 +25,6 @@ from apriori_db.watch import Watch
 logger = logging.getLogger(__name__)
 
 _DISCOVERY_ROWS = 50_000
-_MOST_PARAMETERS = 32_766
 _NUMBER_LIKE = re.compile(r"[-+]?[0-9][0-9.,]*")
 
 
@@ -179,7 +178,7 @@ class Scratch:
                     for value in filterfalse(NUMBER.fullmatch, dict.fromkeys(columns[at])):
                         raise self._not_a_number(name, value)
                     empty[name] += columns[at].count("")
-            _insert(driver, slots, columns)
+            insert_rows(driver, LINES, slots, columns)
         driver.execute("COMMIT")
         for name, count in empty.items():
             if count and copies and name.casefold() in uses.as_number:
@@ -192,16 +191,6 @@ class Scratch:
             "Correct the file, put quotes around what you compare it with to compare text, or "
             f"convert it, as in CAST(replace({column}, ',', '.') AS REAL)."
         )
-
-
-def _insert(driver: sqlite3.Connection, slots: Sequence[str], columns: Columns) -> None:
-    """Put many rows in a statement, which is quicker than `executemany`."""
-    cells = list(chain.from_iterable(zip(*columns, strict=True)))
-    step = min(CHUNK_ROWS, _MOST_PARAMETERS // len(slots)) * len(slots)
-    for start in range(0, len(cells), step):
-        some = cells[start : start + step]
-        rows = [f"({', '.join(slots)})"] * (len(some) // len(slots))
-        driver.execute(f"INSERT INTO {LINES} VALUES {', '.join(rows)}", some)
 
 
 def _quoted(name: str) -> str:

@@ -23,7 +23,7 @@ from sqlalchemy import (
 from apriori_db.databases.connect import reading
 from apriori_db.databases.statements import Expression, render, run
 from apriori_db.sources.lines import BLANKS, Sink
-from apriori_db.sources.store_reader import StoreReader, type_in
+from apriori_db.sources.store_reader import StoreReader
 from apriori_db.watch import WORKERS, Watch
 
 _ROWS_AT_ONCE = 2 * 122_880  # Two of DuckDB's row groups.
@@ -47,10 +47,10 @@ def show_parquet(engine: Engine, path: Path) -> Engine:
 
 class Reader(StoreReader):
     def check(self, connection: Connection) -> None:
-        self._types = self.described(connection)
+        self.types = self.described(connection)
 
     def spelling(self, value: Expression) -> Expression:
-        if str(type_in(self._types, value)) == "TIMESTAMP WITH TIME ZONE":
+        if str(self.type_of(value)) == "TIMESTAMP WITH TIME ZONE":
             # A cast would follow the session's time zone and calendar.
             in_utc = cast(func.make_timestamp(func.epoch_us(value)), String).concat("+00")
             value = case((func.isfinite(value), in_utc), else_=cast(value, String))

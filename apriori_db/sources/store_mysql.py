@@ -4,7 +4,7 @@ from sqlalchemy import Connection, Integer, cast, func, inspect, literal_column
 from sqlalchemy.dialects.mysql import CHAR
 
 from apriori_db.databases.statements import Expression
-from apriori_db.sources.store_reader import StoreReader, type_in
+from apriori_db.sources.store_reader import StoreReader
 
 _TIMESTAMP = 7
 """The protocol's code for the type."""
@@ -16,7 +16,7 @@ class Reader(StoreReader):
         # Even utf8mb4_bin ignores trailing spaces.
         is_mariadb = getattr(connection.dialect, "is_mariadb", False)
         self._collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
-        self._types = self.described(connection)
+        self.types = self.described(connection)
         self._integers: set[Expression] = set()
         self._binaries: set[Expression] = set()
         for table in self.lines.tables():
@@ -27,7 +27,7 @@ class Reader(StoreReader):
                     self._binaries.add(table.c[column["name"]])
 
     def spelling(self, value: Expression) -> Expression:
-        if type_in(self._types, value) == _TIMESTAMP:
+        if self.type_of(value) == _TIMESTAMP:
             # It is shown in the session's zone, and CONVERT_TZ cannot undo a repeated hour.
             seconds = func.nullif(func.unix_timestamp(value), 0)
             in_utc = func.timestampadd(literal_column("SECOND"), seconds, _EPOCH)

@@ -4,46 +4,34 @@ from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any
 
-from sqlalchemy import Connection, Text, cast, func, literal_column, select, text
+from sqlalchemy import Connection, func, literal_column, select, text
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import spare_connections
 from apriori_db.databases.postgres import BACKEND, page_range, pages_of
 from apriori_db.databases.statements import Expression, run
 from apriori_db.sources.lines import BLANKS, Sink
-from apriori_db.sources.store_postgres_text import as_usual_text
-from apriori_db.sources.store_reader import StoreReader, type_in
+from apriori_db.sources.store_postgres_text import EXACT_TYPES, TEXT_TYPES, as_usual_text
+from apriori_db.sources.store_reader import StoreReader
 from apriori_db.watch import Watch
 
 _PAGES_AT_ONCE = 1200
-_EXACT_TYPES = {"smallint", "integer", "bigint", "uuid", "date", "boolean", "bytea"}
-_TEXT_TYPES = {"text", "character varying"}
 
 
 class Reader(StoreReader):
     def check(self, connection: Connection) -> None:
-        self._types = self.described(connection)
+        self.types = self.described(connection)
 
     def spelling(self, value: Expression) -> Expression:
-        return as_usual_text(value, type_in(self._types, value))
-
-    def key(self, parts: Sequence[Expression]) -> Expression:
-        # Columns that are not the lines' own are staging's copies of the basket's key.
-        originals = parts if parts[0] in self._types else self.lines.columns["basket"]
-        types = [self._types[original] for original in originals]
-        return self.joined_key(list(map(as_usual_text, parts, types)))
+        return as_usual_text(value, self.type_of(value))
 
     def is_filled(self, spelling: Expression) -> Expression:
         return func.btrim(spelling, literal_column(f"E{BLANKS!r}")) != ""
 
-    def type_of(self, connection: Connection, value: Expression) -> str:
-        nothing = select(value).where(text("false")).scalar_subquery()
-        return str(run(connection, self.sql(select(cast(func.pg_typeof(nothing), Text)))).scalar())
-
     def is_exact(self, connection: Connection, value: Expression) -> bool:
-        kind = self.type_of(connection, value)
-        if kind not in _TEXT_TYPES:
-            return kind in _EXACT_TYPES
+        kind = self.type_of(value)
+        if kind not in TEXT_TYPES:
+            return kind in EXACT_TYPES
         nothing = self.sql(select(value).where(text("false")))
         collation = f"pg_collation_for(({nothing}))::regcollation"
         sql = f"SELECT collisdeterministic FROM pg_collation WHERE oid = {collation}"

@@ -1,8 +1,8 @@
 """Reading a store's lines as text. This is the portable way; a subclass holds what differs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial, reduce
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from sqlalchemy import (
@@ -31,7 +31,6 @@ from apriori_db.sources.lines import (
 from apriori_db.sources.store_lines import Lookup, StoreLines
 from apriori_db.watch import Watch
 
-Kind = TypeVar("Kind")
 SEPARATORS = ",\x1f"
 """What a column is joined with, quickest first. A range that holds both is read row by row."""
 
@@ -43,6 +42,8 @@ class StoreReader:
         self.lines = lines
         self.last_catalog: Catalog | None = None
         """What `catalog` found, whether the lines were read here or staged in the store."""
+        self.types: dict[Expression, Any] = {}
+        """Each spelt column's type, where `check` has asked for them."""
         self._separators = SEPARATORS
 
     def check(self, connection: Connection) -> None:
@@ -63,6 +64,15 @@ class StoreReader:
                 found = [code for _, code, *_ in result.cursor.description]
             codes.update(zip(columns, found, strict=True))
         return codes
+
+    def type_of(self, value: Expression) -> Any:
+        """Give the type of a described column, which may be seen through an alias of its table."""
+        return next((self.types[each] for each in value.proxy_set if each in self.types), None)
+
+    def note_copy(self, copy: FromClause) -> None:
+        """Learn that a table's first columns are copies of the basket's key."""
+        for part, copied in zip(self.lines.columns["basket"], copy.c, strict=False):
+            self.types[copied] = self.types[part]
 
     def spelling(self, value: Expression) -> Expression:
         """Spell a value as text that is equal only to the very same text."""
@@ -122,9 +132,7 @@ class StoreReader:
 
     def key(self, parts: Sequence[Expression]) -> Expression:
         """Spell a key of one or more columns, as `composite_key` does."""
-        return self.joined_key([self.spelling(part) for part in parts])
-
-    def joined_key(self, spellings: Sequence[Expression]) -> Expression:
+        spellings = [self.spelling(part) for part in parts]
         if len(spellings) == 1:
             return spellings[0]
         escaped: list[Expression] = [
@@ -207,11 +215,6 @@ class StoreReader:
         least = func.min(spelling).over(partition_by=keys).label("least_spelling")
         classes = select(spelling, least).where(self.is_filled(spelling)).subquery("classes")
         return select(classes).where(classes.c.spelling != classes.c.least_spelling)
-
-
-def type_in(types: Mapping[Expression, Kind], value: Expression) -> Kind | None:
-    """Find the type of a described column, which may be seen through an alias of its table."""
-    return next((types[each] for each in value.proxy_set if each in types), None)
 
 
 def _holds_just(n_values: int, joined: bytes, separator: str) -> bool:

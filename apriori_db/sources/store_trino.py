@@ -3,7 +3,7 @@
 from sqlalchemy import Connection, String, cast, func
 
 from apriori_db.databases.statements import Expression
-from apriori_db.sources.store_reader import StoreReader, type_in
+from apriori_db.sources.store_reader import StoreReader
 
 _EXACT_TYPES = {
     *("tinyint", "smallint", "integer", "bigint", "decimal"),
@@ -17,7 +17,7 @@ class Reader(StoreReader):
         self.types = {column: str(code).partition("(")[0] for column, code in codes.items()}
 
     def spelling(self, value: Expression) -> Expression:
-        match type_in(self.types, value):
+        match self.type_of(value):
             case "varbinary":
                 return func.lower(func.to_hex(value))
             case "double" | "real":  # A cast would spell 1.5 as 1.5E0.
