@@ -6,7 +6,7 @@ import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.servers import postgres_binaries, postgres_server, unavailable
+from tests.harness.servers import postgres_binaries, postgres_server, unavailable
 
 settings.register_profile(
     "seeded",

@@ -1,10 +1,10 @@
 """Sizing up a run without storing anything."""
 
 from dataclasses import replace
-from typing import NamedTuple, Unpack
+from typing import Any, NamedTuple
 
 from apriori_db.api.job import open_job, with_query_text
-from apriori_db.api.options import MineOptions, Plan
+from apriori_db.api.options import Plan
 from apriori_db.ledger.database import LedgerLocation, locate
 from apriori_db.sources.opening import SourceLike
 
@@ -38,7 +38,7 @@ def estimate(
     db: LedgerLocation = None,
     schema: str | None = None,
     by: str | None = None,
-    **options: Unpack[MineOptions],
+    **options: Any,
 ) -> list[Estimate]:
     """Read a source as `mine` would, and estimate each run that it would make."""
     plan = Plan.of(with_query_text(source, {**options, "by": by}))

@@ -1,15 +1,18 @@
 """Looking at a source before mining it."""
 
 from dataclasses import dataclass
-from typing import Unpack
+from os import PathLike
+from typing import Any
 
 from sqlalchemy import Connection
 
-from apriori_db.api.options import SourceOptions, selection_from
+from apriori_db.api.options import selection_from
+from apriori_db.databases.urls import is_url
 from apriori_db.datasets.figures import BasketSizes, TopItem, sizes_and_threshold, top_items
 from apriori_db.datasets.packing import packed
-from apriori_db.sources.discovery import Choice, Finding, command_for, discover, is_laid_out
-from apriori_db.sources.discovery_distortions import Distortion
+from apriori_db.discovery.distortions import Distortion
+from apriori_db.discovery.finding import Choice, Finding, command_for, discover, is_laid_out
+from apriori_db.sources.lines import Guide
 from apriori_db.sources.opening import SourceLike, open_source
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import ProgressCallback, Watch
@@ -39,7 +42,7 @@ def inspect(
     source: SourceLike,
     *,
     progress: ProgressCallback | None = None,
-    **options: Unpack[SourceOptions],
+    **options: Any,
 ) -> Inspection:
     """Find a source's order lines, measure them and spell the `mine` command. Nothing is stored.
 
@@ -48,7 +51,9 @@ def inspect(
     given = selection_from(options)
     findings: dict[str, Finding] = {}
 
-    def choose(connection: Connection, location: str) -> Selection:
+    def choose(connection: Connection, _: Selection, location: str) -> Selection:
+        if isinstance(source, str | PathLike) and not is_url(source):
+            location = str(source)  # The command names a file as it was typed.
         if is_laid_out(connection):
             findings[location] = Finding(Choice(given, ()), (), is_settled=True)
         else:
@@ -58,7 +63,7 @@ def inspect(
     # Read as `mine` reads, so that the figures are the ones it will give.
     with (
         Watch(progress=progress) as watch,
-        open_source(source, given, watch, choose) as lines,
+        open_source(source, given, watch, Guide(choose, always=True)) as lines,
         packed(lines, watch) as [dataset],
     ):
         sizes, min_support = sizes_and_threshold(dataset, watch)

@@ -16,6 +16,7 @@ from apriori_db.databases.connect import explained
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.datasets.packing import packed
 from apriori_db.datasets.spool import Spool
+from apriori_db.discovery.guide import cautious_guide
 from apriori_db.errors import (
     OUT_OF_MEMORY,
     AprioriError,
@@ -108,7 +109,7 @@ class Job:
         in_engine: bool = True,
         most_groups: int | None = None,
     ) -> Input:
-        with open_source(source, selection, self.watch) as opened:
+        with open_source(source, selection, self.watch, cautious_guide(self.watch)) as opened:
             if in_engine and self.engine.holds(opened):
                 _ = self.lease
                 found = self.engine.stage(opened, most_groups)

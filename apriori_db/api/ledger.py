@@ -81,7 +81,7 @@ class Ledger:
             except DBAPIError as error:
                 if was_interrupted(error.orig or error):
                     raise
-                from apriori_db.sources.store_names import Names
+                from apriori_db.sources.stores.names import Names
 
                 cause = cause_of(error)
                 unknown = Names(connection, "the ledger").explain_unknown(cause, query, None)

@@ -3,10 +3,10 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any, Unpack
+from typing import Any
 
 from apriori_db.api.job import Input, Job, open_job, with_query_text
-from apriori_db.api.options import MineOptions, Plan, SourceOptions, selection_from
+from apriori_db.api.options import Plan, selection_from
 from apriori_db.api.run import Run
 from apriori_db.errors import LimitError, SourceError, UsageError
 from apriori_db.ledger import datasets
@@ -24,7 +24,7 @@ def mine(
     *,
     db: LedgerLocation = None,
     schema: str | None = None,
-    **options: Unpack[MineOptions],
+    **options: Any,
 ) -> Run:
     """Mine a source, or a stored `dataset`, into a new run of the ledger `db`.
 
@@ -42,7 +42,7 @@ def mine_by(
     *,
     db: LedgerLocation = None,
     schema: str | None = None,
-    **options: Unpack[MineOptions],
+    **options: Any,
 ) -> list[Run]:
     """Make one run for each value of a column or SQL expression, all from one snapshot."""
     return _mine(locate(db, schema), source, {**options, "by": by})
@@ -55,7 +55,7 @@ def import_dataset(
     db: LedgerLocation = None,
     schema: str | None = None,
     progress: ProgressCallback | None = None,
-    **options: Unpack[SourceOptions],
+    **options: Any,
 ) -> DatasetInfo:
     """Keep a source's baskets in the ledger under a name, for `mine(dataset=name)`."""
     if not name.strip() or len(name) > 200:

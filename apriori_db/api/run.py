@@ -21,7 +21,6 @@ from apriori_db.watch import ProgressCallback, Watch
 if TYPE_CHECKING:
     import pandas
 
-    from apriori_db.api.options import JobOptions, MineOptions
     from apriori_db.audit.verify import Verification
     from apriori_db.exports.destination import FilePath
     from apriori_db.sources.opening import SourceLike
@@ -185,9 +184,7 @@ class Run:
             raise LedgerError(f"Run {self.id} is still running. Verify it once it has ended.")
         return verify(stored, source, {"progress": progress})
 
-    def rerun(
-        self, source: "SourceLike | None" = None, **overrides: Unpack["MineOptions"]
-    ) -> "Run":
+    def rerun(self, source: "SourceLike | None" = None, **overrides: Any) -> "Run":
         """Make a new run with these settings, on the source as it is today."""
         from apriori_db.api.revisiting import rerun
 
@@ -198,7 +195,7 @@ class Run:
         source: "SourceLike | None" = None,
         *,
         max_size: int | None = None,
-        **options: Unpack["JobOptions"],
+        **options: Any,
     ) -> "Run":
         """Go on from the last committed level. Only a run with no snapshot reads its source."""
         from apriori_db.api.revisiting import resume

@@ -14,8 +14,8 @@ def standalone_query(run: StoredRun, ids: list[int]) -> tuple[str | None, str | 
     literal = partial(_literal, record.source if record.lines_sql else run.database.description)
 
     def spellings(item: int) -> list[str]:
-        row = run.item_rows[item]
-        return json.loads(row.spellings) if row.spellings and record.lines_sql else [row.item]
+        text = [run.universe.texts[item]]
+        return run.items.spellings.get(item, text) if record.lines_sql else text
 
     conditions = []
     if record.lines_sql:

@@ -1,8 +1,8 @@
 """The `apriori-db` command. It only parses and prints; the work is the Python API's."""
 
-import gc
 import os
 import signal
+import sys
 from typing import Any
 
 import click
@@ -88,10 +88,7 @@ def commands() -> None:
 def main() -> None:
     # NumPy's linear algebra is never used, and starting its threads takes time and address space.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    bytes(30 << 20)  # After freeing a block this large, glibc reuses those of smaller arrays.
-    gc.set_threshold(200_000, 50, 100)  # Importing makes many objects and next to no garbage.
+    # No command uses pandas, and where it is installed, pyarrow would take 0.3 s to import it.
+    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        commands()
-    finally:
-        gc.freeze()  # Spares the interpreter a last collection as it exits.
+    commands()

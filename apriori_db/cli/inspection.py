@@ -8,11 +8,12 @@ import click
 
 import apriori_db
 from apriori_db.cli import options
+from apriori_db.sources.selection import Selection
 
 
 @click.command("inspect")
 @click.argument("source")
-@options.selection
+@options.declared(Selection, but=["by"])
 @options.output_format
 @options.ledger_location
 def inspect_command(source: str, form: str, db: object, schema: object, **given: Any) -> None:

@@ -5,17 +5,17 @@ from typing import Any
 import click
 
 import apriori_db
+from apriori_db.api.execution import Execution
 from apriori_db.cli import options
+from apriori_db.mining.settings import Settings
+from apriori_db.sources.selection import Selection
 
 
 @click.command()
 @click.argument("source", required=False)
-@options.selection
-@options.category
-@click.option("--by", metavar="SQL", help="Make one run for each value of a column or expression.")
-@click.option("--dataset", metavar="NAME", help="Mine a stored dataset instead of a SOURCE.")
-@options.settings
-@options.execution
+@options.declared(Selection)
+@options.declared(Settings)
+@options.declared(Execution)
 @click.option("--dry-run", is_flag=True, help="Estimate the work and the disk; store nothing.")
 @options.output_format
 @options.ledger_location
@@ -53,8 +53,7 @@ def mine(source: str | None, by: str | None, dry_run: bool, form: str, **given: 
 @click.command("import")
 @click.argument("source")
 @click.option("--name", required=True, help="The name for `mine --dataset`.")
-@options.selection
-@options.category
+@options.declared(Selection, but=["by"])
 @options.output_format
 @options.ledger_location
 def import_command(source: str, form: str, **given: Any) -> None:
@@ -74,10 +73,9 @@ def import_command(source: str, form: str, **given: Any) -> None:
 
 @click.command()
 @options.source_again
-@options.selection
-@options.category
-@options.settings
-@options.execution
+@options.declared(Selection, but=["by"])
+@options.declared(Settings)
+@options.declared(Execution, but=["dataset"])
 @options.output_format
 @options.with_run
 def rerun(run: "apriori_db.Run", source: str | None, form: str, **overrides: Any) -> None:
@@ -99,8 +97,8 @@ def rerun(run: "apriori_db.Run", source: str | None, form: str, **overrides: Any
 @click.command()
 @options.run_id("default: the latest unfinished one")
 @options.source_again
-@options.max_size
-@options.execution
+@options.declared(Settings, "max_size", "max_candidates")
+@options.declared(Execution, "engine", "counting", "timeout")
 @options.output_format
 @options.with_ledger
 def resume(

@@ -1,12 +1,15 @@
 """Options that several commands share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
+from dataclasses import Field, fields
 from functools import wraps
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 import apriori_db
+from apriori_db.mining.settings import Settings
+from apriori_db.options import flag_of
 
 Command = Callable[..., Any]
 
@@ -45,70 +48,31 @@ sizes = _all_of(
     click.option("--min-size", type=click.IntRange(1), metavar="N", help="At least N items."),
     click.option("--max-size", type=click.IntRange(1), metavar="N", help="At most N items."),
 )
-selection = _all_of(
-    click.option("--table", metavar="NAME", help="The table, view or sheet of order lines."),
-    click.option("--query", metavar="SQL", help="A SELECT that gives the order lines."),
-    click.option(
-        "--basket",
-        multiple=True,
-        metavar="COLUMN",
-        help="The basket key; repeat it for a composite.",
-    ),
-    click.option("--item", metavar="COLUMN", help="The item."),
-    click.option("--label", metavar="[TABLE.]COLUMN", help="The item's name for display."),
-    click.option("--where", metavar="SQL", help="Keep only the lines that meet this condition."),
-    click.option(
-        "--layout",
-        type=click.Choice(["lines", "baskets", "onehot", "fimi"]),
-        help="A file's shape, where the file does not settle it.",
-    ),
-    click.option("--encoding", metavar="NAME", help="A text file's encoding.  [default: UTF-8]"),
-    click.option(
-        "--ignore-case", is_flag=True, default=None, help="Merge items that differ only in case."
-    ),
-)
-category = click.option(
-    "--category", metavar="[TABLE.]COLUMN", help="Also mine each item's category."
-)
-max_size = click.option("--max-size", type=int, metavar="N", help="Stop at itemsets of N items.")
-max_rules = click.option(
-    "--max-rules", type=int, metavar="N", help="Refuse to derive more.  [default: 20 million]"
-)
-settings = _all_of(
-    click.option("--min-support", metavar="SHARE", help="The threshold, such as 0.5% or 0.005."),
-    click.option("--min-count", type=int, metavar="N", help="The threshold, in baskets."),
-    click.option("--top", type=int, metavar="N", help="Find the N best of two or more items."),
-    max_size,
-    click.option("--prune/--no-prune", default=None, help="Skip those with an infrequent subset."),
-    click.option("--exclude", multiple=True, metavar="ITEM", help="Leave an item out; repeatable."),
-    click.option("--min-confidence", metavar="SHARE", help="Also store the rules that reach this."),
-    max_rules,
-    click.option("--name", help="A name for the run."),
-    click.option(
-        "--snapshot/--no-snapshot",
-        default=None,
-        help="Keep the baskets, or their fingerprint alone.",
-    ),
-)
-execution = _all_of(
-    click.option(
-        "--engine",
-        metavar="NAME",
-        help="sqlite, duckdb or trino://user@host/catalog/schema.  [default: the ledger's]",
-    ),
-    click.option(
-        "--counting",
-        type=click.Choice(["auto", "rows", "bitmaps", "plain"]),
-        help="The form of the self-join.  [default: auto]",
-    ),
-    click.option(
-        "--max-candidates",
-        type=int,
-        metavar="N",
-        help="Stop before a larger level.  [default: 100 million pairs, then 10 million]",
-    ),
-    click.option("--timeout", type=float, metavar="SECONDS", help="Interrupt the run after this."),
-)
+
+
+def declared(kind: Any, *only: str, but: Collection[str] = ()) -> Callable[[Command], Command]:
+    """Add the options that a dataclass declares. One that is not given arrives as None or ()."""
+    wanted = (each for each in fields(kind) if each.name in (only or [each.name]))
+    return _all_of(*(_click_option(each) for each in wanted if each.name not in but))
+
+
+def _click_option(field: Field[Any]) -> Callable[[Command], Command]:
+    flag, about = flag_of(field.name), field.metadata
+    if isinstance(field.default, bool):
+        flags = f"{flag}/--no-{flag[2:]}" if field.default else flag
+        return click.option(flags, is_flag=True, default=None, help=about["help"])
+    kinds = set(get_args(field.type) or [field.type])
+    kind: Any = str if str in kinds else int if int in kinds else float
+    return click.option(
+        flag,
+        type=click.Choice(about["choices"]) if about["choices"] else kind,
+        multiple=isinstance(field.default, tuple),
+        metavar=about["metavar"],
+        help=about["help"],
+    )
+
+
+max_rules = declared(Settings, "max_rules")
 source_again = click.option(
     "--source", metavar="PATH|URL", help="The store or file, with its password if it needs one."
 )

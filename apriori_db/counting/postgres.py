@@ -24,7 +24,7 @@ from apriori_db.databases.connect import cancellable
 from apriori_db.databases.statements import Query
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.sources.lines import Source
-from apriori_db.sources.store import StoreSource
+from apriori_db.sources.stores.source import StoreSource
 from apriori_db.watch import Watch
 
 

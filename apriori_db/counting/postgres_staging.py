@@ -17,8 +17,8 @@ from apriori_db.databases.statements import Expression, Query
 from apriori_db.datasets.blocks import BLOCK_BASKETS
 from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
-from apriori_db.sources.store_postgres import Reader
-from apriori_db.sources.store_postgres_text import INTEGER_TYPES
+from apriori_db.sources.stores.postgres import Reader
+from apriori_db.sources.stores.postgres_text import INTEGER_TYPES
 from apriori_db.watch import WORKERS
 
 # A read-only transaction may still change these, and ours has to commit.

@@ -21,7 +21,7 @@ from apriori_db.datasets.items import ATTRIBUTES, ItemBook, dense_ids
 from apriori_db.datasets.packing import check_groups, no_baskets
 from apriori_db.datasets.spellings import respeller
 from apriori_db.sources.lines import Catalog
-from apriori_db.sources.store import StoreSource
+from apriori_db.sources.stores.source import StoreSource
 from apriori_db.watch import Watch
 
 

@@ -20,7 +20,7 @@ from apriori_db.databases.urls import describe
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.errors import EngineError, suggest
 from apriori_db.sources.lines import Source
-from apriori_db.sources.store import StoreSource
+from apriori_db.sources.stores.source import StoreSource
 from apriori_db.watch import Watch
 
 _VALUES_AT_ONCE = 70_000  # At 13 characters each, within Trino's million for a statement.

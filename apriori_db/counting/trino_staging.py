@@ -10,7 +10,8 @@ from sqlalchemy.sql.expression import TableClause
 from apriori_db.counting.staging import Staging
 from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.datasets.blocks import BLOCK_BASKETS
-from apriori_db.sources.lines import Batch, Catalog
+from apriori_db.errors import SourceError
+from apriori_db.sources.lines import Catalog
 
 _JSON_ESCAPES = {char: json.dumps(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}
 _KEY_RANGES = 128
@@ -82,7 +83,8 @@ class TrinoStaging(Staging):
         texts = [func.coalesce(self.reader.key(keys), "").label("basket"), *others]
         has_nul = or_(*(func.strpos(text, func.chr(0)) > 0 for text in texts))
         for row in self._rows(select(*texts).where(has_nul).limit(1)):
-            Batch.of(**{role: [text] for role, text in row._mapping.items()})
+            role, text = next(each for each in row._mapping.items() if "\0" in each[1])
+            raise SourceError(f"The {role} {text[:60]!r} holds a NUL character; remove it.")
 
 
 def unpacked(baskets: FromClause) -> FromClause:

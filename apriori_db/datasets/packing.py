@@ -7,6 +7,8 @@ from contextlib import closing, contextmanager
 from itertools import pairwise
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apriori_db.datasets.basket_keys import BasketKeys, KeyOrder
@@ -76,10 +78,10 @@ def _pack(source: Source, spool: Spool, watch: Watch, most_groups: int | None) -
             return scratch.put(vocabularies[role].encode(values))
 
         def take(batch: Batch) -> None:
-            if batch.size:
-                columns = batch.columns.items()
-                chunks.append({r: put(r, Joined(text, batch.separator)) for r, text in columns})
-            watch.advance(batch.size)
+            if len(batch):
+                columns = zip(batch.column_names, batch.columns, strict=True)
+                chunks.append({role: put(role, _joined(role, own)) for role, own in columns})
+            watch.advance(len(batch))
 
         watch.stage("Reading lines")
         catalog = source.read(take, watch)
@@ -91,6 +93,14 @@ def _pack(source: Source, spool: Spool, watch: Watch, most_groups: int | None) -
     if not datasets:
         raise no_baskets(source, sum(chunk["item"].length for chunk in chunks))
     return datasets
+
+
+def _joined(role: str, column: pa.Array) -> Joined:
+    texts = column.cast(pa.string()).fill_null("")
+    for bad in texts.filter(pc.match_substring(texts, "\0")).to_pylist():
+        raise SourceError(f"The {role} {bad[:60]!r} holds a NUL character; remove it.")
+    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\0")
+    return Joined(whole[0].as_buffer().to_pybytes(), b"\0")
 
 
 class _Packer:

@@ -15,6 +15,7 @@ from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
 from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.pair_rows import Entries, unpack_pairs
+from apriori_db.ledger.run_items import RunItems, load_run_items
 from apriori_db.mining.levels import Counted, Counts, Itemsets, Lattice
 from apriori_db.mining.universe import Universe
 
@@ -101,18 +102,13 @@ class StoredRun:
         return [LevelInfo(*row[1:]) for row in self.rows(schema.levels)]
 
     @cached_property
-    def item_rows(self) -> Sequence[Any]:
-        return self.rows(schema.run_items) if self.levels else []
+    def items(self) -> RunItems:
+        with self.database.reading() as connection:
+            return load_run_items(connection, self.record)
 
-    @cached_property
+    @property
     def universe(self) -> Universe:
-        rows = self.item_rows
-        return Universe(
-            [row[2] for row in rows],
-            [row[3] or row[2] for row in rows],
-            np.array([-1 if row[5] is None else row[5] for row in rows], np.int32),
-            np.array([row[6] is None for row in rows], bool),
-        )
+        return self.items.universe
 
     @cached_property
     def itemset_rows(self) -> Sequence[Any]:
@@ -123,7 +119,7 @@ class StoredRun:
         by_size = {
             size: list(rows) for size, rows in groupby(self.itemset_rows, lambda row: row[2])
         }
-        lattice = Lattice(len(self.item_rows))
+        lattice = Lattice(len(self.universe))
         for level in self.levels:
             rows = by_size.get(level.level, [])
             if len(rows) != level.n_frequent:
@@ -145,9 +141,8 @@ class StoredRun:
         Where only those that start with `first_item` are needed, others may be left out.
         """
         if size == 1:
-            found = [(row[1], row[6]) for row in self.item_rows if row[6] is not None]
-            ids, counts = np.array(found, np.int64).reshape(-1, 2).T
-            counted = Counted(ids.astype(np.int32)[:, None], counts)
+            ids = np.flatnonzero(~self.universe.excluded).astype(np.int32)
+            counted = Counted(ids[:, None], self.items.support_counts[ids])
         elif size == 2:
             frequent = self.lattice[1].itemsets[:, 0]
             place = None if first_item is None else int(frequent.searchsorted(first_item))

@@ -7,6 +7,7 @@ from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 
 from apriori_db.errors import UsageError
+from apriori_db.options import flag_of, option
 
 Share = str | float | Decimal | Fraction
 """A fraction such as `0.005`, or a percentage such as `"0.5%"`."""
@@ -50,17 +51,19 @@ def check_count(value: int | None, option: str) -> None:
 
 @dataclass(frozen=True, kw_only=True)
 class Settings:
-    """The options that decide a run's result. Each has the meaning of its command-line twin."""
+    """The options that decide a run's result."""
 
-    min_support: Share | None = None
-    min_count: int | None = None
-    top: int | None = None
-    max_size: int | None = None
-    prune: bool = True
-    exclude: tuple[str, ...] = ()
-    min_confidence: Share | None = None
-    max_candidates: int | None = None
-    max_rules: int = MAX_RULES
+    min_support: Share | None = option(None, "SHARE", "The threshold, such as 0.5% or 0.005.")
+    min_count: int | None = option(None, "N", "The threshold, in baskets.")
+    top: int | None = option(None, "N", "Find the N best itemsets of two or more items.")
+    max_size: int | None = option(None, "N", "Stop at itemsets of N items.")
+    prune: bool = option(True, None, "Skip the itemsets that have an infrequent subset.")
+    exclude: tuple[str, ...] = option((), "ITEM", "Leave an item out; repeatable.")
+    min_confidence: Share | None = option(None, "SHARE", "Also store the rules that reach this.")
+    max_candidates: int | None = option(
+        None, "N", "Stop before a larger level.  [default: 100 million pairs, then 10 million]"
+    )
+    max_rules: int = option(MAX_RULES, "N", "Refuse to derive more rules.  [default: 20 million]")
 
     def __post_init__(self) -> None:
         if [self.min_support, self.min_count, self.top].count(None) != 2:
@@ -68,7 +71,7 @@ class Settings:
                 "Give exactly one threshold: --min-support 1%, --min-count 20 or --top 50."
             )
         for name in ("min_count", "top", "max_size", "max_candidates", "max_rules"):
-            check_count(getattr(self, name), "--" + name.replace("_", "-"))
+            check_count(getattr(self, name), flag_of(name))
         if self.support == 0:
             raise UsageError(
                 "--min-support 0 would make every imaginable itemset frequent. "

@@ -4,7 +4,10 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import TypeAlias
+
+import pyarrow as pa
+from sqlalchemy import Connection
 
 from apriori_db.errors import SourceError
 from apriori_db.sources.selection import Selection
@@ -15,31 +18,19 @@ BLANKS = " \t\r\n"
 """A database value made of these alone is blank."""
 
 
-@dataclass(frozen=True)
-class Batch:
-    """Some lines, a column at a time, so that no Python object is needed per line.
+Batch: TypeAlias = pa.RecordBatch
+"""Some lines, with a column for each role: `basket`, `item`, and any other that was asked for.
 
-    `columns` maps a role (`basket` and `item`, and any of `label`, `category` and `group`) to
-    its `size` values: UTF-8, joined by the `separator` byte, with NULL as the empty text.
-    """
+A column holds text or integers, plain or dictionary-encoded, and may be of another kind in the next
+batch. The integer 7 is the text "7", and NULL is the empty text. Packing trims and checks the text.
+"""
 
-    columns: Mapping[str, bytes]
-    size: int
-    separator: bytes = b"\0"
 
-    @classmethod
-    def of(cls, **columns: Sequence[str]) -> Self:
-        """Join columns of equal length, each named for its role."""
-        size = len(columns["item"])
-        try:
-            joined = {role: "\0".join(values).encode() for role, values in columns.items()}
-        except UnicodeEncodeError as error:
-            raise SourceError(f"A value is not valid Unicode text ({error.reason}).") from error
-        for role, values in columns.items():
-            if joined[role].count(0) > max(size - 1, 0):
-                bad = next(value for value in values if "\0" in value)
-                raise SourceError(f"The {role} {bad[:60]!r} holds a NUL character; remove it.")
-        return cls(joined, size)
+def batch_of(**columns: Sequence[str | None]) -> Batch:
+    try:
+        return pa.record_batch({role: pa.array(own, pa.string()) for role, own in columns.items()})
+    except UnicodeEncodeError as error:
+        raise SourceError(f"A value is not valid Unicode text ({error.reason}).") from error
 
 
 Sink = Callable[[Batch], None]
@@ -54,6 +45,16 @@ class Catalog:
     """For `label` and `category`, where another table holds them: (item, value) pairs."""
     equals: Mapping[str, Iterable[tuple[str, str]]] = field(default_factory=dict)
     """For `basket` and `item`: pairs of different spellings that the source calls equal."""
+
+
+@dataclass(frozen=True)
+class Guide:
+    """Says what to read of a source, where the options leave that open."""
+
+    choose: Callable[[Connection, Selection, str], Selection]
+    """Is shown a store, or a file as the table `lines`, with the options and the source's name."""
+    always: bool = False
+    """Whether to ask even though the table, basket and item are all named."""
 
 
 class Source(ABC):

@@ -1,54 +1,48 @@
 """Telling what kind of source was given, and opening it."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine
+from sqlalchemy import URL, Engine
 
 from apriori_db.databases.connect import explained, open_engine
 from apriori_db.databases.sqlite import is_database
 from apriori_db.databases.statements import Query, render
 from apriori_db.databases.urls import Location, describe, file_of, is_url, to_url
 from apriori_db.errors import SourceError, suggest
-from apriori_db.sources.lines import Source
+from apriori_db.sources.lines import Guide, Source
 from apriori_db.sources.selection import Selection
-from apriori_db.sources.store import StoreSource, store_snapshot
+from apriori_db.sources.stores.source import StoreSource
 from apriori_db.watch import Watch
 
 SourceLike = Location | Engine | Iterable[Any]
 """A path, `-` for standard input, a URL, an Engine, a DataFrame, or an iterable of baskets."""
-Chooser = Callable[[Connection, str], Selection]
-"""Is shown a store, or a file as the table `lines`, and its name. Says what to read."""
 
 _DATABASE_SUFFIXES = (".db", ".sqlite", ".sqlite3", ".duckdb")
 
 
 @contextmanager
 def open_source(
-    source: SourceLike, selection: Selection, watch: Watch, choose: Chooser | None = None
+    source: SourceLike, selection: Selection, watch: Watch, guide: Guide
 ) -> Iterator[Source]:
-    """Open a source for its order lines: those selected, or those that `choose` then picks."""
+    """Open a source for its order lines: those selected, or those that the guide then picks."""
     if store := _store(source):
         engine, description = store
-        if choose:
-            with store_snapshot(engine, description, watch) as connection:
-                selection = choose(connection, description)
-        yield StoreSource(engine, selection, description, watch)
+        yield StoreSource(engine, selection, description, watch, guide)
     elif isinstance(source, str | PathLike):
-        from apriori_db.sources.files import open_file
+        from apriori_db.sources.files.opening import open_file
 
-        as_given = (lambda connection: choose(connection, str(source))) if choose else None
-        with open_file(_path(source), selection, watch, as_given) as opened:
+        with open_file(_path(source), selection, watch, guide) as opened:
             yield opened
-    elif choose:
+    elif guide.always:
         raise SourceError("Only a database or a file can be inspected.")
     else:
-        from apriori_db.sources.objects import open_object
+        from apriori_db.sources.files.objects import open_object
 
-        with open_object(source, selection, watch) as opened:
+        with open_object(source, selection, watch, guide) as opened:
             yield opened
 
 

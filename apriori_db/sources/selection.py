@@ -4,26 +4,26 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from apriori_db.errors import SourceError, UsageError, suggest
+from apriori_db.options import option
+from apriori_db.sources.shape import Shape
 
 LINES = "lines"
 """The name that a query, or a file, goes by in SQL."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class Selection:
-    """The options that say what to read. Each has the meaning of its command-line twin."""
+class Selection(Shape):
+    """The options that say what to read."""
 
-    table: str | None = None
-    query: str | None = None
-    basket: tuple[str, ...] = ()
-    item: str | None = None
-    label: str | None = None
-    where: str | None = None
-    category: str | None = None
-    by: str | None = None
-    layout: str | None = None
-    encoding: str | None = None
-    ignore_case: bool = False
+    table: str | None = option(None, "NAME", "The table, view or sheet of order lines.")
+    query: str | None = option(None, "SQL", "A SELECT that gives the order lines.")
+    basket: tuple[str, ...] = option((), "COLUMN", "The basket's key; repeat it for a composite.")
+    item: str | None = option(None, "COLUMN", "The item.")
+    label: str | None = option(None, "COLUMN", "The item's name for display.")
+    where: str | None = option(None, "SQL", "Keep only the lines that meet this condition.")
+    category: str | None = option(None, "COLUMN", "Also mine each item's category.")
+    by: str | None = option(None, "SQL", "Make one run for each value of a column or expression.")
+    ignore_case: bool = option(False, None, "Merge items that differ only in letter case.")
 
     def __post_init__(self) -> None:
         if self.table is not None and self.query is not None:

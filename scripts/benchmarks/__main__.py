@@ -14,7 +14,7 @@ from contextlib import ExitStack
 from importlib.metadata import distributions
 from pathlib import Path
 
-from tests.servers import postgres_binaries
+from tests.harness.servers import postgres_binaries
 
 from . import file_suites, ledger_suites, mining_suites
 from .bench import Bench

@@ -73,7 +73,7 @@ class Bench:
             self.n_failed += bool(job.failure)
 
     def databases(self):
-        from tests.servers import postgres_binaries
+        from tests.harness.servers import postgres_binaries
 
         if postgres_binaries():
             return ["sqlite", "postgres"]
@@ -81,7 +81,7 @@ class Bench:
         return ["sqlite"]
 
     def postgres(self):
-        from tests.servers import postgres_server
+        from tests.harness.servers import postgres_server
 
         self.server = self.server or self.exits.enter_context(postgres_server())
         return self.server

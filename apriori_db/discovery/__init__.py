@@ -1,0 +1,1 @@
+"""Finding the order lines in a schema or a file."""

@@ -1,0 +1,191 @@
+"""The first rows of a table, and what their values say of each column."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from itertools import count, pairwise
+from statistics import median
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Text, cast, func, select
+
+from apriori_db.databases.backend import driver_of
+from apriori_db.discovery import names
+from apriori_db.discovery.schema import Link, Table
+from apriori_db.watch import Watch
+
+_VALUE_LENGTH = 120
+_COMPARISONS = 1000
+CURRENCIES = "$€£"
+MINUSES = "\N{MINUS SIGN}("
+"""What may stand for a hyphen before a negative number. One may also follow the number."""
+_NUMBER = re.compile(
+    rf"""
+    [-+{MINUSES}]? [{CURRENCIES}]? -?
+    (?P<whole> 0 | [1-9]\d* | [1-9]\d{{0,2}} (?:[.,]\d{{3}})+ (?=[.,]\d\d?(?!\d|[.,])) )
+    (?: [.,] (?P<fraction>\d+) )?
+    (?P<exponent> [eE] (?(fraction)[-+]?|[-+]) \d\d? )?  # 12E4 is likelier a code.
+    (?: \s?[{CURRENCIES}] )? [-)]?
+    """,
+    re.VERBOSE,
+)
+_DAY = re.compile(r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d{2,4})(?=[ T]|$)")
+_TIME = re.compile(r"\d\d?:\d\d")
+_WORDS = re.compile(r"(^|\s)[^\W\d_]{2,}[,.']?(\s|$)")
+
+
+class Column:
+    """One column's sampled values as text, with the empty text for NULL."""
+
+    def __init__(self, name: str, values: Sequence[str], table: Table) -> None:
+        self.name = name
+        self.values = values
+        self.link: Link | None = table.links.get(name)
+        self.is_primary_key = table.primary_key == (name,)
+        self.counts = Counter(filter(None, values))
+        self.n_filled = self.counts.total()
+        self.filled = self.n_filled / max(len(values), 1)
+
+    def mostly(self, test: Callable[[str], object], share: float = 0.9) -> bool:
+        """Whether the test holds for that share of the values."""
+        values = self._spread
+        return bool(values) and sum(bool(test(value)) for value in values) >= share * len(values)
+
+    @cached_property
+    def _spread(self) -> list[str]:
+        return [value for value in self.values if value][:: self.n_filled // 300 + 1]
+
+    @cached_property
+    def numbers(self) -> list[float]:
+        """Some of the values, if they are numbers. `007` is not one."""
+        if not self.mostly(_NUMBER.fullmatch, 0.98):
+            return []
+        return [_number(found) for found in map(_NUMBER.fullmatch, self._spread) if found]
+
+    @cached_property
+    def is_moment(self) -> bool:
+        if self.numbers:
+            return self.name in names.MOMENT and median(self.numbers) > 1e7
+        return self.mostly(_DAY.match) or self.mostly(_TIME.match)
+
+    @cached_property
+    def days(self) -> list[str]:
+        return [day[0] if (day := _DAY.match(value)) else "" for value in self.values]
+
+    @cached_property
+    def is_wordy(self) -> bool:
+        """Whether it reads as names, not as codes."""
+        return not self.is_moment and self.mostly(_WORDS.search, 0.7)
+
+    @cached_property
+    def is_amount(self) -> bool:
+        """Whether it surely measures something, and so identifies nothing."""
+        if self.link or not self.numbers:
+            return False
+        named = any(self.name in hint for hint in (names.QUANTITY, names.MONEY, names.ADJUSTMENT))
+        return named or not all(number.is_integer() for number in self.numbers)
+
+    @cached_property
+    def could_be_quantity(self) -> bool:
+        if self.link or self.is_primary_key or not self.numbers or median(self.numbers) <= 0:
+            return False
+        if self.name in names.QUANTITY:
+            return self.name not in names.VOID
+        return not self.is_amount and median(self.numbers) <= 25 and not self.is_unique
+
+    @property
+    def is_unique(self) -> bool:
+        return len(self.counts) == self.n_filled
+
+    @cached_property
+    def repeats(self) -> list[tuple[int, int]]:
+        """Some rows whose value was seen before, each with the row where it first was."""
+        first: dict[str, int] = {}
+        pairs = [(row, first.setdefault(v, row)) for row, v in enumerate(self.values) if v]
+        pairs = [(row, earlier) for row, earlier in pairs if row != earlier]
+        return pairs[:: len(pairs) // _COMPARISONS + 1]
+
+    @cached_property
+    def places(self) -> list[int]:
+        """For each row, its number among the rows with the same value."""
+        counters: dict[str, Iterator[int]] = defaultdict(lambda: count(1))
+        return [next(counters[value]) for value in self.values]
+
+    @cached_property
+    def togetherness(self) -> float:
+        """The share of repeated values that directly follow their like."""
+        adjacent = sum(a == b for a, b in pairwise(filter(None, self.values)))
+        return adjacent / max(self.n_filled - len(self.counts), 1)
+
+    @cached_property
+    def chance(self) -> float:
+        """How often two rows taken at random agree."""
+        agreeing = sum(n * (n - 1) for n in self.counts.values())
+        return agreeing / max(self.n_filled * (self.n_filled - 1), 1)
+
+    def agreement(self, values: Sequence[str]) -> float | None:
+        """How often rows that agree here agree in `values` too; None if no two can be compared."""
+        same = [values[a] == values[b] for a, b in self.repeats if values[a] and values[b]]
+        return sum(same) / len(same) if same else None
+
+    def determines(self, other: "Column", share: float = 0.9) -> bool:
+        return other is not self and (self.agreement(other.values) or 0) >= share
+
+
+def _number(found: re.Match[str]) -> float:
+    whole = re.sub("[.,]", "", found["whole"])
+    size = float(f"{whole}.{found['fraction'] or 0}{found['exponent'] or ''}")
+    signs = found[0][: found.start("whole")] + found[0][-1]
+    return size if set(signs).isdisjoint(f"-{MINUSES}") else -size
+
+
+Sample = dict[str, Column]
+
+
+class Sampler:
+    """Reads each table's first rows once. They keep baskets whole, as random rows would not."""
+
+    def __init__(self, connection: Connection, watch: Watch, size: int) -> None:
+        self.connection = connection
+        self._watch = watch
+        self._size = size
+        self._samples: dict[Table, Sample] = {}
+
+    def of(self, table: Table) -> Sample:
+        if table not in self._samples:
+            self._samples[table] = self.where(table)
+        return self._samples[table]
+
+    def where(self, table: Table, *conditions: ColumnElement[Any]) -> Sample:
+        self._watch.check()
+        wanted = [name for name in table.columns if name not in table.opaque_columns]
+        if not wanted:
+            return {}
+        # As text, because drivers fail on some values of their own types, such as year 0.
+        query = select(*(as_text(table, name) for name in wanted)).where(*conditions)
+        with any_bytes(self.connection):
+            rows = self.connection.execute(query.limit(self._size)).all()
+        return {
+            name: Column(name, [(row[place] or "").strip() for row in rows], table)
+            for place, name in enumerate(wanted)
+        }
+
+
+def as_text(table: Table, name: str) -> ColumnElement[str]:
+    return func.substr(cast(table.rows.c[name], Text), 1, _VALUE_LENGTH)
+
+
+@contextmanager
+def any_bytes(connection: Connection) -> Iterator[None]:
+    """SQLite's text need not be UTF-8, and a bad byte in some other table is no reason to stop."""
+    if connection.dialect.name != "sqlite":
+        yield
+        return
+    driver = driver_of(connection)
+    usual, driver.text_factory = driver.text_factory, lambda raw: raw.decode(errors="replace")
+    try:
+        yield
+    finally:
+        driver.text_factory = usual

@@ -1,0 +1,1 @@
+"""Files and Python objects, each turned into one table of order lines."""

@@ -1,0 +1,1 @@
+"""Tables, views and queries of databases: the portable way, and a file for each database."""

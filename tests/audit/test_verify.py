@@ -1,0 +1,230 @@
+"""`verify` passes every honest run, and names what was edited, removed or added."""
+
+import pytest
+
+import apriori_db
+from apriori_db.audit.recount import Recount
+from apriori_db.ledger import schema
+from tests.harness.support import (
+    LINES,
+    baskets_of,
+    cli,
+    cli_json,
+    execute,
+    load_baskets,
+    load_rows,
+    query,
+    random_baskets,
+)
+
+# At a count of 3, item ids 0 to 4 (a to e) are frequent, f is rejected and g is excluded.
+# ab is itemset 6, abc is frequent, abd is rejected, ae is in one basket and be in none.
+BASKETS = baskets_of("abc*3 abd ad*2 bd*2 e*2 ae fg")
+EDITS = {
+    "run_items": [
+        ("UPDATE @ SET support_count = 8 WHERE item = 'a'", "{a} is stored with a count of 8"),
+        ("UPDATE @ SET support_count = 2 WHERE item = 'f'", "{f} is stored with a count of 2"),
+        ("UPDATE @ SET support_count = NULL WHERE item = 'f'", "{f} is missing"),
+        ("UPDATE @ SET support_count = 1 WHERE item = 'g'", "{g} is stored, but should not"),
+        ("UPDATE @ SET item = 'z' WHERE item = 'b'", "{b}"),
+        ("UPDATE @ SET label = 'z' WHERE item = 'b'", "{b}"),
+        ("UPDATE @ SET category_id = 4 WHERE item = 'b'", "{b}"),
+        ("DELETE FROM @ WHERE item = 'f'", "{f} is missing"),
+        ("DELETE FROM @ WHERE item = 'g'", "{g}"),
+        ("INSERT INTO @ VALUES (1, 7, 'h', NULL, NULL, NULL, 1)", "unknown item 7"),
+        ("INSERT INTO @ VALUES (1, 7, 'g', NULL, NULL, NULL, NULL)", "unknown item 7"),
+    ],
+    "frequent_items": [
+        ("UPDATE @ SET item_id = 5 WHERE place = 4", "{e}"),
+        ("DELETE FROM @ WHERE place = 1", "{b}"),
+        ("INSERT INTO @ VALUES (1, 5, 5)", "{f}"),
+    ],
+    "frequent_itemsets": [
+        ("UPDATE @ SET support_count = 5 WHERE itemset_id = 6", "{a, b} is stored with a count"),
+        ("UPDATE @ SET support_count = 5 WHERE size = 3", "{a, b, c} is stored with a count"),
+        ("UPDATE @ SET support_count = 5 WHERE itemset_id = 1", "{a} is stored with a count"),
+        ("UPDATE @ SET item_ids = '[1,4]' WHERE itemset_id = 6", "{b, e} is stored, but"),
+        ("UPDATE @ SET item_ids = 'junk' WHERE itemset_id = 6", "malformed"),
+        ("UPDATE @ SET size = 3 WHERE itemset_id = 6", "{a, b} has the wrong id or size"),
+        ("UPDATE @ SET is_closed = NOT is_closed WHERE itemset_id = 6", "{a, b} is wrongly"),
+        ("UPDATE @ SET is_maximal = NULL WHERE size = 3", "{a, b, c} is wrongly"),
+        ("DELETE FROM @ WHERE itemset_id = 6", "{a, b} is missing"),
+        ("INSERT INTO @ VALUES (1, 99, 2, '[0,4]', 3, NULL, NULL)", "{a, e} is stored, but"),
+        ("INSERT INTO @ VALUES (1, 99, 2, '[0,1]', 4, NULL, NULL)", "{a, b} is stored, but"),
+    ],
+    "rejected_pairs": [
+        ("UPDATE @ SET entries = '[76,77,78,54]' WHERE place = 0", "{a, e} is stored with a count"),
+        ("UPDATE @ SET entries = '[51,77,78,29]' WHERE place = 0", "the recount gives 4"),
+        ("UPDATE @ SET entries = '[76,77,78]' WHERE place = 0", "{a, e} is missing"),
+        ("UPDATE @ SET entries = '[76,77,78,29,29]' WHERE place = 0", "{a, e} is stored, but"),
+        ("UPDATE @ SET entries = 'junk' WHERE place = 0", "malformed"),
+        ("DELETE FROM @ WHERE place = 1", "{b, e} is missing"),
+        ("INSERT INTO @ VALUES (1, 4, '[29]')", "place 4"),
+    ],
+    "rejected_itemsets": [
+        ("UPDATE @ SET support_count = 2", "{a, b, d} is stored with a count of 2"),
+        ("UPDATE @ SET size = 4", "{a, b, d} is missing"),
+        ("DELETE FROM @", "{a, b, d} is missing"),
+        ("INSERT INTO @ VALUES (1, 3, 9, '[0,2,3]', 0)", "{a, c, d} is stored, but"),
+        ("INSERT INTO @ VALUES (1, 4, 0, '[0,1,2,3]', 0)", "{a, b, c, d} is stored, but"),
+    ],
+    "rule_records": [
+        ("UPDATE @ SET support_count = 2 WHERE antecedent_id = 6", "{a, b} -> {c} is stored with"),
+        ("UPDATE @ SET antecedent_id = -6 WHERE antecedent_id = 6", "{a, b} -> {c} is missing"),
+        ("DELETE FROM @ WHERE antecedent_id = 6", "{a, b} -> {c} is missing"),
+        ("INSERT INTO @ VALUES (1, 1, 4, 3)", "{a} -> {d} is stored, but"),
+    ],
+    "level_records": [
+        ("UPDATE @ SET n_candidates = 9 WHERE level = 2", "Level 2"),
+        ("UPDATE @ SET n_frequent = 2 WHERE level = 3", "Level 3"),
+        ("DELETE FROM @ WHERE level = 3", "Level 3"),
+        ("DELETE FROM @", "Level 1"),
+        ("INSERT INTO @ VALUES (1, 4, 0, 0, 'rows', NULL, 0)", "Level 4"),
+    ],
+    "run_records": [
+        ("UPDATE @ SET n_baskets = 13", "n_baskets 13"),
+        ("UPDATE @ SET n_items = 8", "n_items 8"),
+        ("UPDATE @ SET n_rules = 1", "n_rules 1"),
+        ("UPDATE @ SET min_count = 2", "min_count 2"),
+        ("UPDATE @ SET min_count = NULL", "min_count None"),
+        ("UPDATE @ SET min_support = 0.5", "min_support 0.5"),
+        ("UPDATE @ SET min_confidence = '1'", "{a, b} -> {c} is stored, but"),
+        ("UPDATE @ SET fingerprint = 'f'", "fingerprint"),
+        ("UPDATE @ SET options = replace(options, '\"g\"', '\"f\"')", "{g} is missing"),
+    ],
+    "dataset_records": [
+        ("UPDATE @ SET n_baskets = 13", "n_baskets 13"),
+        ("UPDATE @ SET n_lines = 1", "n_lines 1"),
+        ("UPDATE @ SET fingerprint = 'f'", "fingerprint"),
+        ("DELETE FROM @", "no longer in the ledger"),
+    ],
+    "dataset_items": [
+        ("UPDATE @ SET support_count = 2 WHERE item = 'f'", "{f} has support_count 2"),
+        ("UPDATE @ SET item_id = 9 WHERE item = 'g'", "{g} has item_id 9"),
+        ("UPDATE @ SET label = 'z' WHERE item = 'f'", "baskets have been changed"),
+        ("DELETE FROM @ WHERE item = 'f'", "baskets have been changed"),
+        ("INSERT INTO @ VALUES (1, 7, 'h', NULL, NULL, 1)", "baskets have been changed"),
+    ],
+    "basket_blocks": [
+        ("UPDATE @ SET baskets = replace(baskets, '[5,6]', '[4,6]')", "baskets have been changed"),
+        (
+            "UPDATE @ SET baskets = replace(baskets, '\"12\"', '\"13\"')",
+            "baskets have been changed",
+        ),
+        ("UPDATE @ SET baskets = 'junk'", "baskets have been changed"),
+        ("DELETE FROM @", "baskets have been changed"),
+        ("INSERT INTO @ VALUES (1, 1, '{\"13\":[0]}')", "baskets have been changed"),
+    ],
+}
+
+
+def mine(db, baskets=BASKETS, **options):
+    return apriori_db.mine(baskets, db=db, **options)
+
+
+def test_every_table_of_a_run_or_its_dataset_is_tampered_with():
+    tables = (*schema.RUN_TABLES, *schema.DATASET_TABLES)
+    assert {f"apriori_{name}" for name in EDITS} == {table.name for table in tables}
+
+
+@pytest.mark.parametrize("name", EDITS)
+def test_tampering_is_named(db, name):
+    mine(db, min_support="25%", exclude="g", min_confidence=0.7)
+    table = f"apriori_{name}"
+    execute(db, f"CREATE TABLE honest AS SELECT * FROM {table}")
+    for edit, words in EDITS[name]:
+        execute(db, edit.replace("@", table))
+        result = cli("verify", "--db", db)
+        assert result.exit_code == 1, edit
+        assert words in result.output, edit
+        execute(db, f"DELETE FROM {table}; INSERT INTO {table} SELECT * FROM honest")
+    assert cli("verify", "--db", db).exit_code == 0
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"min_count": 1},
+        {"min_count": 4, "min_confidence": "1/3"},
+        {"min_count": 4, "prune": False},
+        {"min_count": 4, "max_size": 1},
+        {"min_count": 2, "max_size": 2, "min_confidence": 0},
+        {"min_count": 1000},
+        {"top": 7, "exclude": "i0"},
+        {"top": 100_000},
+        {"min_count": 1, "exclude": [f"i{n}" for n in range(9)]},
+    ],
+    ids=str,
+)
+def test_honest_runs_pass(db, options):
+    for seed in range(2):
+        found = mine(db, random_baskets(seed), **options).verify()
+        assert found.ok, found.problems
+    counted = query(db, "SELECT count(*) FROM apriori_candidates WHERE run_id = 2")
+    assert counted == [(found.n_candidates,)]
+
+
+def test_a_threshold_that_top_would_not_give_is_found(db):
+    run = mine(db, top=2)
+    execute(db, "UPDATE apriori_run_records SET options = replace(options, 'top\": 2', 'top\": 1')")
+    assert run.verify().problems == ("The run's min_count of 3 is not that of --top 1.",)
+
+
+def test_pairs_beyond_max_size_are_found(db):
+    run = mine(db, min_count=3, max_size=1)
+    execute(db, "INSERT INTO apriori_rejected_pairs VALUES (1, 0, '[29]')")
+    assert "place 0" in run.verify().problems[0]
+
+
+def test_the_levels_of_a_failed_run_are_verified(db):
+    with pytest.raises(apriori_db.LimitError):
+        mine(db, baskets_of("abcdefgh"), min_count=1, max_candidates=30)
+    run = apriori_db.open_ledger(db).run(1)
+    assert (run.verify().ok, run.verify().n_candidates) == (True, 36)
+    execute(db, "DELETE FROM apriori_frequent_itemsets WHERE itemset_id = 9")
+    assert "{a, b} is missing" in run.verify().problems[0]
+
+
+def test_a_running_run_is_not_verified(db):
+    refusals = []
+
+    def progress(stage, *_):
+        if stage == "Counting level 2":
+            refusals.append(cli("verify", "--db", db, "--run", 1).stderr)
+
+    mine(db, min_count=3, progress=progress)
+    assert "still running" in refusals[0]
+
+
+@pytest.mark.parametrize("snapshot", [True, False])
+@pytest.mark.parametrize("kind", ["sqlite", "postgres"])
+def test_a_changed_source_is_not_a_wrong_count(db, new_database, kind, snapshot):
+    store = load_baskets(new_database(kind), BASKETS)
+    run = mine(db, store, **LINES, min_count=3, snapshot=snapshot)
+    assert cli_json("verify", "--db", db, "--source", store)["ok"]
+
+    execute(db, "UPDATE apriori_rejected_itemsets SET support_count = 2")
+    wrong = run.verify(store)
+    assert not wrong.source_changed
+    assert "{a, b, d}" in wrong.problems[0]
+    execute(db, "UPDATE apriori_rejected_itemsets SET support_count = 1")
+
+    execute(store, "UPDATE lines SET item = 'e' WHERE item = 'f'")
+    result = cli("verify", "--db", db, "--source", store)
+    assert result.exit_code == 1
+    assert "has changed since run 1" in result.stderr
+    assert run.verify(store).problems == ()
+    assert run.verify().ok == snapshot
+
+
+def test_a_ledger_inside_its_store_is_verified(db):
+    load_rows(db, [(1, "a"), (1, "b"), (2, "a"), (3, None)])
+    run = mine(db, db, **LINES, min_count=1)
+    assert run.verify().ok
+    assert run.verify(db).ok
+
+
+def test_rare_items_are_recounted_without_bitmaps():
+    blocks = [b'{"x":[0,1,2],"y":[0,1],"z":[1,2]}', *[b'{"w":[1]}'] * 50_000]
+    recount = Recount(blocks, [[0], [1], [2]], 3)
+    assert [recount.count(own) for own in [(0, 1), (0, 1, 2), (1,)]] == [2, 1, 50_003]

@@ -1,0 +1,86 @@
+"""The examples in the README and the manual run as written, on both kinds of ledger.
+
+- `sh`: the `apriori-db` commands run, but for those that name a server by its URL.
+- `text`, directly after `sh`: each line but `...` must be in those commands' output.
+- `python`: the blocks of a page share their variables.
+- `sql`: must give rows. A first line of `-- SQLite` or `-- Postgres` limits it to that database.
+"""
+
+import re
+import shlex
+import shutil
+from itertools import takewhile
+
+import pytest
+
+import apriori_db
+from apriori_db.cli import commands
+from tests.harness.support import ROOT, cli, connect, is_postgres, query
+
+PAGES = [
+    "README.md",
+    *(
+        f"docs/{name}.md"
+        for name in ["walkthrough", "mining", "sql", "auditing", "rules", "sharing", "python"]
+    ),
+]
+BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
+COMMAND = re.compile(r"""^apriori-db (?:"[^"]*"|'[^']*'|[^\n#])*""", re.MULTILINE)
+
+
+def text_of(page):
+    return (ROOT / page).read_text(encoding="utf-8")
+
+
+def run_commands(script):
+    output = ""
+    for line in COMMAND.findall(script.replace("\\\n", " ")):
+        if "://" not in line:
+            words = shlex.split(line)[1:]
+            result = cli(*takewhile(lambda word: word not in (">", "|"), words))
+            assert result.exit_code == 0, f"{line}\n{result.output}"
+            output += result.output
+    return output
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_examples_run(page, db, monkeypatch, request):
+    monkeypatch.setenv("APRIORI_DB", db)
+    if "northwind.sqlite" in (text := text_of(page)):
+        shutil.copyfile(
+            request.getfixturevalue("shared") / "data/northwind.sqlite", "northwind.sqlite"
+        )
+    variables, other = {}, "-- SQLite" if is_postgres(db) else "-- Postgres"
+    blocks = BLOCK.findall(text)
+    assert blocks
+    for language, code, shown in blocks:
+        if language == "sh":
+            output = " ".join(run_commands(code).split())
+            for line in set(shown.splitlines()) - {"..."}:
+                assert " ".join(line.split()) in output, code
+        elif language == "python":
+            exec(code, variables)
+        elif language == "sql" and not code.startswith(other):
+            assert query(db, code), code
+
+
+def test_every_command_is_documented():
+    text = "".join(map(text_of, ["README.md", *ROOT.glob("docs/*.md")]))
+    assert [name for name in commands.commands if f"apriori-db {name}" not in text] == []
+
+
+def test_every_column_of_every_view_is_documented(db):
+    apriori_db.upgrade(db)
+    documented = dict(
+        re.findall(r"^\| `(apriori_\w+)` \|(.*)", text_of("docs/sql.md"), re.MULTILINE)
+    )
+    views = (
+        "SELECT viewname FROM pg_views WHERE viewname LIKE 'apriori%'"
+        if is_postgres(db)
+        else "SELECT name FROM sqlite_master WHERE type = 'view'"
+    )
+    assert {name for (name,) in query(db, views)} == documented.keys()
+    with connect(db) as connection:
+        for view, row in documented.items():
+            columns = connection.execute(f"SELECT * FROM {view}").description
+            assert [column[0] for column in columns] == re.findall(r"`(\w+)`", row)

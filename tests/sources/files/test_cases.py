@@ -1,0 +1,54 @@
+"""Faults that users of other miners have met when reading files, mined end to end."""
+
+import pytest
+
+import apriori_db
+from apriori_db.errors import SourceError
+from tests.harness.support import counts
+from tests.sources.files.test_formats import LINES, ROWS, saved
+
+AB = {("a",): 2, ("b",): 2}
+
+
+@pytest.mark.parametrize(
+    ("text", "support", "n_baskets", "expected"),
+    [
+        ("a,b,\na,,\nc,,\n", 0.3, 3, {("a",): 2, ("b",): 1, ("c",): 1, ("a", "b"): 1}),
+        ("a,b\na,b\nc\n", 0.6, 3, AB | {("a", "b"): 2}),
+        ("a,a,b\na,b\nc\n", 0.5, 3, AB | {("a", "b"): 2}),
+        ("a\nb\nc\n", 0.5, 3, {}),
+        ("007,x\n7,x\n007,y\n", 0.6, 3, {("007",): 2, ("x",): 2}),
+        (
+            '"a,b",c\n"a,b",c\na,"b,c"\n',
+            0.3,
+            3,
+            {("a,b",): 2, ("c",): 2, ("a",): 1, ("b,c",): 1, ("a,b", "c"): 2, ("a", "b,c"): 1},
+        ),
+        ('["a","b","c"]\n["a",null,null]\n["b",NaN,NaN]\n', 0.6, 3, AB),
+    ],
+)
+def test_baskets_with_no_options(text, support, n_baskets, expected):
+    run = apriori_db.mine(saved(text, "data.txt"), min_support=support)
+    assert (run.n_baskets, run.n_rows_dropped, counts(run)) == (n_baskets, 0, expected)
+
+
+def test_a_quantity_is_not_a_count():
+    path = saved("basket,item,qty\n1,a,5\n2,a,1\n2,b,3\n3,b,2\n")
+    assert counts(apriori_db.mine(path, basket="basket", item="item", min_support=0.6)) == AB
+
+
+def test_a_header_is_not_a_basket():
+    run = apriori_db.mine(saved("order,item\n1,a\n1,b\n2,a\n"), min_support=0.5)
+    assert (run.n_baskets, counts(run)) == (2, {("a",): 2, ("b",): 1, ("a", "b"): 1})
+
+
+def test_layouts_share_a_fingerprint():
+    lines = apriori_db.mine(saved(LINES), basket="order", item="item", min_count=1)
+    assert apriori_db.mine(saved(ROWS), min_count=1).fingerprint == lines.fingerprint
+
+
+def test_a_failed_import_leaves_its_name_free():
+    with pytest.raises(SourceError, match="--encoding"):
+        apriori_db.import_dataset(saved(b"a,b\n" * 150_000 + b"\xff\n"), name="sales")
+    apriori_db.import_dataset(saved(ROWS), name="sales")
+    assert apriori_db.mine(dataset="sales", min_count=1).n_baskets == 3

@@ -1,0 +1,72 @@
+"""Iterables and DataFrames as sources."""
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from apriori_db.discovery.guide import cautious_guide
+from apriori_db.errors import AprioriError
+from apriori_db.sources.files.objects import open_object
+from apriori_db.sources.selection import Selection
+from apriori_db.watch import Watch
+from tests.sources.files.test_formats import baskets_of
+
+EXPECTED = {"1": {" a", "7"}, "2": {"7"}}
+ONEHOT = pd.DataFrame({" a": [True, False, False], 7: [True, False, True]})
+LINES = pd.DataFrame({"order": [1.0, 1.0, 2.0], "item": [" a", 7, 7], "n": [1, 10, 9]})
+NAMED = {"basket": ("order",), "item": "item"}
+
+
+def read(source, **options):
+    with open_object(source, Selection(**options), Watch(), cautious_guide(Watch())) as opened:
+        return baskets_of(opened)
+
+
+@pytest.mark.parametrize(
+    ("source", "options"),
+    [
+        ([[" a", 7, None], [], None, (np.int64(7), float("nan"), pd.NA, pd.NaT)], {}),
+        ([{" a", 7.0}, np.array([7, np.nan], np.float32)], {}),
+        ({1: [" a", 7], 2: [7]}, {}),
+        (pd.Series([[" a", 7], [7]]), {}),
+        (LINES, NAMED),
+        (LINES.set_index("order"), NAMED),
+        (ONEHOT, {}),
+        (ONEHOT.astype(int), {}),
+        (ONEHOT.astype("boolean"), {}),
+        (ONEHOT.astype(pd.SparseDtype(bool, False)), {}),
+        (ONEHOT * 3, {"layout": "onehot"}),
+        (ONEHOT.assign(order=[1, 5, 2]), {"basket": ("order",)}),
+        (pd.DataFrame({"items": [[" a", 7], np.array([7])]}), {}),
+        (pd.DataFrame([[" a", 7], [7, None]]), {"layout": "baskets"}),
+    ],
+)
+def test_every_shape_gives_the_same_baskets(source, options):
+    assert read(source, **options) == EXPECTED
+
+
+def test_where():
+    assert read(LINES, where="n > 1", **NAMED) == {"1": {"7"}, "2": {"7"}}
+    assert read(iter([["a", "b"], ["b"]]), where="item > 'a'") == {"1": {"b"}, "2": {"b"}}
+
+
+def test_sql_on_more_cells_than_one_statement_takes():
+    frame = pd.DataFrame({f"c{n}": range(1200) for n in range(70)})
+    found = read(frame, query="SELECT * FROM lines", basket=("c0",), item="c69")
+    assert found == {str(n): {str(n)} for n in range(1200)}
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "message"),
+    [
+        (["milk", "tea"], {}, "the str 'milk'"),
+        ([{"order": 1}], {}, "the dict"),
+        (7, {}, "Cannot mine"),
+        ([["a"]], {"item": "sku"}, "no columns"),
+        (LINES, {"basket": ("ordre",), "item": "item"}, "Did you mean 'order'"),
+        (LINES.head(0), NAMED, "empty"),
+    ],
+)
+def test_refusals(source, options, message):
+    with pytest.raises(AprioriError, match=message):
+        read(source, **options)

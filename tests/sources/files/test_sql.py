@@ -1,0 +1,144 @@
+"""--where, --query and --by on files."""
+
+from pathlib import Path
+
+import pytest
+from sqlalchemy.exc import DBAPIError
+
+from apriori_db.discovery.guide import cautious_guide
+from apriori_db.errors import AprioriError
+from apriori_db.sources.files.opening import open_file
+from apriori_db.sources.lines import Guide
+from apriori_db.sources.selection import Selection
+from apriori_db.watch import Watch
+from tests.sources.files.test_formats import lines_of, saved
+
+ORDERS = """Name,sku,Quantity,Returned,Price,Financial Status,Day,Odd
+#1,007,10,9,1.50,paid,2024-01-05,"1,5"
+#1,7,9,10,10.0,,2024-01-05,2
+#2,08,-1,0,0.25, refunded ,2024-11-01,3
+#3,9,,0,2,paid,2023-12-31,4
+"""
+
+
+def selected(*roles, **options):
+    selection = Selection(basket=("Name",), item="sku", **options)
+    with open_file(saved(ORDERS), selection, Watch(), cautious_guide(Watch())) as source:
+        return [" ".join(line) for line in lines_of(source, "item", *roles)]
+
+
+@pytest.mark.parametrize(
+    ("where", "items"),
+    [
+        ("Quantity > 0", "007 7"),
+        ("quantity > 9", "007"),
+        ("Quantity > '9'", "007"),
+        ("Quantity <> 9 AND Quantity <> ''", "007 08"),
+        ("Quantity > Returned", "007"),
+        ("Quantity BETWEEN 2 AND 10 AND Name = '#1'", "007 7"),
+        ("Quantity IS NULL", "9"),
+        ("Quantity = ''", "9"),
+        ("coalesce(Quantity, 0) <= 0", "08 9"),
+        ("Quantity = (SELECT max(Quantity) FROM lines)", "007"),
+        ("Price >= 1.5", "007 7 9"),
+        ("Price * Quantity > 20 -- large", "7"),
+        ("sku = '007'", "007"),
+        ("sku IN ('7', '8')", "7"),
+        ("sku < 9", "007 7 08"),
+        ("length(sku) > 1", "007 08"),
+        ("Day >= '2024-01-01'", "007 7 08"),
+        ("Name NOT LIKE '%1'", "08 9"),
+        ("[Financial Status] = 'refunded'", "08"),
+        ("""Name IN (SELECT Name FROM lines WHERE "Financial Status" = 'paid')""", "007 7 9"),
+        ("CAST(replace(Odd, ',', '.') AS REAL) < 2", "007"),
+    ],
+)
+def test_where(where, items):
+    assert selected(where=where) == items.split()
+
+
+def test_query_and_groups():
+    query = "SELECT * FROM lines WHERE Quantity > 0"
+    assert selected(query=query) == ["007", "7"]
+    assert selected("group", query=query, where="Price > 2", by="Day") == ["7 2024-01-05"]
+    assert selected("group", by="substr(Day, 1, 4)")[2:] == ["08 2024", "9 2023"]
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"where": "Odd > 1"}, "'Odd' .* holds '1,5'"),
+        ({"where": "Odd > Price"}, "holds '1,5'"),
+        ({"where": "sku = '007' OR sku > 8"}, "both"),
+        ({"where": '"Quantty" > 0'}, "Did you mean 'Quantity'"),
+        ({"where": ""}, "empty"),
+        ({"by": "Dya"}, "Did you mean 'Day'"),
+        ({"where": "1; DROP TABLE lines"}, "several statements"),
+        ({"query": "ATTACH 'made.db' AS made"}, "only read"),
+        ({"query": "WITH x AS (SELECT 1) DELETE FROM lines"}, "Cannot run SQL"),
+        ({"query": "SELECT * FROM orders"}, "called lines"),
+        ({"query": "SELECT * FROM lines WHERE sku > 0"}, "'sku'"),
+    ],
+)
+def test_refusals(options, message):
+    with pytest.raises(AprioriError, match=message):
+        selected(**options)
+    assert [path.name for path in Path().iterdir()] == ["data.csv"]
+
+
+def test_empty_cells_in_a_numeric_test_are_reported(caplog):
+    selected(where="Quantity > 0")
+    assert "'Quantity' is empty on 1 " in caplog.text
+
+
+def test_discovery_is_shown_a_typed_and_read_only_table():
+    def shown(text, sql):
+        rows = []
+
+        def choose(connection):
+            rows.extend(connection.exec_driver_sql(sql))
+            with pytest.raises(DBAPIError, match="not authorized"):
+                connection.exec_driver_sql("DELETE FROM lines")
+            return Selection(basket=("Name",), item="sku")
+
+        with open_file(
+            saved(text),
+            Selection(),
+            Watch(),
+            Guide(lambda connection, *_: choose(connection), True),
+        ):
+            return rows
+
+    assert shown(ORDERS, "SELECT min(sku), max(Quantity) FROM lines") == [("007", 10)]
+    assert shown("a,b\na\n", "SELECT basket, item FROM lines") == [(1, "a"), (1, "b"), (2, "a")]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "tea,jam,1\ntea\njam,tea\n",
+        "tea,jam\ntea,1\njam,tea\n",
+        "tea,jam,ale\n1,1,0\n1,0,1\n1,1,0\n",
+        "Item 1,Item 2\ntea,jam\ntea,\njam,tea\n",
+        '[["tea", "jam"], ["tea"], ["jam", "tea"]]',
+    ],
+)
+@pytest.mark.parametrize("named", [{}, {"basket": ("basket",), "item": "item", "label": "name"}])
+def test_a_query_sees_whole_baskets_as_basket_and_item(text, named):
+    query = "SELECT *, upper(item) AS name FROM lines WHERE item = 'jam' AND 1 = 1"
+    path = saved(text).rename("data")
+    with open_file(
+        path, Selection(query=query, **named), Watch(), cautious_guide(Watch())
+    ) as source:
+        assert lines_of(source, "basket", "item") == [("1", "jam"), ("3", "jam")]
+
+
+@pytest.mark.parametrize("heading", ["who,what", "basket,item"])
+def test_a_query_that_names_a_heading_reads_order_lines(heading):
+    basket, item = heading.split(",")
+    query = f"SELECT {basket} AS basket, {item} AS item FROM lines"
+    selection = Selection(query=query, basket=("basket",), item="item")
+    with open_file(
+        saved(f"{heading}\nx,tea\nx,jam\n"), selection, Watch(), cautious_guide(Watch())
+    ) as source:
+        assert lines_of(source, "basket", "item") == [("x", "tea"), ("x", "jam")]

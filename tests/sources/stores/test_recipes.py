@@ -1,0 +1,77 @@
+"""The commands of docs/stores.md, run as they stand on small stores with each system's traps."""
+
+import json
+import re
+import shlex
+import shutil
+from pathlib import Path
+
+import psycopg
+import pytest
+
+from tests.harness.support import ROOT, cli
+
+pytest_plugins = ["tests.harness.mariadb"]
+
+STORES = Path(__file__).parent / "recipes"
+PAGE = (ROOT / "docs" / "stores.md").read_text()
+RECIPES = {
+    section.partition("\n")[0]: re.findall(r"```sh\n(.*?)```", section, re.DOTALL)
+    for section in PAGE.partition("\n## Recipes\n")[2].split("\n### ")[1:]
+}
+# Every store has the same real sales: {Cap, Mug}, {Cap, Mug, Tea} and {Cap}.
+SOLD = {"Cap": 3, "Mug": 2, "Tea": 1, "Cap Mug": 2, "Cap Tea": 1, "Mug Tea": 1, "Cap Mug Tea": 1}
+
+
+@pytest.fixture
+def store(request, system):
+    if system == "Shopify":
+        return shutil.copy(STORES / "shopify.csv", "orders_export.csv")
+    script = (STORES / f"{system.lower()}.sql").read_text()
+    if system in ("WooCommerce", "Magento"):
+        return request.getfixturevalue("new_mariadb")(script)
+    url = request.getfixturevalue("new_postgres")()
+    with psycopg.connect(url) as connection:
+        connection.execute(script)
+    return url
+
+
+def mined(arguments):
+    result = cli(*arguments)
+    assert result.exit_code == 0, result.stderr
+    itemsets = json.loads(cli("itemsets", "--format", "json").stdout)
+    return {" ".join(sorted(row["labels"])): row["support_count"] for row in itemsets}
+
+
+def test_each_system_has_a_recipe():
+    assert [system for system, commands in RECIPES.items() if commands] == [
+        "WooCommerce",
+        "Magento",
+        "Odoo",
+        "Saleor",
+        "Shopify",
+    ]
+
+
+@pytest.mark.parametrize("system", RECIPES)
+def test_recipe_finds_just_what_was_sold(system, store):
+    for command in RECIPES[system]:
+        _, verb, _, *options = shlex.split(command.replace("\\\n", ""))
+        assert mined([verb, store, *options]) == SOLD
+
+
+@pytest.mark.parametrize("system", RECIPES)
+def test_mine_alone_stops_at_the_traps(system, store):
+    result = cli("mine", store, "--min-count", 1)
+    assert result.exit_code == 1
+    assert "--where" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("system", "given"),
+    [("Magento", ["--item", "product_id"]), ("Shopify", ["--item", "Lineitem name"])],
+)
+def test_the_command_that_inspect_prints_avoids_the_traps(system, store, given):
+    found = json.loads(cli("inspect", store, *given, "--format", "json").stdout)
+    arguments = shlex.split(found["command"])[1:-2]
+    assert mined([*arguments, "--min-count", 1]) == SOLD
