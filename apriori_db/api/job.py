@@ -172,8 +172,7 @@ class Job:
         self, dataset: Dataset, universe: Universe, plan: Plan
     ) -> Iterator[tuple[Miner, SqlCounter]]:
         _ = self.lease
-        with self.counting(), closing(self.engine.workspace(dataset)) as workspace:
-            counter = SqlCounter(workspace, universe, plan.counting)
+        with self.counting(), self.engine.counter(dataset, universe, plan.counting) as counter:
             yield Miner(counter, universe, plan.settings, self._announce), counter
 
     def _announce(self, size: int) -> None:

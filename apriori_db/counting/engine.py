@@ -1,14 +1,17 @@
 """What the level loop needs of a database that counts."""
 
 from abc import ABC, abstractmethod
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Protocol
 
 from sqlalchemy import FromClause
 
+from apriori_db.counting.counter import SqlCounter
 from apriori_db.counting.workspace import Workspace
 from apriori_db.databases.statements import Query
 from apriori_db.datasets.dataset import Dataset
+from apriori_db.mining.universe import Universe
 from apriori_db.sources.lines import Source
 from apriori_db.watch import Watch
 
@@ -46,6 +49,12 @@ class CountingEngine(ABC):
     def unpack(self, blocks: Query) -> FromClause:
         """Stage the stored blocks of a dataset, where `is_ledger_server`."""
         raise NotImplementedError
+
+    @contextmanager
+    def counter(self, dataset: Dataset, universe: Universe, counting: str) -> Iterator[SqlCounter]:
+        """Count on a dataset, in the form that `--counting` names. Several may be open at once."""
+        with closing(self.workspace(dataset)) as workspace:
+            yield SqlCounter(workspace, universe, counting)
 
     @abstractmethod
     def workspace(self, dataset: Dataset) -> Workspace: ...
