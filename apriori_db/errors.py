@@ -7,14 +7,34 @@ from collections.abc import Iterable
 from types import ModuleType
 
 OUT_OF_MEMORY = "Out of memory. Try a higher threshold, or --max-size."
-SECRET_KEY = re.compile(r"pass|pwd|secret|token|credential|odbc_connect|key$", re.IGNORECASE)
-_URL_PASSWORD = re.compile(r"(\w:/{1,3}[^:/\s]*:)\S*@")
-_KEYWORD_PASSWORD = re.compile(r"(password\s*=\s*)('[^']*'|[^&\s]+)", re.IGNORECASE)
+MASK = "***"
+_USER_PASSWORD = re.compile(
+    r"""
+      (\w:/{1,3}[^:/\s]*:) \S+ @
+    | ((?:(?<![^\s'"(=])|(?<=//)) [\w.@%+-]+ : (?!:|//|\\)) (?:[^\s']|'')+ @ (?=[\w[/])
+    """,
+    re.VERBOSE,
+)
+_NAMED_PASSWORD = re.compile(
+    r"""
+    ( (?: \b(?:ssl|pg)?(?:password|passwd|pwd)
+        | (?<=[?&;]) [\w.-]* (?:pass|pwd|secret|token|credential|key|sig|headers) \w*
+      ) \s* (?>=>|:=|=) \s*+
+    ) (?!\*\*\*(?!\w))
+    (?: '(?!') (?:[^'\\]|\\.|'')* '? [^\s',)]*  # Quoted, or joined on: 'password=' || 'word'.
+      | (?: \\?'' | \\. | '(?=\w) | [^'] )+  # However it is quoted, it ends with its SQL string.
+    )
+    """,
+    re.VERBOSE | re.IGNORECASE | re.DOTALL,
+)
 
 
 def hide_passwords(text: str) -> str:
-    """Mask whatever in a message looks like the password of a connection string."""
-    return _URL_PASSWORD.sub(r"\1***@", _KEYWORD_PASSWORD.sub(r"\1***", text))
+    """Mask whatever in a message, or in SQL, looks like the password of a connection string.
+
+    It errs towards masking, so SQL that it has changed must never be run.
+    """
+    return _NAMED_PASSWORD.sub(rf"\1{MASK}", _USER_PASSWORD.sub(rf"\1\2{MASK}@", text))
 
 
 class AprioriError(Exception):

@@ -8,10 +8,11 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from sqlalchemy import URL, Connection, Engine
-from sqlalchemy.exc import NoSuchModuleError, OperationalError, SQLAlchemyError
+from sqlalchemy.exc import ArgumentError, NoSuchModuleError, OperationalError, SQLAlchemyError
 
 from apriori_db.databases.backend import Backend
-from apriori_db.errors import AprioriError, UsageError
+from apriori_db.databases.urls import describe
+from apriori_db.errors import MASK, AprioriError, UsageError, hide_passwords
 from apriori_db.watch import WORKERS, Watch
 
 _BACKEND_MODULES = {
@@ -22,7 +23,7 @@ _BACKEND_MODULES = {
     "duckdb": "duckdb",
     "trino": "trino",
 }
-_DRIVER_PACKAGES = {"sqlite3", "psycopg", "pymysql", "duckdb", "_duckdb", "trino"}
+_DRIVER_PACKAGES = {"sqlite3", "psycopg", "pymysql", "mysql", "duckdb", "_duckdb", "trino"}
 
 
 def backend_named(name: str) -> Backend:
@@ -38,12 +39,19 @@ def backend_of(connection: Connection | Engine) -> Backend:
 
 def open_engine(url: URL, *, writable: bool = False) -> Engine:
     """Make an engine that keeps no connection open, and so needs no closing."""
+    if MASK in url.query.values():
+        raise UsageError(
+            f"A run keeps no URL parameter that may hold a password, so it has only "
+            f"{describe(url)}. Give the whole URL again, with --source or --engine."
+        )
     try:
         return backend_named(url.get_backend_name()).create_engine(url, writable=writable)
     except (NoSuchModuleError, ImportError) as error:
         raise UsageError(
             f"No driver is installed for {url.drivername}:// URLs ({error})."
         ) from error
+    except (ArgumentError, TypeError, ValueError):  # Their words may quote a secret.
+        raise UsageError(f"A parameter of {describe(url)} has a malformed value.") from None
 
 
 @contextmanager
@@ -82,8 +90,15 @@ def explained(kind: type[AprioriError], doing: str) -> Iterator[None]:
             raise KeyboardInterrupt from None
         from_driver = type(error).__module__.partition(".")[0] in _DRIVER_PACKAGES
         if from_driver or isinstance(error, SQLAlchemyError | OSError):
-            raise kind(f"{doing}: {cause_of(error)}") from error
+            raise kind(f"{doing}: {cause_of(error)}") from _unless_secret(error)
+        if isinstance(error, AprioriError):
+            error.__cause__ = _unless_secret(error.__cause__)
         raise
+
+
+def _unless_secret(cause: BaseException | None) -> BaseException | None:
+    """A traceback shows an error's cause, and a driver's error quotes its statement."""
+    return cause if hide_passwords(str(cause)) == str(cause) else None
 
 
 def cause_of(error: BaseException) -> str:

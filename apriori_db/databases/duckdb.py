@@ -3,7 +3,7 @@
 import secrets
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,7 @@ from sqlalchemy.sql.compiler import IdentifierPreparer
 
 from apriori_db.databases.backend import Backend, driver_of
 from apriori_db.databases.urls import file_of
-from apriori_db.errors import require
+from apriori_db.errors import SourceError, require
 
 _TYPES: dict[str, type[types.TypeEngine[Any]]] = {
     "INTERVAL": types.Interval,
@@ -30,6 +30,7 @@ _TYPES: dict[str, type[types.TypeEngine[Any]]] = {
     "DATE": types.Date,
 }
 _BEGIN = "BEGIN TRANSACTION READ ONLY"
+_SET_SESSION = "SET enable_progress_bar = false; SET python_enable_replacements = false"
 _IN_TABLE = "schema_name = coalesce(?, current_schema()) AND table_name = ?"
 
 # Every connection of a process to one file must have the same settings.
@@ -158,16 +159,21 @@ class DuckDB(Backend):
         path = file_of(url)
         settings = {
             "autoinstall_known_extensions": False,
-            "python_enable_replacements": False,
             # The default is a folder beside the source, or in the current one.
             "temp_directory": str(spill_folder(_THIS_PROCESS)),
         }
 
         def connect() -> _Session:
-            read_only = bool(path) and not writable
-            native = duckdb.connect(path or ":memory:", read_only=read_only, config=settings)
-            native.execute("SET enable_progress_bar = false")
-            return _Session(native)
+            # A file that the caller has open can be joined only with the caller's settings.
+            ours = {"read_only": bool(path) and not writable, "config": settings}
+            for options in (ours, {"read_only": True}, {}):
+                with suppress(duckdb.ConnectionException):
+                    native = duckdb.connect(path or ":memory:", **options)
+                    return _Session(native.execute(_SET_SESSION))
+            raise SourceError(
+                f"This program has {path} open with a `config` of its own. Close that connection, "
+                'or mine a relation of it: mine(connection.sql("SELECT ..."), ...).'
+            )
 
         return create_engine("apriori_duckdb://", creator=connect, poolclass=NullPool)
 
@@ -181,7 +187,7 @@ class DuckDB(Backend):
         try:
             yield
         except DBAPIError:
-            # There are no savepoints, but nobody can write to a file that is open for reading.
+            # There are no savepoints, but no other process can write to a file that is open.
             connection.exec_driver_sql(f"ROLLBACK; {_BEGIN}")
             raise
 

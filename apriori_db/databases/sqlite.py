@@ -1,6 +1,7 @@
 """SQLite: read-only opening, real transactions, patient locking, bulk loading and Ctrl-C."""
 
 import math
+import os
 import sqlite3
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -55,6 +56,8 @@ class SQLite(Backend):
         driver.set_authorizer(_allow_reading)
         try:
             yield
+            if isinstance(driver, _UnlockedConnection) and not driver.nothing_committed_since():
+                raise sqlite3.OperationalError("It was written to while it was read. Try again.")
         finally:
             with suppress(sqlite3.ProgrammingError):  # Ctrl-C makes SQLAlchemy close it.
                 driver.set_authorizer(None)
@@ -76,7 +79,27 @@ class SQLite(Backend):
 
 def open_file(path: Path | None, *, writable: bool) -> sqlite3.Connection:
     """Connect with no implicit transactions. Only a writable connection creates the file."""
-    return _connect(f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}" if path else ":memory:")
+    if path is None:
+        return _connect(":memory:")
+    driver = _connect(f"{path.as_uri()}?mode={'rwc' if writable else 'ro'}")
+    if writable or os.access(path.parent, os.W_OK) or not _lacks_wal_index(driver, path):
+        return driver
+    driver.close()
+    # `immutable` would miss the rows in a -wal file. The other way indexes them in memory.
+    way = "vfs=unix-none" if Path(f"{path}-wal").exists() else "immutable=1"
+    driver = _connect(f"{path.as_uri()}?mode=ro&{way}", partial(_UnlockedConnection, path))
+    driver.execute("PRAGMA locking_mode = EXCLUSIVE")
+    return driver
+
+
+def _lacks_wal_index(driver: sqlite3.Connection, path: Path) -> bool:
+    """Say whether a WAL store is closed, so that a reader would have to make its -shm file."""
+    try:
+        patiently(driver, "PRAGMA schema_version")
+    except sqlite3.DatabaseError as error:
+        codes = (sqlite3.SQLITE_READONLY_DIRECTORY, sqlite3.SQLITE_CANTOPEN)
+        return error.sqlite_errorcode in codes and not Path(f"{path}-shm").exists()
+    return False
 
 
 def open_scratch(*, spills: bool) -> sqlite3.Connection:
@@ -86,15 +109,15 @@ def open_scratch(*, spills: bool) -> sqlite3.Connection:
     return driver
 
 
-def _connect(name: str) -> sqlite3.Connection:
+def _connect(name: str, factory: Any = None) -> sqlite3.Connection:
     # The wait for a lock cannot be interrupted, so it is short, and `patiently` repeats it.
-    driver = sqlite3.connect(
+    driver: sqlite3.Connection = sqlite3.connect(
         name,
         uri=True,
         timeout=0.5,
         isolation_level=None,
         check_same_thread=False,
-        factory=_Connection,
+        factory=factory or _Connection,
     )
     # Python sees Ctrl-C only while Python code runs, so a long statement runs a little.
     driver.set_progress_handler(lambda: 0, 5_000_000)
@@ -195,6 +218,25 @@ class _Connection(sqlite3.Connection):
         if self._witness:
             self._witness.close()
         super().close()
+
+
+class _UnlockedConnection(_Connection):
+    """Reads with no lock, so only the files' sizes and times tell whether a writer has come."""
+
+    def __init__(self, path: Path, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options)
+        self._files = [path, Path(f"{path}-wal")]
+        self._version = self._stamps()
+
+    def note_version(self) -> None:
+        """SQLite trusts every page that it has read since it opened the file."""
+
+    def nothing_committed_since(self) -> bool:
+        return self._stamps() == self._version
+
+    def _stamps(self) -> list[tuple[int, int]]:
+        stats = (file.stat() for file in self._files if file.exists())
+        return [(stat.st_size, stat.st_mtime_ns) for stat in stats]
 
 
 def _allow_reading(action: int, subject: str | None, *_: object) -> int:

@@ -1,14 +1,15 @@
 """Turning what a user typed into a URL, and a URL into text without its secrets."""
 
-from os import PathLike
+import os
+import re
 from pathlib import Path
 
 from sqlalchemy import URL, make_url
 from sqlalchemy.exc import ArgumentError
 
-from apriori_db.errors import SECRET_KEY, UsageError, hide_passwords
+from apriori_db.errors import MASK, UsageError, hide_passwords
 
-Location = str | PathLike[str] | URL
+Location = str | os.PathLike[str] | URL
 
 _DRIVERS = {
     "postgres": "postgresql+psycopg",
@@ -21,21 +22,36 @@ _MALFORMED = (
     "The database URL is malformed. Write it like postgresql://user@host:5432/database, "
     "and percent-encode special characters in a password (@ as %40, / as %2F)."
 )
+_SECRET = r"(pass|pwd|secret|token|credential|odbc_connect|key\b)"
+_HARMLESS_PARAMETER = re.compile(
+    r"host|hostaddr|port|dbname|user|service|options|target_session_attrs|load_balance_hosts"
+    r"|(ssl|gss|krb|keepalives|legacy_)[\w-]*|\w*(timeout|_name|encoding)|channel_binding"
+    r"|require_auth|charset|collation|unix_socket|read_default_\w+|sql_mode|init_command"
+    r"|source|session_properties|client_tags|roles?|verify|cert|externalAuthentication"
+    r"|allow_insecure_auth|driver|encrypt|trust\w+|schema|warehouse",
+    re.IGNORECASE,
+)
 
 
 def is_url(location: object) -> bool:
-    return isinstance(location, URL) or (isinstance(location, str) and "://" in location)
+    """Say whether a location is a URL, or was meant for one."""
+    if isinstance(location, str):
+        return "://" in location or _is_mistyped_url(location)
+    return isinstance(location, URL)
+
+
+def _is_mistyped_url(path: str) -> bool:
+    """Taken for a path, it would put a password in a message or in a file's name."""
+    has_password = hide_passwords(path) != path or re.match(r"[^/:]+:(?!\\).*@", path)
+    return bool(has_password) and not os.path.exists(path)  # noqa: PTH110 (never raises)
 
 
 def to_url(location: Location) -> URL:
     """Read a database URL, or the path of a SQLite file."""
     if isinstance(location, URL):
         url = location
-    elif is_url(location):
+    elif is_url(str(location)):
         url = _parse(str(location))
-    elif hide_passwords(str(location)) != str(location):
-        # Taken for a path, it would put the password in a file's name.
-        raise UsageError(_MALFORMED)
     else:
         url = URL.create("sqlite", database=str(location))
     if path := file_of(url):
@@ -52,12 +68,22 @@ def file_of(url: URL) -> Path | None:
 
 
 def describe(url: URL) -> str:
-    """Spell a URL for the ledger and for messages. `to_url` reads it back, less the secrets."""
+    """Render a URL for the ledger and for messages. `to_url` reads it back, less the secrets."""
     if path := file_of(url):
         return str(path)
-    query = {key: value for key, value in url.query.items() if not SECRET_KEY.search(key)}
+    query = {
+        key: value if _is_harmless(key, str(value)) else MASK
+        for key, value in url.query.items()
+        if not re.search(_SECRET, key, re.IGNORECASE)  # The driver has other ways to get these.
+    }
     driver = url.get_backend_name() if url.drivername in _DRIVERS.values() else url.drivername
-    return str(URL.create(driver, url.username, None, url.host, url.port, url.database, query))
+    bare = URL.create(driver, url.username, None, url.host, url.port, url.database, query)
+    return str(bare).replace("%2A" * len(MASK), MASK)
+
+
+def _is_harmless(key: str, value: str) -> bool:
+    sets_secret = re.search(rf"{_SECRET}\w*\W*[=:]|:\S+@", value, re.IGNORECASE)
+    return bool(_HARMLESS_PARAMETER.fullmatch(key)) and not sets_secret
 
 
 def _parse(text: str) -> URL:
@@ -70,6 +96,7 @@ def _parse(text: str) -> URL:
     after_user = f"{url.host}{url.database}{url.query}"
     password_was_cut = url.password is not None and "@" in after_user
     user_swallowed_query = "?" in f"{url.username}" or "password=" in f"{url.password}"
-    if password_was_cut or user_swallowed_query:
+    names = filter(None, (url.username, url.host, url.database, *url.query))
+    if password_was_cut or user_swallowed_query or any(map(_is_mistyped_url, names)):
         raise malformed
     return url

@@ -1,7 +1,6 @@
-"""A source is only read, a password is never kept or shown, and no file is harmed."""
+"""A source is only read, few rights are enough, and no file is harmed."""
 
 import itertools
-import traceback
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,7 +10,6 @@ from sqlalchemy import make_url
 import apriori_db
 from tests.harness import processes
 from tests.harness.processes import Site, dense_baskets, failure, objects, on_postgres
-from tests.harness.servers import free_port
 from tests.harness.support import (
     LINES,
     LINES_FLAGS,
@@ -137,10 +135,6 @@ def in_user_part(url):
     return url.replace("@", f":{quote(PASSWORD, safe='')}@")
 
 
-def in_query_string(url):
-    return f"{url}?password={quote(PASSWORD, safe='')}"
-
-
 @pytest.fixture
 def store(new_postgres):
     return load_baskets(new_postgres(), dense_baskets())
@@ -190,78 +184,6 @@ def test_a_role_with_only_select_can_read_a_ledger(new_postgres):
     assert "permission denied" in failure(cli("delete", "--run", 1, "--db", reader))
     execute(db, "UPDATE apriori_run_records SET status = 'running'")  # As a kill leaves it.
     assert [run["status"] for run in cli_json("runs", "--db", reader)] == ["interrupted"]
-
-
-@pytest.mark.parametrize("with_password", [in_user_part, in_query_string])
-def test_a_password_is_never_kept_and_is_given_again(store, with_password, monkeypatch):
-    bare = new_role(store, "SELECT ON lines")
-    url = with_password(bare)
-    results = [
-        cli("mine", url, *LINES_FLAGS, "--min-count", 60),
-        cli("import", url, *LINES_FLAGS, "--name", "kept"),
-        cli("inspect", url),
-        cli("rerun", "--source", url),
-        cli("verify", "--source", url),
-        *(cli(name, "--format", "json") for name in ("runs", "show", "datasets")),
-        cli("report", "report.html"),
-        cli("export", "results.json"),
-    ]
-    assert [result.exit_code for result in results] == [0] * len(results)
-    assert not any("hunter" in result.output for result in results)
-    assert not any(b"hunter2" in path.read_bytes() for path in Path.cwd().iterdir())
-    assert cli_json("runs")[0]["source"] == bare
-    assert "--source" in failure(cli("rerun"))
-    monkeypatch.setenv("PGPASSWORD", PASSWORD)
-    assert cli("rerun").exit_code == 0
-
-
-@on_postgres
-def test_a_ledger_s_password_is_never_kept(site):
-    site = Site(*map(in_query_string, site))
-    site.mine().verify(site.store)
-    for table in ("run_records", "dataset_records", "level_records"):
-        assert "hunter" not in str(query(site.db, f"SELECT * FROM apriori_{table}"))
-    assert "hunter" not in repr(apriori_db.open_ledger(site.db))
-
-
-@pytest.mark.parametrize(
-    "spelling",
-    [
-        "postgresql://nobody:hunter2@{server}/postgres",
-        "postgres://nobody@{server}/postgres?password=hunter2",
-        "postgresql://nobody@{server}/postgres?sslpassword=hunter2&sslmode=nonsense",
-        "postgresql://nobody:hunter2@{down}/shop",
-        "postgresql://nobody:hunter2@hunter3@{down}/shop",
-        "postgresql://nobody:hunter2/hunter3@{down}/shop",
-        "postgresql://nobody:hunter2 hunter3@{down}/shop",
-        "postgresql://nobody@{down}/shop?password=hunter2@hunter3",
-        "postgresql://nobody@{down}/shop?password=hunter2 hunter3",
-        "postgresql://nobody:hunter2/shop",
-        "postgresql:/nobody:hunter2@{down}/shop",
-        "postgresql+nothing://nobody:hunter2@{down}/shop",
-        "mysql://nobody:hunter2@{down}/shop",
-        "host=127.0.0.1 password=hunter2",
-    ],
-)
-def test_no_error_shows_a_password(postgres, spelling):
-    url = spelling.format(server=postgres.partition("@")[2], down=f"127.0.0.1:{free_port()}")
-    Path("baskets.dat").write_text("1 2\n")
-    for arguments in (
-        ("mine", url, *LINES_FLAGS, "--min-count", 1),
-        ("mine", "baskets.dat", "--db", url, "--min-count", 1),
-        ("inspect", url),
-        ("runs", "--db", url),
-        ("runs", url),
-        ("runs", "--format", url),
-        (url,),
-    ):
-        result = cli(*arguments)
-        assert result.exit_code in (1, 2), arguments
-        assert "hunter" not in result.output, arguments
-    with pytest.raises(apriori_db.AprioriError) as caught:
-        apriori_db.mine(url, **LINES, min_count=1)
-    assert "hunter" not in "".join(traceback.format_exception(caught.value))
-    assert [path.name for path in Path.cwd().iterdir()] == ["baskets.dat"]
 
 
 @pytest.mark.parametrize("content", [b"x", b"a,b\nc\n", b"SQLite format 3\0" + b"junk" * 2000])

@@ -1,4 +1,4 @@
-"""A throwaway MariaDB server on loopback.
+"""Throwaway MariaDB and MySQL servers on loopback.
 
 Tests load it as a plugin, for its fixtures, and also import it: PYTEST_DONT_REWRITE.
 """
@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pymysql
@@ -18,6 +19,9 @@ from pymysql.constants import CLIENT
 from sqlalchemy import make_url
 
 from tests.harness.servers import free_port, unavailable
+from tests.harness.support import ROOT
+
+MYSQL_VERSIONS = ["5.7", "8.0", "9.6"]
 
 _database_numbers = itertools.count(1)
 
@@ -53,15 +57,29 @@ def mariadb_server():
     )
     if not installer or not server:
         unavailable("MariaDB is not installed (Debian's package: mariadb-server)")
-    with tempfile.TemporaryDirectory(prefix="apriori-mariadb-") as folder:
+    install = [installer, "--auth-root-authentication-method=normal", "--skip-test-db"]
+    with _server(install, server, "--innodb-log-file-size=8M") as url:
+        yield url
+
+
+@contextmanager
+def mysql_server(version):
+    """The same for a version of MySQL that scripts/install-mysql has installed."""
+    folder = Path(os.environ.get("APRIORI_TEST_MYSQL", ROOT / ".cache"))
+    server = folder / f"mysql-{version}" / "bin" / "mysqld"
+    if not server.exists():
+        unavailable(f"MySQL {version} is not installed (scripts/install-mysql)")
+    with _server([server, "--initialize-insecure"], server, "--loose-mysqlx=OFF") as url:
+        yield url
+
+
+@contextmanager
+def _server(install, server, *options):
+    with tempfile.TemporaryDirectory(prefix="apriori-mysql-") as folder:
         port, log = free_port(), Path(folder, "log")
-        common = ["--no-defaults", f"--datadir={folder}/data", "--innodb-log-file-size=8M"]
+        common = ["--no-defaults", f"--datadir={folder}/data", *options]
         common += ["--user=root"] if os.geteuid() == 0 else []
-        subprocess.run(
-            [installer, *common, "--auth-root-authentication-method=normal", "--skip-test-db"],
-            check=True,
-            capture_output=True,
-        )
+        subprocess.run([install[0], *common, *install[1:]], check=True, capture_output=True)
         settings = [
             f"--port={port}",
             "--bind-address=127.0.0.1",
@@ -69,6 +87,7 @@ def mariadb_server():
             f"--log-error={log}",
             "--character-set-server=utf8mb4",
             "--innodb-flush-log-at-trx-commit=0",
+            "--log-bin-trust-function-creators",
         ]
         url = f"mysql://root@127.0.0.1:{port}"
         with subprocess.Popen([server, *common, *settings], stderr=subprocess.DEVNULL) as process:
@@ -86,7 +105,7 @@ def _wait_for(url, process, log):
             return run_script(url, "SELECT 1")
         except pymysql.OperationalError:
             if process.poll() is not None or time.monotonic() > give_up:
-                pytest.fail(f"MariaDB did not start:\n{log.read_text()}")
+                pytest.fail(f"The server did not start:\n{log.read_text()}")
             time.sleep(0.05)
 
 
@@ -96,13 +115,31 @@ def mariadb():
         yield url
 
 
+@pytest.fixture(
+    scope="session",
+    params=["mariadb", *(pytest.param(each, marks=pytest.mark.slow) for each in MYSQL_VERSIONS)],
+)
+def mysql(request):
+    """MariaDB, and each version of MySQL in turn."""
+    if request.param == "mariadb":
+        yield request.getfixturevalue("mariadb")
+    else:
+        with mysql_server(request.param) as url:
+            yield url
+
+
+def new_database(server, script):
+    """Make a database from a script, and return its URL."""
+    name = f"test_{next(_database_numbers)}"
+    run_script(server, f"CREATE DATABASE {name}; USE {name}; {script}")
+    return f"{server}/{name}"
+
+
 @pytest.fixture
 def new_mariadb(mariadb):
-    """A function that makes a MariaDB database from a script and returns its URL."""
+    return partial(new_database, mariadb)
 
-    def make(script):
-        name = f"test_{next(_database_numbers)}"
-        run_script(mariadb, f"CREATE DATABASE {name}; USE {name}; {script}")
-        return f"{mariadb}/{name}"
 
-    return make
+@pytest.fixture
+def new_mysql(mysql):
+    return partial(new_database, mysql)
