@@ -2,14 +2,19 @@
 
 import csv
 import re
-from collections import Counter
-from collections.abc import Iterator
-from itertools import islice
+from collections import Counter, deque
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.csv
 
 from apriori_db.errors import SourceError
+from apriori_db.sources.files.columns import Columns
 from apriori_db.sources.files.layouts import Grid
-from apriori_db.sources.files.tables import Row, chunked
-from apriori_db.sources.files.text import File
+from apriori_db.sources.files.tables import Chunk, Row
+from apriori_db.sources.files.text import File, lines_in
 from apriori_db.sources.selection import Selection
 
 # In order of preference: commas are common inside the values of the other two.
@@ -20,31 +25,70 @@ _FIMI_COMMENTS = ("#", "%", "@")
 
 def delimited_grid(file: File, head: list[str], selection: Selection) -> Grid:
     if selection.layout == "fimi" or (not selection.layout and _is_fimi(file, head)):
-        return Grid(file.place, lambda: _fimi_chunks(file), layout="fimi")
+        return Grid(file.place, lambda: map(_fimi_chunk, file.blocks()), layout="fimi")
     stated = _SEPARATOR_LINE.fullmatch(head[0]) if head else None
     separator = stated[1] if stated else _find_separator(file, head, selection)
-
-    def chunks() -> Iterator[list[Row]]:
-        with file.text() as text:
-            reader = csv.reader(text, delimiter=separator, skipinitialspace=True, strict=True)
-            try:
-                for chunk in chunked(islice(reader, 1, None) if stated else reader):
-                    file.watch.check()
-                    yield chunk
-            except csv.Error as error:
-                raise SourceError(
-                    f"Cannot read line {reader.line_num} of {file.place} ({error}). Look there "
-                    "or above for a quote that is not closed, or not doubled inside a value."
-                ) from error
-
-    return Grid(file.place, chunks)
+    grid = Grid(file.place, partial(_chunks, file, separator))
+    return grid.after(0, None) if stated else grid
 
 
-def _fimi_chunks(file: File) -> Iterator[list[Row]]:
-    with file.text() as text:
-        for lines in chunked(text):
-            file.watch.check()
-            yield [line.split() for line in lines if not line.startswith(_FIMI_COMMENTS)]
+def _chunks(file: File, separator: str) -> Iterator[Chunk]:
+    blocks = enumerate(file.blocks())
+
+    def rows(number: int, block: str) -> Iterator[Row]:
+        waiting = deque(lines_in(block))
+
+        def lines() -> Iterator[str]:
+            while waiting:
+                yield waiting.popleft()
+                if not waiting:  # Asked for more, so a quoted value runs on into the next block.
+                    waiting.extend(lines_in(next(blocks, (0, ""))[1]))
+
+        reader = csv.reader(lines(), delimiter=separator, skipinitialspace=True, strict=True)
+        try:
+            while waiting:
+                yield next(reader)
+        except csv.Error as error:
+            raise SourceError(
+                f"Cannot read line {file.lines_before(number) + reader.line_num} of {file.place} "
+                f"({error}). Look there or above for a quote that is not closed, or not doubled "
+                "inside a value."
+            ) from error
+
+    for number, block in blocks:
+        yield Chunk(rows(number, block), partial(_columns, block, separator))
+
+
+def _columns(block: str, separator: str, width: int, positions: Sequence[int]) -> Columns | None:
+    """Parse a plain table with Arrow, which takes no ragged row and would not see a stray quote."""
+    raw, has_quotes = block.encode(), '"' in block
+    if separator not in _SEPARATORS or (has_quotes and not _quotes_are_paired(raw, separator)):
+        return None
+    names = list(map(str, range(width)))
+    wanted = dict.fromkeys((names[position] for position in positions), pa.string())
+    try:
+        table = pyarrow.csv.read_csv(
+            pa.BufferReader(raw),
+            pyarrow.csv.ReadOptions(column_names=names),
+            pyarrow.csv.ParseOptions(delimiter=separator, newlines_in_values=has_quotes),
+            pyarrow.csv.ConvertOptions(column_types=wanted, include_columns=list(wanted)),
+        )
+    except pa.ArrowInvalid:
+        return None
+    return [table[names[position]].combine_chunks() for position in positions]
+
+
+def _quotes_are_paired(raw: bytes, separator: str) -> bool:
+    """Tell whether every quote opens a value, closes one, or is doubled inside one."""
+    text = np.frombuffer(raw, np.uint8)
+    quotes = np.flatnonzero(text == ord('"'))
+    outside = text.take(np.concatenate([quotes[::2] - 1, quotes[1::2] + 1]), mode="clip")
+    strays = outside.tobytes().translate(None, f'{separator}"\r\n'.encode())
+    return len(quotes) % 2 == 0 and not strays
+
+
+def _fimi_chunk(block: str) -> Chunk:
+    return Chunk(line.split() for line in lines_in(block) if not line.startswith(_FIMI_COMMENTS))
 
 
 def _is_fimi(file: File, head: list[str]) -> bool:

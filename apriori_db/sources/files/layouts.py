@@ -3,22 +3,24 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, groupby, islice
 
 from apriori_db.errors import SourceError, UsageError
+from apriori_db.sources.files.columns import Column, key_column
 from apriori_db.sources.files.tables import (
+    Chunk,
     Lines,
     Row,
     basket_lines,
     column_names,
     find_column,
-    marked_items,
     row_lines,
 )
 from apriori_db.sources.files.types import uses_in
-from apriori_db.sources.lines import composite_key, tidy
+from apriori_db.sources.files.wide import Cells, filled_cells, marked_cells, wide_lines
+from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection
 from apriori_db.sources.shape import LAYOUTS
 
@@ -41,26 +43,28 @@ class Grid:
     """Rows of text, with whatever their format says about them."""
 
     place: str
-    chunks: Callable[[], Iterator[list[Row]]]
+    chunks: Callable[[], Iterable[Chunk]]
     """Reads the rows from the start."""
     header: Row | None = None
     """Column names that the format keeps apart from the rows."""
     layout: str | None = None
 
     def rows(self) -> Iterator[Row]:
-        return chain.from_iterable(self.chunks())
+        return chain.from_iterable(chunk.rows for chunk in self.chunks())
 
     def sample(self) -> dict[int, Row]:
         """Give the first rows that hold anything, by position, tidied and without padding."""
         filled = ((at, row) for at, row in enumerate(self.rows()) if "".join(row).strip())
         return {at: _unpadded(list(map(tidy, row))) for at, row in islice(filled, SAMPLE_ROWS)}
 
-    def after(self, position: int, header: Row) -> "Grid":
-        def chunks() -> Iterator[list[Row]]:
+    def after(self, position: int, header: Row | None) -> "Grid":
+        def chunks() -> Iterator[Chunk]:
             to_skip = position + 1
             for chunk in self.chunks():
-                yield chunk[to_skip:] if to_skip > 0 else chunk
-                to_skip -= len(chunk)
+                if to_skip:
+                    chunk = Chunk(rows := iter(chunk.rows))
+                    to_skip -= len(list(islice(rows, to_skip)))
+                yield chunk
 
         return replace(self, chunks=chunks, header=header)
 
@@ -83,20 +87,51 @@ def lay_out(grid: Grid, selection: Selection) -> tuple[Lines, Selection]:
             grid, rows = grid.after(list(sample)[top], rows[top]), rows[top + 1 :]
             if layout == "baskets":
                 logger.info("Took the first row of %s for a header.", grid.place)
-    if layout == "lines" and grid.header:
-        return row_lines(grid.header, grid.chunks, grid.place), selection
-    if own.item or own.label or own.category:
-        raise UsageError(
-            f"With --layout {layout}, {grid.place} has no column for --item, --label or "
-            "--category to name. Leave them out, or give --layout lines."
-        )
     if grid.header is None:
+        _refuse_columns(own, layout, grid.place)
         if selection.basket:
             raise UsageError(f"{grid.place} has no columns. Leave out --basket.")
         return basket_lines(lambda: ((None, row) for row in grid.rows())), selection
-    if layout == "onehot" and not selection.basket:
-        selection = replace(selection, basket=id_column(grid.header, rows))
-    return _wide_lines(grid, grid.header, selection), selection
+    table = row_lines(grid.header, grid.chunks, grid.place)
+    return lay_out_table(table, grid.header, lambda: rows, selection, grid.place)
+
+
+def lay_out_table(
+    table: Lines, header: Row, sample: Callable[[], list[Row]], selection: Selection, place: str
+) -> tuple[Lines, Selection]:
+    """Give the order lines of a table whose header is known."""
+    if selection.layout == "lines" or (selection.item and not selection.layout):
+        return table, replace(selection, layout="lines")
+    rows = sample()
+    own = _for_the_file(Grid(place, list, header), rows, selection)
+    layout = selection.layout or ("onehot" if is_onehot(header, rows, own) else "lines")
+    if layout == "lines":
+        return table, replace(selection, layout=layout)
+    _refuse_columns(own, layout, place)
+    basket = own.basket or (id_column(header, rows) if layout == "onehot" else ())
+    keys = [find_column(name, table.header, place) for name in basket]
+    # A column without a name is the index that pandas and R write.
+    others = [at for at, name in enumerate(header) if name and at not in keys]
+
+    def cells(at: int, column: Column) -> Cells:
+        return (
+            marked_cells(column, header[at], place) if layout == "onehot" else filled_cells(column)
+        )
+
+    def chunks() -> Iterator[tuple[Column | None, Iterable[Cells]]]:
+        for columns in table.read([table.header[at] for at in keys + others]):
+            key = key_column(columns[: len(keys)], tidies=True) if keys else None
+            yield key, map(cells, others, columns[len(keys) :])
+
+    return wide_lines(chunks), replace(selection, layout=layout, basket=basket)
+
+
+def _refuse_columns(selection: Selection, layout: str, place: str) -> None:
+    if selection.item or selection.label or selection.category:
+        raise UsageError(
+            f"With --layout {layout}, {place} has no column for --item, --label or "
+            "--category to name. Leave them out, or give --layout lines."
+        )
 
 
 def check_layout(selection: Selection) -> None:
@@ -139,25 +174,6 @@ def is_onehot(header: Row, rows: list[Row], selection: Selection) -> bool:
     filled = sum(map(any, zip(*columns, strict=True)))
     is_matrix = len(columns) > 1 and 2 * filled > len(rows)
     return fits and plain and is_matrix and all(map(_are_flags, columns))
-
-
-def _wide_lines(grid: Grid, header: Row, selection: Selection) -> Lines:
-    """Take a basket from each row under a header: one-hot, or with an item in each cell."""
-    table = row_lines(header, grid.chunks, grid.place)
-    keys = [find_column(name, table.header, grid.place) for name in selection.basket]
-    # A column without a name is the index that pandas and R write.
-    others = [at for at, name in enumerate(header) if name and at not in keys]
-    names = [header[at] for at in others]
-
-    def baskets() -> Iterator[tuple[str | None, Row]]:
-        for columns in table.read(keys + others):
-            for row in map(list, zip(*columns, strict=True)):
-                parts, cells = list(map(tidy, row[: len(keys)])), row[len(keys) :]
-                if selection.layout == "onehot":
-                    cells = marked_items(names, cells, grid.place)
-                yield composite_key(parts) if parts[1:] else next(iter(parts), None), cells
-
-    return basket_lines(baskets)
 
 
 def _for_the_file(grid: Grid, rows: list[Row], selection: Selection) -> Selection:

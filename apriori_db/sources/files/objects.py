@@ -1,4 +1,4 @@
-"""Python objects as sources: an iterable of baskets, or a pandas DataFrame."""
+"""Python objects as sources: baskets, a pandas DataFrame, or anything with an Arrow stream."""
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -6,29 +6,17 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
+import pyarrow as pa
+
 from apriori_db.errors import SourceError, UsageError
-from apriori_db.sources.files.layouts import (
-    SAMPLE_ROWS,
-    Grid,
-    check_layout,
-    id_column,
-    is_onehot,
-    lay_out,
-)
+from apriori_db.sources.files.arrow import stream_lines
+from apriori_db.sources.files.columns import Column, Columns, column_of, key_column, text_of
+from apriori_db.sources.files.layouts import SAMPLE_ROWS, check_layout, lay_out_table
 from apriori_db.sources.files.records import record_lines
 from apriori_db.sources.files.source import LinesSource
-from apriori_db.sources.files.tables import (
-    Columns,
-    Lines,
-    Row,
-    basket_lines,
-    chunked,
-    column_names,
-    find_column,
-    marked_items,
-    text_of,
-)
-from apriori_db.sources.lines import BATCH_LINES, Guide, Source, composite_key
+from apriori_db.sources.files.tables import Lines, Row, basket_lines, column_names, find_column
+from apriori_db.sources.files.wide import Cells, marked_cells, wide_lines
+from apriori_db.sources.lines import BATCH_LINES, Guide, Source
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
 
@@ -48,10 +36,19 @@ def open_object(
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(source, pandas.DataFrame):
         yield LinesSource(*_frame_lines(source, selection), _FRAME, watch, guide, tidies=False)
+    elif _streams_a_table(source):
+        with stream_lines(source, selection, _FRAME, watch) as found:
+            yield LinesSource(*found, _FRAME, watch, guide, tidies=False)
     else:
         lines = _iterable_lines(source, selection)
         selection = replace(selection, layout="baskets")
         yield LinesSource(lines, selection, _BASKETS, watch, guide, tidies=False)
+
+
+def _streams_a_table(source: object) -> bool:
+    """A Series has a stream too, but is an iterable of baskets."""
+    is_column = hasattr(type(source), "dtype") or isinstance(source, pa.ChunkedArray)
+    return hasattr(source, "__arrow_c_stream__") and not is_column
 
 
 def _iterable_lines(source: object, selection: Selection) -> Lines:
@@ -74,6 +71,8 @@ def _iterable_lines(source: object, selection: Selection) -> Lines:
 
 
 def _items(basket: Any) -> Row:
+    if isinstance(basket, pa.Scalar):
+        return _items(basket.as_py())
     if _is_list(basket):
         return list(map(text_of, basket))
     if not text_of(basket):
@@ -93,10 +92,10 @@ def _frame_lines(frame: "DataFrame", selection: Selection) -> tuple[Lines, Selec
 
     def read(positions: Sequence[int]) -> Iterator[Columns]:
         for start in range(0, len(frame), BATCH_LINES):
-            yield [_texts(frame.iloc[start : start + BATCH_LINES, at]) for at in positions]
+            yield [_column(frame.iloc[start : start + BATCH_LINES, at]) for at in positions]
 
-    def rows(part: "DataFrame") -> Iterator[Row]:
-        return (list(map(text_of, row)) for row in part.itertuples(index=False, name=None))
+    def sample() -> list[Row]:
+        return [list(map(text_of, row)) for row in head.itertuples(index=False, name=None)]
 
     def records() -> Iterator[dict[str, Any]]:
         for row in frame.itertuples(index=False, name=None):
@@ -108,55 +107,32 @@ def _frame_lines(frame: "DataFrame", selection: Selection) -> tuple[Lines, Selec
         for at, kind in enumerate(frame.dtypes)
     ):
         return record_lines(records, selection, _FRAME)
-    layout = selection.layout or ("lines" if selection.item else None)
-    if layout is None and all(kind.kind == "b" for kind in frame.dtypes):
-        layout = "onehot"
-    elif layout in (None, "onehot"):
-        sample = list(rows(head))
-        layout = layout or ("onehot" if is_onehot(header, sample, selection) else "lines")
-        if layout == "onehot" and not selection.basket:
-            selection = replace(selection, basket=id_column(header, sample))
-    selection = replace(selection, layout=layout)
-    if layout == "lines":
-        return Lines(column_names(header), read), selection
-    if layout == "onehot" and not (selection.item or selection.label or selection.category):
-        return _onehot_lines(frame, header, selection), selection
-    return lay_out(Grid(_FRAME, lambda: chunked(rows(frame)), header), selection)
+    if not (selection.layout or selection.item) and all(each.kind == "b" for each in frame.dtypes):
+        selection = replace(selection, layout="onehot")
+    table = Lines(column_names(header), read)
+    lines, selection = lay_out_table(table, header, sample, selection, _FRAME)
+    if selection.layout != "onehot":
+        return lines, selection
+    keys = [find_column(name, table.header, _FRAME) for name in selection.basket]
+
+    def by_column() -> Iterator[tuple[Column | None, Iterable[Cells]]]:
+        """Read a column at a time, so that a sparse frame is never made dense."""
+        parts = [_column(frame.iloc[:, at]) for at in keys]
+        others = (at for at in range(len(header)) if at not in keys)
+        cells = (marked_cells(_column(frame.iloc[:, at]), header[at], _FRAME) for at in others)
+        yield key_column(parts, tidies=False) if keys else None, cells
+
+    return wide_lines(by_column), selection
 
 
-def _onehot_lines(frame: "DataFrame", header: Row, selection: Selection) -> Lines:
-    """Read a column at a time, so that a sparse frame is never made dense."""
-    import numpy as np
-
-    keys = [find_column(name, header, _FRAME) for name in selection.basket]
-    holders = {}
-    for at, name in enumerate(header):
-        if at not in keys:
-            column = frame.iloc[:, at]
-            marks = [v for v in column.unique() if marked_items([name], [text_of(v)], _FRAME)]
-            values = column.to_numpy()
-            holders[at] = np.flatnonzero(values if values.dtype == bool else column.isin(marks))
-    if keys:
-        parts = zip(*(_texts(frame.iloc[:, at]) for at in keys), strict=True)
-        baskets = [composite_key(part) if keys[1:] else part[0] for part in parts]
-    else:
-        has_items = np.zeros(len(frame), bool)
-        for rows in holders.values():
-            has_items[rows] = True
-        baskets = list(map(str, np.cumsum(has_items).tolist()))
-
-    def read(positions: Sequence[int]) -> Iterator[Columns]:
-        for at, rows in holders.items():
-            columns = [[baskets[row] for row in rows.tolist()], [header[at]] * len(rows)]
-            yield [columns[position] for position in positions]
-
-    return Lines(("basket", "item"), read)
-
-
-def _texts(column: "Series[Any]") -> list[str]:
-    """Spell each distinct value once. A missing one has the code -1."""
-    codes, values = column.factorize()
-    return list(map([*map(text_of, values.tolist()), ""].__getitem__, codes.tolist()))
+def _column(series: "Series[Any]") -> Column:
+    """Keep numbers and truth values typed, and render each other distinct value once."""
+    kind = series.dtype.kind
+    if kind in "biuf" and (values := series.to_numpy()).dtype.kind == kind:
+        return pa.array(values.astype(float) if kind == "f" else values, from_pandas=True)
+    codes, distinct = series.factorize()
+    texts = column_of(list(map(text_of, distinct.tolist())))
+    return pa.DictionaryArray.from_arrays(codes, texts, mask=codes < 0)
 
 
 def _is_list(value: object) -> bool:

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import replace
 from pathlib import Path
 
 from apriori_db.errors import SourceError, UsageError
@@ -10,54 +9,33 @@ from apriori_db.sources.files import xlsx
 from apriori_db.sources.files.delimited import delimited_grid
 from apriori_db.sources.files.json import JSON_SUFFIXES, json_lines
 from apriori_db.sources.files.layouts import check_layout, lay_out
-from apriori_db.sources.files.parquet import parquet_lines
+from apriori_db.sources.files.parquet import PARQUET_MAGIC, is_parquet, parquet_lines
 from apriori_db.sources.files.source import LinesSource
 from apriori_db.sources.files.tables import Lines
 from apriori_db.sources.files.text import File, opened
 from apriori_db.sources.lines import Guide, Source
 from apriori_db.sources.selection import Selection
-from apriori_db.sources.stores.source import open_parquet, parquet_connection
 from apriori_db.watch import Watch
-
-_PARQUET_MAGIC = b"PAR1"
 
 
 @contextmanager
 def open_file(
-    path: Path | None,
-    selection: Selection,
-    watch: Watch,
-    guide: Guide,
+    path: Path | None, selection: Selection, watch: Watch, guide: Guide
 ) -> Iterator[Source]:
     """Open a file, a folder of Parquet files, or standard input (None) for its order lines."""
     check_layout(selection)
-    if not (path and _is_parquet(path)):
-        with opened(path, selection, watch) as file:
-            yield LinesSource(*_read(file, selection), file.place, watch, guide, tidies=True)
+    if path and (path.is_dir() or is_parquet(path)):
+        place = str(path.resolve())
+        yield LinesSource(*parquet_lines(path, selection), place, watch, guide, tidies=True)
         return
-    place = str(path.absolute())
-    with parquet_connection(path, watch) as connection:
-        if found := parquet_lines(connection, selection, place):
-            yield LinesSource(*found, place, watch, guide, tidies=True)
-            return
-    with open_parquet(path, replace(selection, layout="lines"), watch, guide) as in_place:
-        yield in_place
-
-
-def _is_parquet(path: Path) -> bool:
-    try:
-        if not path.is_file():
-            return path.is_dir()
-        with path.open("rb") as file:
-            return file.read(4) == _PARQUET_MAGIC
-    except OSError:
-        return False  # Opening it to read says why.
+    with opened(path, selection, watch) as file:
+        yield LinesSource(*_read(file, selection), file.place, watch, guide, tidies=True)
 
 
 def _read(file: File, selection: Selection) -> tuple[Lines, Selection]:
     with file.binary() as raw:
         magic = raw.read(4)
-    if magic == _PARQUET_MAGIC:
+    if magic == PARQUET_MAGIC:
         raise SourceError("Parquet cannot be piped or gzipped. Give the path of the file itself.")
     if magic in xlsx.MAGICS:
         return lay_out(xlsx.sheet_grid(file, selection), selection)

@@ -1,47 +1,79 @@
-"""The layouts of Parquet that DuckDB cannot mine in place: one-hot, and lists of items."""
+"""A Parquet file, or a folder of them that is one table."""
 
-from collections.abc import Iterator
-from typing import Any
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from urllib.parse import unquote
 
-from sqlalchemy import Connection
+import pyarrow as pa
 
-from apriori_db.sources.files.layouts import Grid, lay_out
-from apriori_db.sources.files.records import list_field, record_lines
-from apriori_db.sources.files.tables import CHUNK_ROWS, Lines, chunked, text_of
-from apriori_db.sources.lines import tidy
+from apriori_db.errors import SourceError
+from apriori_db.sources.files.arrow import arrow_lines, readable, types_of
+from apriori_db.sources.files.tables import Lines
 from apriori_db.sources.selection import Selection
 
-
-def parquet_lines(
-    connection: Connection, selection: Selection, place: str
-) -> tuple[Lines, Selection] | None:
-    """Read the table `lines`, or give None if it has one order line in each row already."""
-    connection.exec_driver_sql("SET TimeZone = 'UTC'")  # Moments are spelt in this zone.
-    if found := _whole_baskets(connection, selection, place):
-        return found
-    connection.exec_driver_sql("RESET TimeZone")  # A user's SQL is about to run in DuckDB.
-    return None
+PARQUET_MAGIC = b"PAR1"
+_LOGGED_TABLES = {"_delta_log": "Delta", ".hoodie": "Hudi", "metadata/*.metadata.json": "Iceberg"}
+_NO_VALUE = ("__HIVE_DEFAULT_PARTITION__", "NULL")
 
 
-def _whole_baskets(
-    connection: Connection, selection: Selection, place: str
-) -> tuple[Lines, Selection] | None:
-    header = list(connection.exec_driver_sql("SELECT * FROM lines LIMIT 0").keys())
+def is_parquet(path: Path) -> bool:
+    if not (path.is_file() and os.access(path, os.R_OK)):
+        return False  # Opening it to read says why.
+    with path.open("rb") as file:
+        return file.read(4) == PARQUET_MAGIC
 
-    def rows() -> Iterator[Any]:
-        result = connection.exec_driver_sql("SELECT * FROM lines")
-        while chunk := result.fetchmany(CHUNK_ROWS):
-            yield from chunk
 
-    def records() -> Iterator[dict[str, Any]]:
-        return (dict(zip(header, row, strict=True)) for row in rows())
+def parquet_lines(path: Path, selection: Selection) -> tuple[Lines, Selection]:
+    """Read each file in its own types. A column that a file lacks is NULL there."""
+    import pyarrow.parquet as pq  # Slow to import, and only this format needs it.
 
-    if list_field(records(), selection):
-        return record_lines(records, selection, place)
-    if selection.item and not selection.layout:
-        return None
-    grid = Grid(
-        place, lambda: chunked(list(map(text_of, row)) for row in rows()), list(map(tidy, header))
-    )
-    lines, selection = lay_out(grid, selection)
-    return None if selection.layout == "lines" else (lines, selection)
+    files = {file: _partition(file.relative_to(path).parent) for file in _files(path)}
+    if not files:
+        raise SourceError(f"There are no Parquet files in {path}.")
+    types: dict[str, pa.DataType] = {}
+    for file, partition in files.items():
+        with readable(str(file)), pq.ParquetFile(file) as opened:
+            own = dict.fromkeys(partition, pa.null()) | types_of(opened.schema_arrow)
+        types |= {
+            name: kind if types.get(name, kind) == kind else pa.null() for name, kind in own.items()
+        }
+
+    def batches(names: Sequence[str], size: int) -> Iterator[pa.Table]:
+        for file, partition in files.items():
+            # Items repeat, and are quicker to pack in the dictionary that the file has for them.
+            coded = [name for name in names if name not in selection.basket]
+            with pq.ParquetFile(file) as opened:
+                stored = {each.path for each in opened.schema}.intersection(coded)
+            with pq.ParquetFile(file, read_dictionary=list(stored), pre_buffer=False) as opened:
+                for batch in opened.iter_batches(size, columns=list(dict.fromkeys(names))):
+                    table = pa.Table.from_batches([batch])
+                    for name in (partition.keys() & names) - set(table.column_names):
+                        value = pa.scalar(partition[name], pa.string())
+                        table = table.append_column(name, pa.repeat(value, len(batch)))
+                    yield table
+
+    return arrow_lines(types, batches, selection, str(path.resolve()))
+
+
+def _files(path: Path) -> Iterator[Path]:
+    """List a table's files, less those that writers hide, such as a failed job's `_temporary`."""
+    if not path.is_dir():
+        if path.suffix == ".parquet" or is_parquet(path):
+            yield path
+        return
+    for log, kind in _LOGGED_TABLES.items():
+        if any(path.glob(log)):
+            raise SourceError(
+                f"{path} is a {kind} table, whose folder also holds deleted rows. Export it to "
+                "plain Parquet, mine it through Trino, or in Python pass its Arrow table to mine."
+            )
+    for each in sorted(path.iterdir()):
+        if not each.name.startswith((".", "_")) or (each.name[0] == "_" and "=" in each.name):
+            yield from _files(each)
+
+
+def _partition(folders: Path) -> dict[str, str | None]:
+    """Read the columns that folders named `shop=7` stand for."""
+    pairs = (name.split("=", 1) for name in folders.parts if "=" in name)
+    return {unquote(key): None if value in _NO_VALUE else unquote(value) for key, value in pairs}

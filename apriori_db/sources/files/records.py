@@ -6,8 +6,9 @@ from itertools import chain, islice
 from typing import Any
 
 from apriori_db.errors import SourceError
+from apriori_db.sources.files.columns import text_of
 from apriori_db.sources.files.layouts import SAMPLE_ROWS, Grid, lay_out
-from apriori_db.sources.files.tables import Lines, Row, chunked, text_of, texts_of
+from apriori_db.sources.files.tables import Chunk, Lines, Row
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection
 
@@ -29,35 +30,32 @@ def list_field(records: Iterable[Record], selection: Selection) -> str | None:
 
 def record_lines(values: Values, selection: Selection, place: str) -> tuple[Lines, Selection]:
     """Take a line from each record, or from each entry of its list of items."""
+    listed = list_field(flat_records(values(), place), selection)
 
-    def records() -> Iterator[list[Record]]:
-        for chunk in chunked(values()):
-            if set(map(type, chunk)) != {dict}:
-                odd = next(at for at, value in enumerate(values(), 1) if type(value) is not dict)
-                raise SourceError(f"Entry {odd} of {place} is not an object, as the first is.")
-            is_flat = dict not in set(map(type, chain.from_iterable(map(dict.values, chunk))))
-            yield chunk if is_flat else list(map(_flattened, chunk))
-
-    listed = list_field(chain.from_iterable(records()), selection)
-
-    def lines() -> Iterator[list[Record]]:
-        if listed is None:
-            return records()
-        return chunked(_exploded(chain.from_iterable(records()), listed, place))
+    def lines() -> Iterator[Record]:
+        records = flat_records(values(), place)
+        return records if listed is None else _exploded(records, listed, place)
 
     # A later record may have fields that the first ones lack.
-    fields = list(dict.fromkeys(chain.from_iterable(chain.from_iterable(lines()))))
-
-    def chunks() -> Iterator[list[Row]]:
-        for chunk in lines():
-            columns = [texts_of([line.get(name) for line in chunk]) for name in fields]
-            yield list(map(list, zip(*columns, strict=True)))
-
-    rows = Grid(place, chunks, header=list(map(tidy, fields)))
+    fields = list(dict.fromkeys(chain.from_iterable(lines())))
+    rows = Grid(place, lambda: [Chunk(rows_of(lines(), fields))], header=list(map(tidy, fields)))
     if listed is None:
         return lay_out(rows, selection)
     table, selection = lay_out(rows, replace(selection, layout="lines"))
     return replace(table, basket=ORDINAL, item=listed if listed in fields else None), selection
+
+
+def flat_records(values: Iterable[Any], place: str) -> Iterator[Record]:
+    for value in values:
+        if type(value) is not dict:
+            raise SourceError(
+                f"An entry of {place} is {repr(value)[:60]}, but the first is an object."
+            )
+        yield _flattened(value)
+
+
+def rows_of(records: Iterable[Record], fields: list[str]) -> Iterator[Row]:
+    return (list(map(text_of, map(record.get, fields))) for record in records)
 
 
 def _flattened(record: Record) -> Record:

@@ -1,73 +1,79 @@
-"""Every layout of a file or a Python object, turned into one table of order lines."""
+"""Rows of text, and the table of order lines that every file and object is turned into."""
 
+import unicodedata
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from itertools import compress, islice, repeat
-from typing import Any, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import groupby, islice, repeat
+from typing import TypeVar
+
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from apriori_db.errors import SourceError
-from apriori_db.sources.lines import tidy
+from apriori_db.sources.files.columns import Column, Columns, column_of
+from apriori_db.sources.lines import BATCH_LINES, tidy
 from apriori_db.sources.selection import match_name
 
 Value = TypeVar("Value")
 Row = list[str]
-Columns = list[list[str]]
 
 # So few that they are freed before the garbage collector looks at them.
-CHUNK_ROWS = 500
-_MARKS = dict.fromkeys(("true", "yes", "t", "y", "x"), True) | dict.fromkeys(
-    ("false", "no", "f", "n", "?", ""), False
-)
+_FEW_ROWS = 500
+_CELLS_AT_ONCE = 8_000_000
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some rows of a file, parsed only when they are asked for."""
+
+    rows: Iterable[Row]
+    at_once: Callable[[int, Sequence[int]], Columns | None] = lambda width, positions: None
+    """Gives the columns at some positions instead, if the rows are a plain table of that width."""
 
 
 @dataclass(frozen=True)
 class Lines:
-    """A table of text, with the empty text for a missing value."""
+    """A table of order lines."""
 
     header: Sequence[str]
-    read: Callable[[Sequence[int]], Iterator[Columns]]
-    """Reads the columns at some positions, from the start, a chunk at a time."""
+    chunks: Callable[[Sequence[int]], Iterator[Columns]]
+    """Reads the columns at some positions, from the start."""
     basket: str | None = None
     item: str | None = None
     """The columns to mine, where the layout settles them."""
+    types: Mapping[str, pa.DataType] = field(default_factory=dict)
+    """Those that the format declares."""
 
-    def first(self, n_rows: int) -> "Lines":
-        """Stop after the chunk that completes so many rows."""
+    def read(self, names: Sequence[str]) -> Iterator[Columns]:
+        return in_batches(self.chunks([self.header.index(name) for name in names]))
 
-        def read(positions: Sequence[int]) -> Iterator[Columns]:
-            seen = 0
-            for columns in self.read(positions):
-                yield columns
-                if (seen := seen + len(columns[0])) >= n_rows:
-                    return
 
-        return replace(self, read=read)
+def in_batches(chunks: Iterable[Columns]) -> Iterator[Columns]:
+    """Join small chunks of the same types into ones of full size."""
+    for _, alike in groupby(chunks, lambda columns: [column.type for column in columns]):
+        held, size = [], 0
+        for columns in alike:
+            held.append(columns)
+            size += len(columns[0])
+            if size >= rows_at_once(len(columns)):
+                yield _joined(held)
+                held, size = [], 0
+        if size:
+            yield _joined(held)
+
+
+def rows_at_once(n_columns: int) -> int:
+    return min(BATCH_LINES, _CELLS_AT_ONCE // n_columns + 1)
+
+
+def _joined(chunks: list[Columns]) -> Columns:
+    return list(map(pa.concat_arrays, zip(*chunks, strict=True))) if chunks[1:] else chunks[0]
 
 
 def chunked(values: Iterable[Value]) -> Iterator[list[Value]]:
     values = iter(values)
-    return iter(lambda: list(islice(values, CHUNK_ROWS)), [])
-
-
-def text_of(value: Any) -> str:
-    """Spell a typed value. Spreadsheets and pandas hold 7 as 7.0, so that is written 7."""
-    if type(value) is str:
-        return value
-    if value is None or type(value).__name__ == "NAType" or (value != value) is True:
-        return ""
-    if isinstance(value, bool):
-        return str(value).lower()
-    if isinstance(value, float) and value.is_integer():
-        return str(int(value))
-    if type(value).__module__ == "numpy" and not value.shape and value.dtype.kind in "bf":
-        return text_of(value.item())
-    return str(value)
-
-
-def texts_of(values: list[Any]) -> list[str]:
-    return values if set(map(type, values)) == {str} else list(map(text_of, values))
+    return iter(lambda: list(islice(values, _FEW_ROWS)), [])
 
 
 def find_column(name: str, header: Sequence[str], place: str) -> int:
@@ -83,33 +89,44 @@ def column_names(header: Sequence[str]) -> list[str]:
     ]
 
 
-def row_lines(header: Row, chunks: Callable[[], Iterator[list[Row]]], place: str) -> Lines:
+def row_lines(header: Row, chunks: Callable[[], Iterable[Chunk]], place: str) -> Lines:
     """Take rows under a header, less empty rows and repeats of the header."""
     width = len(header)
 
-    def squared(rows: list[Row]) -> Iterator[Row]:
+    def squared(rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
-            if "".join(row[width:]).strip():
+            if len(row) > width and "".join(row[width:]).strip():
                 raise SourceError(
                     f"A row of {place} has more values than the header's {width}: "
                     f"{repr(row)[:200]}. Put quotes around a value that holds the separator, "
                     "or give --layout baskets if each row is a basket."
                 )
-            if "".join(row).strip() and list(map(tidy, row[:width])) != header:
-                yield row + [""] * (width - len(row))
-
-    def is_square(rows: list[Row]) -> bool:
-        if set(map(len, rows)) != {width}:
-            return False
-        firsts = [row[0].strip() for row in rows]
-        return all(firsts) and header[0] not in firsts
+            if "".join(row).strip() and not (
+                tidy(row[0]).lstrip("\ufeff") == header[0]
+                and list(map(tidy, row[1:width])) == header[1:]
+            ):
+                yield row if len(row) >= width else row + [""] * (width - len(row))
 
     def read(positions: Sequence[int]) -> Iterator[Columns]:
+        names = [header[position] for position in positions]
         for chunk in chunks():
-            rows = chunk if is_square(chunk) else list(squared(chunk))
-            yield [[row[position] for row in rows] for position in positions]
+            columns = chunk.at_once(width, positions)
+            if columns and not all(map(_has_filler, columns, names)):
+                yield columns
+                continue
+            for rows in chunked(squared(chunk.rows)):
+                yield [column_of([row[position] for row in rows]) for position in positions]
 
     return Lines(column_names(header), read)
+
+
+def _has_filler(column: Column, name: str) -> bool:
+    """Tell whether a column has a cell that may be of an empty row, or of the header again."""
+    if column.null_count or column.type != pa.string():
+        return bool(column.null_count)
+    trimmed = pc.utf8_trim_whitespace(column)
+    fillers = {"", name, "\ufeff" + name, unicodedata.normalize("NFD", name)}
+    return any(pc.any(pc.equal(trimmed, filler)).as_py() for filler in fillers)
 
 
 def basket_lines(baskets: Callable[[], Iterable[tuple[str | None, Row]]]) -> Lines:
@@ -118,37 +135,12 @@ def basket_lines(baskets: Callable[[], Iterable[tuple[str | None, Row]]]) -> Lin
     def read(positions: Sequence[int]) -> Iterator[Columns]:
         ordinal = 0
         for chunk in chunked(baskets()):
-            columns: Columns = [[], []]
+            columns: list[list[str]] = [[], []]
             for key, cells in chunk:
                 if items := list(filter(str.strip, cells)):
                     ordinal += 1
                     columns[0].extend(repeat(str(ordinal) if key is None else key, len(items)))
                     columns[1].extend(items)
-            yield [columns[position] for position in positions]
+            yield [column_of(columns[position]) for position in positions]
 
     return Lines(("basket", "item"), read, "basket", "item")
-
-
-@lru_cache(maxsize=1024)
-def is_marked(cell: str) -> bool:
-    """Read a one-hot cell: a truth value or a quantity. Raises ValueError for anything else."""
-    word = cell.strip().lower()
-    if word in _MARKS:
-        return _MARKS[word]
-    if not float(word) >= 0:
-        raise ValueError(cell)
-    return float(word) > 0
-
-
-def marked_items(names: Row, cells: Row, place: str) -> Row:
-    try:
-        return list(compress(names, map(is_marked, cells)))
-    except ValueError as error:
-        if len(cells) > 1:
-            for name, cell in zip(names, cells, strict=True):
-                marked_items([name], [cell], place)
-        raise SourceError(
-            f"Column {names[0]!r} of {place} holds {cells[0][:60]!r}, but a one-hot table holds "
-            "only truth values and quantities. If that column identifies the basket, name it "
-            "with --basket; if not, remove it."
-        ) from error

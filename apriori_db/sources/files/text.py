@@ -4,23 +4,24 @@ import codecs
 import gzip
 import io
 import os
-import shutil
+import select
 import sys
 import tempfile
 import zlib
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
-from typing import IO, cast
+from typing import IO, Any, cast
 
-from apriori_db.errors import SourceError, UsageError
+from apriori_db.errors import LimitError, SourceError, UsageError
 from apriori_db.sources.files.layouts import SAMPLE_ROWS
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
 
-_HEAD_CHARACTERS = 1 << 22
+LONGEST_LINE = 10_000_000
+_FIRST_BLOCK, _BLOCK = 1 << 16, 1 << 22
 _UNDECODED = "\udfff"
 codecs.register_error("apriori_db.mark", lambda e: (_UNDECODED, cast(UnicodeDecodeError, e).end))
 
@@ -59,10 +60,27 @@ class File:
         except UnicodeError as error:
             raise self._undecodable(1) from error
 
+    def blocks(self) -> Iterator[str]:
+        """Give the text in runs of whole lines. The first is short, as it holds the header."""
+        with self.text() as text:
+            size = _FIRST_BLOCK
+            while block := text.read(size):
+                self.watch.check()
+                if len(rest := text.readline(LONGEST_LINE)) == LONGEST_LINE:
+                    raise LimitError(
+                        f"A line of {self.place} is longer than the limit of {LONGEST_LINE:,} "
+                        "characters. Write each basket or order line on a line of its own."
+                    )
+                yield block + rest
+                size = _BLOCK
+
+    def lines_before(self, block: int) -> int:
+        return sum(len(lines_in(each)) for each in islice(self.blocks(), block))
+
     def head(self) -> list[str]:
         """Give the first lines. The last may be cut short: a JSON document can be one line."""
         with self.text() as text:
-            lines = list(islice(io.StringIO(text.read(_HEAD_CHARACTERS), newline=""), SAMPLE_ROWS))
+            lines = list(islice(io.StringIO(text.read(_BLOCK), newline=""), SAMPLE_ROWS))
         for number, line in enumerate(lines, 1):
             if "\0" in line:
                 raise self._undecodable(number)
@@ -73,6 +91,10 @@ class File:
             f"Cannot read line {line} of {self.place} as {self.encoding} text. Name the file's "
             "encoding with --encoding, such as cp1252 or utf-16."
         )
+
+
+def lines_in(block: str) -> list[str]:
+    return io.StringIO(block, newline="").readlines()
 
 
 @contextmanager
@@ -86,13 +108,27 @@ def opened(path: Path | None, selection: Selection, watch: Watch) -> Iterator[Fi
         raise UsageError(f"--encoding {encoding} is unknown. Try cp1252 or utf-16.") from error
     with ExitStack() as stack:
         try:
-            stream: IO[bytes] = stack.enter_context(path.open("rb")) if path else sys.stdin.buffer
+            stream: Any = (
+                stack.enter_context(open(path, "rb", opener=_at_once)) if path else sys.stdin.buffer
+            )
             if not (path and path.is_file()):
-                spool = stack.enter_context(tempfile.TemporaryFile())
-                shutil.copyfileobj(stream, spool)
-                spool.flush()
-                stream = spool
+                pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+                stream.writelines(iter(lambda: _next_bytes(pipe, watch), b""))
+                stream.flush()
         except OSError as error:
             raise SourceError(f"Cannot read {place}: {error.strerror}.") from error
         suffix = Path(path.name.lower().removesuffix(".gz")).suffix if path else ""
         yield File(place, suffix, stream.fileno(), encoding, watch)
+
+
+def _at_once(path: str, flags: int) -> int:
+    """Open a named pipe without waiting for its writer."""
+    return os.open(path, flags | getattr(os, "O_NONBLOCK", 0))
+
+
+def _next_bytes(pipe: io.BufferedReader, watch: Watch) -> bytes:
+    watch.check()
+    with suppress(OSError):  # Not every stream can be waited on.
+        while not select.select([pipe], [], [], 0.1)[0]:
+            watch.check()
+    return pipe.read1(_FIRST_BLOCK)

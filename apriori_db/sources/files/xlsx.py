@@ -1,12 +1,12 @@
 """The rows of a spreadsheet."""
 
 import io
-from collections.abc import Iterator
 from typing import Any
 
 from apriori_db.errors import SourceError, require
+from apriori_db.sources.files.columns import text_of
 from apriori_db.sources.files.layouts import MOST_TITLE_ROWS, Grid
-from apriori_db.sources.files.tables import Row, chunked, text_of
+from apriori_db.sources.files.tables import Chunk
 from apriori_db.sources.files.text import File
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection, match_name
@@ -38,13 +38,7 @@ def sheet_grid(file: File, selection: Selection) -> Grid:
         choices = ", ".join(repr(sheet.name) for sheet in sheets)
         raise SourceError(f"{file.place} has several sheets. Pick one with --table: {choices}.")
     cells = _cells(sheets[0]) if sheets else []
-
-    def chunks() -> Iterator[list[Row]]:
-        for rows in chunked(cells):
-            file.watch.check()
-            yield [list(map(text_of, row)) for row in rows]
-
-    return Grid(file.place, chunks)
+    return Grid(file.place, lambda: [Chunk(list(map(text_of, row)) for row in cells)])
 
 
 def _has_heading(sheet: Any, name: str) -> bool:

@@ -9,8 +9,6 @@ import unicodedata
 from pathlib import Path
 
 import openpyxl
-import pyarrow as pa
-import pyarrow.parquet as pq
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -193,7 +191,7 @@ def test_a_first_basket_of_one_rare_item_is_no_title(first, last):
         ("a.csv.gz", gzip.compress(ROWS.encode())[:-9], {}, "Cannot read"),
         ("a.jsonl", '["a"]\n["a",\n', {}, "line 2"),
         ("a.jsonl", '["a"]\n\n' * 400 + '["a"], ["b"]\n', {}, "line 801"),
-        ("a.jsonl", '{"a": 1}\n' * 600 + "7\n", {}, "Entry 601"),
+        ("a.jsonl", '{"a": 1}\n' * 600 + "7\n", {}, "is '7', but the first"),
         ("a.json", '["ab", "a"]', {}, "not an array of items"),
         ("a.xlsx", b"PK\x03\x04 broken", {}, "workbook"),
     ],
@@ -255,22 +253,6 @@ def test_a_workbook():
     with pytest.raises(SourceError, match="--table: 'Sheet', 'Notes'"):
         read(Path("a.xlsx"), **NAMED)
     assert read(Path("a.xlsx"), table="sheet", **NAMED) == expected
-
-
-@pytest.mark.parametrize(
-    ("columns", "options"),
-    [
-        ({"order": [1, 1, 2], "item": ["a", "b", "b"]}, NAMED),
-        ({"a": [True, False, False], "b": [True, False, True]}, {}),
-        ({"items": [["a", "b", None], None, ["b"]]}, {}),
-        ({"order": [1, 2], "item": [["a", "b"], ["b"]]}, NAMED),
-    ],
-)
-def test_parquet_files_and_folders(columns, options):
-    Path("folder").mkdir()
-    pq.write_table(pa.table(columns), "folder/a.parquet")
-    for path in (Path("folder"), Path("folder/a.parquet")):
-        assert read(path, **options) == {"1": {"a", "b"}, "2": {"b"}}
 
 
 @given(

@@ -1,7 +1,9 @@
 """Iterables and DataFrames as sources."""
 
+import duckdb
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 from apriori_db.discovery.guide import cautious_guide
@@ -14,6 +16,7 @@ from tests.sources.files.test_formats import baskets_of
 EXPECTED = {"1": {" a", "7"}, "2": {"7"}}
 ONEHOT = pd.DataFrame({" a": [True, False, False], 7: [True, False, True]})
 LINES = pd.DataFrame({"order": [1.0, 1.0, 2.0], "item": [" a", 7, 7], "n": [1, 10, 9]})
+TABLE = pa.table({"order": [1, 1, 2], "item": [" a", "7", "7"]})
 NAMED = {"basket": ("order",), "item": "item"}
 
 
@@ -39,6 +42,11 @@ def read(source, **options):
         (ONEHOT.assign(order=[1, 5, 2]), {"basket": ("order",)}),
         (pd.DataFrame({"items": [[" a", 7], np.array([7])]}), {}),
         (pd.DataFrame([[" a", 7], [7, None]]), {"layout": "baskets"}),
+        (TABLE, NAMED),
+        (TABLE.cast(pa.schema({"order": pa.uint8(), "item": pa.string_view()})), NAMED),
+        (pa.table({" a": [True, False, None], "7": [True, None, True]}), {}),
+        (pa.table({"items": [[" a", "7"], None, ["7"]]}), {}),
+        (pa.chunked_array([[[" a", "7"], None, ["7"]]]), {}),
     ],
 )
 def test_every_shape_gives_the_same_baskets(source, options):
@@ -48,6 +56,11 @@ def test_every_shape_gives_the_same_baskets(source, options):
 def test_where():
     assert read(LINES, where="n > 1", **NAMED) == {"1": {"7"}, "2": {"7"}}
     assert read(iter([["a", "b"], ["b"]]), where="item > 'a'") == {"1": {"b"}, "2": {"b"}}
+
+
+def test_a_stream_that_comes_once_can_be_filtered():
+    for stream in (TABLE.to_reader(max_chunksize=1), duckdb.from_arrow(TABLE)):
+        assert read(stream, where="item = '7'", **NAMED) == {"1": {"7"}, "2": {"7"}}
 
 
 def test_sql_on_more_cells_than_one_statement_takes():

@@ -11,7 +11,7 @@ from apriori_db.sources.files.opening import open_file
 from apriori_db.sources.lines import Guide
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
-from tests.sources.files.test_formats import lines_of, saved
+from tests.sources.files.test_formats import NAMED, lines_of, read, saved
 
 ORDERS = """Name,sku,Quantity,Returned,Price,Financial Status,Day,Odd
 #1,007,10,9,1.50,paid,2024-01-05,"1,5"
@@ -142,3 +142,45 @@ def test_a_query_that_names_a_heading_reads_order_lines(heading):
         saved(f"{heading}\nx,tea\nx,jam\n"), selection, Watch(), cautious_guide(Watch())
     ) as source:
         assert lines_of(source, "basket", "item") == [("x", "tea"), ("x", "jam")]
+
+
+def days_where(where, *days):
+    path = saved("order,item,day\n" + "".join(f'1,{n},"{day}"\n' for n, day in enumerate(days)))
+    return sorted(read(path, where=where, **NAMED)["1"])
+
+
+@pytest.mark.parametrize("day", ["25/12/2020", "1.2.20 10:00", "Dec 25, 2020", "25-Dec-2020"])
+@pytest.mark.parametrize(
+    "where",
+    [
+        "day >= '2021-01-01'",
+        "day = '2020-12-25'",
+        "strftime('%Y', day) = '2020'",
+        "day = (SELECT max(day) FROM lines)",
+    ],
+)
+def test_a_date_that_is_not_iso_is_not_compared_as_text(day, where):
+    with pytest.raises(AprioriError, match=f"holds '{day}'.* strptime"):
+        days_where(where, "2021-02-03", day)
+
+
+def test_dates_are_compared_in_time():
+    days = "25/12/2020", "3/1/2021", ""
+    assert days_where("strptime(day, '%d/%m/%Y') >= '2021-01-01'", *days) == ["1"]
+    assert days_where("day = '25/12/2020'", *days) == ["0"]
+    assert days_where("day <= '2021-01-31'", "2021-01-31 00:00:00", "2021-01-31T00:01") == ["0"]
+    with pytest.raises(AprioriError, match="Write it as 2021-12-25"):
+        days_where("day >= '01/01/2021'", *days)
+    with pytest.raises(AprioriError, match="does not fit the format"):
+        days_where("strptime(day, '%m/%d/%Y') >= '2021-01-01'", *days)
+
+
+@pytest.mark.parametrize("where", ["a + b > 4", "a + b > (SELECT max(a) FROM lines) - 2"])
+def test_a_condition_holds_across_batches(where, monkeypatch):
+    monkeypatch.setattr("apriori_db.sources.files.tables.BATCH_LINES", 100)
+    rows = [(n, n % 11, n % 7, n % 3) for n in range(1700)]
+    path = saved("order,item,a,b\n" + "\n".join(",".join(map(str, row)) for row in rows))
+    selection = Selection(where=where, by="a * b", **NAMED)
+    with open_file(path, selection, Watch(), cautious_guide(Watch())) as source:
+        found = lines_of(source, "basket", "item", "group")
+    assert found == [(str(n), str(item), str(a * b)) for n, item, a, b in rows if a + b > 4]

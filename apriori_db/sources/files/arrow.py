@@ -1,0 +1,96 @@
+"""Tables that come as Arrow batches: Parquet's, and those of any object with a stream."""
+
+import tempfile
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import pyarrow as pa
+
+from apriori_db.errors import SourceError
+from apriori_db.sources.files.columns import Columns, as_text
+from apriori_db.sources.files.layouts import SAMPLE_ROWS, lay_out_table
+from apriori_db.sources.files.records import list_field, record_lines
+from apriori_db.sources.files.tables import Lines, column_names, rows_at_once
+from apriori_db.sources.lines import BATCH_LINES, tidy
+from apriori_db.sources.selection import Selection
+from apriori_db.watch import Watch
+
+Batches = Callable[[Sequence[str], int], Iterator[pa.Table]]
+"""Reads at least the named columns, from the start, at most so many rows at a time."""
+
+
+def arrow_lines(
+    types: Mapping[str, pa.DataType], batches: Batches, selection: Selection, place: str
+) -> tuple[Lines, Selection]:
+    names = list(types)
+    header = column_names(list(map(tidy, names)))
+
+    def read(positions: Sequence[int], size: int = BATCH_LINES) -> Iterator[Columns]:
+        wanted = [names[position] for position in positions]
+        with readable(place):
+            for batch in batches(wanted, min(size, rows_at_once(len(wanted)))):
+                flat = flattened(batch)
+                own = dict(zip(flat.column_names, flat.columns, strict=True))
+                yield [own[n].chunk(0) if n in own else pa.nulls(len(flat)) for n in wanted]
+
+    def records() -> Iterator[dict[str, Any]]:
+        for columns in read(range(len(names)), SAMPLE_ROWS):
+            yield from pa.table(list(map(_in_utc, columns)), header).to_pylist()
+
+    if any(map(pa.types.is_nested, types.values())) and list_field(records(), selection):
+        return record_lines(records, selection, place)
+
+    def sample() -> list[list[str]]:
+        first = next(read(range(len(names)), SAMPLE_ROWS), [])
+        texts = (as_text(column).fill_null("").to_pylist() for column in first)
+        return [list(map(tidy, row)) for row in zip(*texts, strict=True)]
+
+    table = Lines(header, read, types=dict(zip(header, types.values(), strict=True)))
+    return lay_out_table(table, names, sample, selection, place)
+
+
+def flattened(table: pa.Table) -> pa.Table:
+    """Name the fields of a column of records `outer.inner`."""
+    return flattened(table.flatten()) if any(map(pa.types.is_struct, table.schema.types)) else table
+
+
+def types_of(schema: pa.Schema) -> dict[str, pa.DataType]:
+    flat = flattened(pa.Table.from_batches([], schema)).schema
+    if len(set(flat.names)) < len(flat):
+        raise SourceError(f"Two columns have one name, among {', '.join(flat.names)}. Rename one.")
+    return {each.name: each.type for each in flat}
+
+
+@contextmanager
+def readable(place: str) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, pa.ArrowException) as error:
+        raise SourceError(f"Cannot read {place}: {str(error).rstrip('.')}.") from error
+
+
+@contextmanager
+def stream_lines(
+    source: object, selection: Selection, place: str, watch: Watch
+) -> Iterator[tuple[Lines, Selection]]:
+    """Keep a stream in a temporary file, since it may be given only once, or in another order."""
+    with tempfile.TemporaryFile() as spool:
+        with readable(place):
+            stream = pa.RecordBatchReader.from_stream(source)
+            with pa.ipc.new_stream(spool, stream.schema) as writer:
+                for batch in stream:
+                    watch.check()
+                    writer.write_table(pa.table(batch), BATCH_LINES)
+
+        def batches(_: Sequence[str], size: int) -> Iterator[pa.Table]:
+            spool.seek(0)
+            for batch in pa.ipc.open_stream(spool):
+                yield from (pa.table(batch.slice(at, size)) for at in range(0, len(batch), size))
+
+        yield arrow_lines(types_of(stream.schema), batches, selection, place)
+
+
+def _in_utc(column: pa.Array) -> pa.Array:
+    kind = column.type
+    return column.cast(pa.timestamp(kind.unit, "UTC")) if getattr(kind, "tz", None) else column

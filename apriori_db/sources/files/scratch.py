@@ -1,0 +1,211 @@
+"""A file's columns as the table `lines` of a temporary SQLite database, each with a type."""
+
+import re
+import sqlite3
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from datetime import datetime
+from functools import lru_cache
+from itertools import filterfalse
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from sqlalchemy import Connection, NullPool, create_engine
+from sqlalchemy.exc import DBAPIError
+
+from apriori_db.databases.backend import driver_of
+from apriori_db.databases.connect import cancellable, explained
+from apriori_db.databases.sqlite import BACKEND, insert_rows, open_scratch
+from apriori_db.errors import SourceError, suggest
+from apriori_db.sources.files.columns import Column, Columns, as_text, decoded
+from apriori_db.sources.files.tables import Lines
+from apriori_db.sources.files.types import ISO_DAY, NUMBER, OTHER_DAY, PLAIN_NUMBER, YEAR_LAST, Uses
+from apriori_db.sources.lines import tidy
+from apriori_db.sources.selection import LINES
+from apriori_db.watch import Watch
+
+Reader = Callable[[Sequence[str]], Iterable[Columns]]
+
+_NUMBER_LIKE = re.compile(r"[-+]?[0-9][0-9.,]*")
+
+
+class Scratch:
+    def __init__(self, lines: Lines, uses: Uses, place: str, watch: Watch, *, tidies: bool) -> None:
+        self._lines, self.uses, self._place, self._watch = lines, uses, place, watch
+        self._tidies = tidies and not lines.types
+        self.gaps: list[str] = []
+        """The columns that are used as numbers and were found to have empty cells."""
+
+    @contextmanager
+    def loaded(
+        self, names: Sequence[str], read: Reader, keys: Sequence[str] = ()
+    ) -> Iterator[Connection]:
+        """Load some columns, to be read only. The `keys` among them must come out as written."""
+        types = self._types(names, read, {key.casefold() for key in keys})
+        engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
+        with (
+            explained(SourceError, f"Cannot run SQL on {self._place}"),
+            cancellable(engine, self._watch) as connection,
+        ):
+            driver = driver_of(connection)
+            definitions = ", ".join(f"{quoted(name)} {types[name]}" for name in names)
+            driver.executescript(f"CREATE TABLE {LINES} ({definitions}); BEGIN")
+            for columns in read(names):
+                self._watch.check()
+                values = map(self._values, names, map(types.__getitem__, names), columns)
+                insert_rows(driver, LINES, ["?"] * len(names), list(values))
+            driver.execute("COMMIT")
+            try:
+                with BACKEND.snapshot(connection):
+                    yield connection
+            except (sqlite3.Error, DBAPIError) as error:
+                cause = str(getattr(error, "orig", error))
+                if missing := re.fullmatch(rf"no such column: (?:{LINES}\.)?(.*)", cause):
+                    raise SourceError(
+                        f"There is no column {missing[1]!r} in {self._place}. "
+                        f"{suggest(missing[1], self._lines.header)}"
+                    ) from error
+                if cause.startswith("no such table"):
+                    raise SourceError(f"In SQL, the file is called {LINES}: {cause}.") from error
+                if "user-defined function" in cause:
+                    cause = f"A date in {self._place} does not fit the format given to strptime."
+                    raise SourceError(cause) from error
+                raise SourceError(
+                    f"Cannot run SQL on {self._place}, in SQLite's dialect: {cause}."
+                ) from error
+
+    def _connect(self) -> sqlite3.Connection:
+        driver = open_scratch(spills=True)
+        driver.create_collation("in_time", _compare_moments)
+        driver.create_function("strptime", 2, _strptime, deterministic=True)
+        driver.execute(f"PRAGMA case_sensitive_like = {bool(self._lines.types)}")
+        return driver
+
+    def _types(self, names: Sequence[str], read: Reader, keys: set[str]) -> dict[str, str]:
+        """Type each column as its format does, or else by its use, or else by its values."""
+        uses = self.uses
+        types = {name: kind for name in names if (kind := self._evident_type(name, keys))}
+        undecided = [name for name in names if name not in types]
+        odd: dict[str, str] = {}
+        has_numbers = set()
+        for columns in read(undecided) if undecided else ():
+            self._watch.check()
+            for name, column in zip(undecided, columns, strict=True):
+                if name in odd and name.casefold() not in uses.ordered:
+                    continue
+                values = set(map(str.strip, as_text(column).unique().drop_null().to_pylist()))
+                if name.casefold() in keys:
+                    odd.update((name, value) for value in values if "." in value)
+                odd.update((name, v) for v in filterfalse(PLAIN_NUMBER.fullmatch, values))
+                if name not in has_numbers and any(map(_NUMBER_LIKE.fullmatch, values)):
+                    has_numbers.add(name)
+        for name in undecided:
+            folded = name.casefold()
+            compared = folded in uses.as_number or (folded in uses.ordered and name in has_numbers)
+            if compared and folded in keys and name in odd:
+                raise self._not_a_number(name, odd[name])
+            is_numeric = compared or (name in has_numbers and name not in odd)
+            types[name] = "NUMERIC" if is_numeric else "TEXT"
+        return types
+
+    def _evident_type(self, name: str, keys: set[str]) -> str | None:
+        folded, uses = name.casefold(), self.uses
+        declared = self._lines.types.get(name, pa.null())
+        if _is_number(declared):
+            return "NUMERIC"
+        if declared == pa.bool_():
+            return "BOOLEAN" if folded in uses.named and folded not in uses.texts else "TEXT"
+        if folded in uses.as_date and folded not in uses.as_number:
+            return "TEXT COLLATE in_time"
+        codes = [text for text in uses.texts.get(folded, ()) if text and NUMBER.fullmatch(text)]
+        if folded in uses.as_number and codes:
+            raise SourceError(
+                f"Column {name!r} is compared both with a number and with the text "
+                f"{codes[0]!r}. Write CAST({name} AS REAL) where a number is meant."
+            )
+        if folded in uses.as_number:
+            return None if folded in keys else "NUMERIC"
+        return "TEXT" if folded in uses.texts or "string" in str(declared) else None
+
+    def _values(self, name: str, kind: str, column: Column) -> list[Any]:
+        """Give a column as SQLite is to get it, having checked that it is fit for its use."""
+        folded, uses, column = name.casefold(), self.uses, decoded(column)
+        values: list[Any]
+        if kind == "BOOLEAN" or (kind == "NUMERIC" and _is_number(column.type)):
+            values = column.to_pylist()
+        else:
+            coded = as_text(column).dictionary_encode("encode")
+            values = coded.dictionary.to_pylist()
+            if self._tidies or kind == "NUMERIC":
+                values = [value and tidy(value) for value in values]
+            if getattr(column.type, "tz", None):  # SQLite's functions want the zone's minutes.
+                values = [value and f"{value}:00" for value in values]
+            if kind == "NUMERIC" or not self._lines.types:
+                # An empty cell is NULL, unless the SQL itself looks for the empty text.
+                empty = "" if kind != "NUMERIC" and "" in uses.texts.get(folded, ()) else None
+                values = [value or empty for value in values]
+            self._check(name, kind, list(filter(None, values)))
+            values = np.array(values, object)[coded.indices.to_numpy()].tolist()
+        if (
+            kind == "NUMERIC"
+            and folded in uses.as_number
+            and name not in self.gaps
+            and None in values
+        ):
+            self.gaps.append(name)
+        return values
+
+    def _check(self, name: str, kind: str, values: list[str]) -> None:
+        in_order, as_date = (
+            name.casefold() in own for own in (self.uses.in_order, self.uses.as_date)
+        )
+        if in_order and as_date:
+            odd: Iterable[str] = filterfalse(ISO_DAY.match, values)
+        else:
+            odd = filter((OTHER_DAY if as_date else YEAR_LAST).match, values)
+        for value in odd if in_order or as_date else ():
+            raise SourceError(
+                f"Column {name!r} of {self._place} is used as a date, but holds {value[:60]!r}, "
+                "which would be compared as text. Say how its dates are written: in its place, put "
+                f"strptime({_shown(name)}, '%d/%m/%Y'), with '%m/%d/%Y %H:%M' or whatever fits."
+            )
+        for value in filterfalse(NUMBER.fullmatch, values) if kind == "NUMERIC" else ():
+            raise self._not_a_number(name, value)
+
+    def _not_a_number(self, name: str, value: str) -> SourceError:
+        return SourceError(
+            f"Column {name!r} of {self._place} is used as a number, but holds {value[:60]!r}. "
+            "Correct the file, put quotes around what you compare it with to compare text, or "
+            f"convert it, as in CAST(replace({_shown(name)}, ',', '.') AS REAL)."
+        )
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    """Tell whether SQLite can hold every value of a type."""
+    return bool(kind == pa.float64() or (pa.types.is_integer(kind) and kind != pa.uint64()))
+
+
+@lru_cache(maxsize=4096)
+def _strptime(text: object, pattern: str) -> str | None:
+    if not text:
+        return None
+    return str(datetime.strptime(str(text), pattern)).removesuffix(" 00:00:00")
+
+
+def _compare_moments(left: str, right: str) -> int:
+    """Compare ISO dates and times, so that a day equals its midnight."""
+    with suppress(ValueError):
+        first, second = datetime.fromisoformat(left), datetime.fromisoformat(right)
+        if not (first.tzinfo and second.tzinfo):
+            first, second = first.replace(tzinfo=None), second.replace(tzinfo=None)
+        return (first > second) - (first < second)
+    return (left > right) - (left < right)
+
+
+def quoted(name: str) -> str:
+    return "`" + name.replace("`", "``") + "`"
+
+
+def _shown(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
