@@ -32,7 +32,9 @@ def arrow_lines(
             for batch in batches(wanted, min(size, rows_at_once(len(wanted)))):
                 flat = flattened(batch)
                 own = dict(zip(flat.column_names, flat.columns, strict=True))
-                yield [own[n].chunk(0) if n in own else pa.nulls(len(flat)) for n in wanted]
+                yield [
+                    _usable(own[n].chunk(0)) if n in own else pa.nulls(len(flat)) for n in wanted
+                ]
 
     def records() -> Iterator[dict[str, Any]]:
         for columns in read(range(len(names)), SAMPLE_ROWS):
@@ -89,6 +91,14 @@ def stream_lines(
                 yield from (pa.table(batch.slice(at, size)) for at in range(0, len(batch), size))
 
         yield arrow_lines(types_of(stream.schema), batches, selection, place)
+
+
+def _usable(column: pa.Array) -> pa.Array:
+    """Arrow cannot pick rows from the views in which polars keeps text."""
+    if pa.types.is_dictionary(column.type):
+        return pa.DictionaryArray.from_arrays(column.indices, _usable(column.dictionary))
+    is_view = column.type in (pa.string_view(), pa.binary_view())
+    return as_text(column) if is_view else column
 
 
 def _in_utc(column: pa.Array) -> pa.Array:

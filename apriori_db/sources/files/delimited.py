@@ -8,6 +8,7 @@ from functools import partial
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 
 from apriori_db.errors import SourceError
@@ -75,7 +76,9 @@ def _columns(block: str, separator: str, width: int, positions: Sequence[int]) -
         )
     except pa.ArrowInvalid:
         return None
-    return [table[names[position]].combine_chunks() for position in positions]
+    longest = max(pc.max(pc.binary_length(column)).as_py() or 0 for column in table.columns)
+    columns = [table[names[position]].combine_chunks() for position in positions]
+    return columns if longest <= csv.field_size_limit() else None
 
 
 def _quotes_are_paired(raw: bytes, separator: str) -> bool:

@@ -13,6 +13,7 @@ from apriori_db.sources.files.arrow import stream_lines
 from apriori_db.sources.files.columns import Column, Columns, column_of, key_column, text_of
 from apriori_db.sources.files.layouts import SAMPLE_ROWS, check_layout, lay_out_table
 from apriori_db.sources.files.records import record_lines
+from apriori_db.sources.files.roles import roles_given
 from apriori_db.sources.files.source import LinesSource
 from apriori_db.sources.files.tables import Lines, Row, basket_lines, column_names, find_column
 from apriori_db.sources.files.wide import Cells, marked_cells, wide_lines
@@ -95,7 +96,7 @@ def _frame_lines(frame: "DataFrame", selection: Selection) -> tuple[Lines, Selec
             yield [_column(frame.iloc[start : start + BATCH_LINES, at]) for at in positions]
 
     def sample() -> list[Row]:
-        return [list(map(text_of, row)) for row in head.itertuples(index=False, name=None)]
+        return [list(map(text_of, row)) for row in head.to_numpy(object).tolist()]
 
     def records() -> Iterator[dict[str, Any]]:
         for row in frame.itertuples(index=False, name=None):
@@ -107,12 +108,15 @@ def _frame_lines(frame: "DataFrame", selection: Selection) -> tuple[Lines, Selec
         for at, kind in enumerate(frame.dtypes)
     ):
         return record_lines(records, selection, _FRAME)
-    if not (selection.layout or selection.item) and all(each.kind == "b" for each in frame.dtypes):
-        selection = replace(selection, layout="onehot")
     table = Lines(column_names(header), read)
-    lines, selection = lay_out_table(table, header, sample, selection, _FRAME)
-    if selection.layout != "onehot":
-        return lines, selection
+    if not (selection.layout or roles_given(selection)) and all(
+        t.kind == "b" for t in frame.dtypes
+    ):
+        selection = replace(selection, layout="onehot")
+    else:
+        lines, selection = lay_out_table(table, header, sample, selection, _FRAME)
+        if selection.layout != "onehot":
+            return lines, selection
     keys = [find_column(name, table.header, _FRAME) for name in selection.basket]
 
     def by_column() -> Iterator[tuple[Column | None, Iterable[Cells]]]:

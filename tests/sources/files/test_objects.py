@@ -59,7 +59,10 @@ def test_where():
 
 
 def test_a_stream_that_comes_once_can_be_filtered():
-    for stream in (TABLE.to_reader(max_chunksize=1), duckdb.from_arrow(TABLE)):
+    views = TABLE["item"].chunk(0).cast(pa.string_view())
+    coded = pa.DictionaryArray.from_arrays([0, 1, 1], views)
+    as_polars = [TABLE.set_column(1, "item", column) for column in (views, coded)]
+    for stream in (*as_polars, TABLE.to_reader(max_chunksize=1), duckdb.from_arrow(TABLE)):
         assert read(stream, where="item = '7'", **NAMED) == {"1": {"7"}, "2": {"7"}}
 
 

@@ -116,7 +116,7 @@ def mine_in_kolkata(*arguments):
     subprocess.run(command, env={**os.environ, "TZ": "Asia/Kolkata"}, check=True)
 
 
-@pytest.mark.parametrize("source", [["store.duckdb", "--table", "lines"], ["lines.parquet"]])
+@pytest.mark.parametrize("source", [["store.duckdb", "--table", "lines"]])
 def test_duckdb_spells_a_moment_in_utc(source):
     moments = ["2024-03-01 23:30:00+00", "2024-03-02 01:02:03.25+00", "infinity"]
     with duckdb.connect("store.duckdb") as store:

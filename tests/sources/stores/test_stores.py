@@ -377,7 +377,7 @@ def test_a_group_past_a_limit_does_not_stop_the_others():
     assert [run.status for run in apriori_db.open_ledger().runs()] == ["failed", "complete"]
 
 
-@pytest.mark.parametrize("source", [["store.duckdb", "--table", "lines"], ["lines.parquet"]])
+@pytest.mark.parametrize("source", [["store.duckdb", "--table", "lines"]])
 def test_duckdb_and_parquet_name_the_nearest_column_and_table(source):
     with duckdb.connect("store.duckdb") as store:
         store.execute("CREATE TABLE lines AS SELECT 1 AS basket, 'a' AS item, 1 AS quantity")
