@@ -69,7 +69,9 @@ def mysql_server(version):
     server = folder / f"mysql-{version}" / "bin" / "mysqld"
     if not server.exists():
         unavailable(f"MySQL {version} is not installed (scripts/install-mysql)")
-    with _server([server, "--initialize-insecure"], server, "--loose-mysqlx=OFF") as url:
+    messages = next(server.parents[1].glob("share/**/english")).parent
+    options = "--loose-mysqlx=OFF", f"--lc-messages-dir={messages}"
+    with _server([server, "--initialize-insecure"], server, *options) as url:
         yield url
 
 

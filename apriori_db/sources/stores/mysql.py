@@ -1,24 +1,25 @@
 """Reading a MySQL or MariaDB store, where text is compared loosely unless told otherwise."""
 
-from sqlalchemy import Connection, Integer, cast, func, inspect, literal_column
-from sqlalchemy.dialects.mysql import CHAR
+from sqlalchemy import Connection, Integer, case, cast, false, func, inspect, literal_column, select
+from sqlalchemy.dialects.mysql import BINARY, CHAR
 
-from apriori_db.databases.statements import Expression
+from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.sources.stores.reader import StoreReader
 
-_TIMESTAMP = 7
-"""The protocol's code for the type."""
+# The protocol's codes for types. Those for bits, blobs and strings say nothing of a character set.
+_FLOAT, _TIMESTAMP, _MAY_BE_BYTES = 4, 7, (15, 16, *range(249, 256))
 _EPOCH: Expression = literal_column("TIMESTAMP '1970-01-01 00:00:00'")
+# Only the last ignores trailing spaces, and MySQL 5.7 has no other.
+_COLLATIONS = ("utf8mb4_nopad_bin", "utf8mb4_0900_bin", "utf8mb4_bin")
 
 
 class Reader(StoreReader):
     def check(self, connection: Connection) -> None:
-        # Even utf8mb4_bin ignores trailing spaces.
-        is_mariadb = getattr(connection.dialect, "is_mariadb", False)
-        self._collation = "utf8mb4_nopad_bin" if is_mariadb else "utf8mb4_0900_bin"
+        known = set(run(connection, "SHOW COLLATION LIKE 'utf8mb4%bin'").scalars())
+        self._collation = next(name for name in _COLLATIONS if name in known)
         self.types = self.described(connection)
         self._integers: set[Expression] = set()
-        self._binaries: set[Expression] = set()
+        self._binaries = {value for value in self.types if self._holds_bytes(connection, value)}
         for table in self.lines.tables():
             for column in inspect(connection).get_columns(table.name, table.schema):
                 if isinstance(column["type"], Integer):
@@ -26,18 +27,50 @@ class Reader(StoreReader):
                 elif "BINARY" in str(column["type"]):
                     self._binaries.add(table.c[column["name"]])
 
+    def _holds_bytes(self, connection: Connection, value: Expression) -> bool:
+        """Say whether a column has values that a cast to text would damage, and so merge."""
+        if self.types[value] not in _MAY_BE_BYTES:
+            return False
+        rows = self.lines.rows if value.table is None else value.table
+        charset = select(func.charset(func.max(value))).select_from(rows).where(false())
+        if run(connection, self.sql(charset)).scalar() != "binary":
+            return False
+        # MySQL 5.7 checks bytes only when it converts them to another encoding.
+        text = self._as_text(cast(self._as_text(value), CHAR(charset="utf32")))
+        is_damaged = func.hex(text).is_distinct_from(func.hex(value)) | text.contains(func.char(0))
+        damaged = select(1).select_from(rows).where(is_damaged).limit(1)
+        return run(connection, self.sql(damaged)).first() is not None
+
     def spelling(self, value: Expression) -> Expression:
+        text = self._as_text(value)
         if self.type_of(value) == _TIMESTAMP:
             # It is shown in the session's zone, and CONVERT_TZ cannot undo a repeated hour.
             seconds = func.nullif(func.unix_timestamp(value), 0)
             in_utc = func.timestampadd(literal_column("SECOND"), seconds, _EPOCH)
-            return func.coalesce(self._as_text(in_utc), self._as_text(value))
-        if not self._binaries.isdisjoint(value.base_columns):
-            value = func.lower(func.hex(value))
-        return self._as_text(value)
+            return func.coalesce(self._as_text(in_utc), text)
+        if self.type_of(value) == _FLOAT:
+            # It is shown to six digits. Where those are nearer another float, show it as a double.
+            half_a_step = func.pow(2, func.floor(func.log2(func.abs(value))) - 24)
+            as_double = self._as_text(value + literal_column("0e0"))
+            return case((func.abs(value - text) >= half_a_step, as_double), else_=text)
+        is_binary = not self._binaries.isdisjoint(value.proxy_set)
+        return self._as_text(func.lower(func.hex(value))) if is_binary else text
 
     def _as_text(self, value: Expression) -> Expression:
         return cast(value, CHAR(charset="utf8mb4")).collate(self._collation)
 
     def is_exact(self, connection: Connection, value: Expression) -> bool:
         return value in self._integers
+
+    def _equal_spellings(self, role: str) -> Query:
+        # MySQL 5.7 has no window functions, and tells trailing spaces apart only in bytes.
+        parts = self.lines.columns[role]
+        keys = [part.label(f"value_{place}") for place, part in enumerate(parts)]
+        spelling = cast(self.key(parts), BINARY)
+        classes = self.lines.select(func.min(spelling).label("least_spelling"), *keys)
+        mixed = classes.group_by(*parts).having(func.min(spelling) != func.max(spelling)).subquery()
+        least, *values = mixed.c
+        is_member = (part == value for part, value in zip(parts, values, strict=True))
+        others = self.lines.select(spelling.label("spelling"), least).distinct()
+        others = others.where(*is_member, spelling != least, self.is_filled(self.key(parts)))
+        return select(*map(self._as_text, others.subquery().c))
