@@ -2,15 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any, Unpack
+
+from sqlalchemy import select
 
 from apriori_db.audit.diff import Change, diff
 from apriori_db.audit.why import Fate, baskets_holding, explain
 from apriori_db.errors import LedgerError, UsageError
+from apriori_db.ledger import schema
 from apriori_db.ledger.database import LedgerDatabase
-from apriori_db.ledger.reading import LevelInfo, RunInfo, StoredRun, list_runs
+from apriori_db.ledger.reading import LevelInfo, RunInfo, StoredRun
 from apriori_db.ledger.writing import replace_rules
+from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.settings import Share, as_names
 from apriori_db.results.itemsets import Candidate, Itemset, select_candidates, select_itemsets
 from apriori_db.results.offers import Offer, recommend
@@ -49,10 +53,10 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.id}, {self.status}, of {self.n_baskets:,} baskets>"
 
-    @cached_property
+    @property
     def info(self) -> RunInfo:
         """The run's whole row of `apriori_runs`."""
-        return list_runs(self._stored.database, self.id)[0]
+        return self._stored.info
 
     @property
     def options(self) -> dict[str, Any]:
@@ -109,12 +113,7 @@ class Run:
         rules, threshold = rules_at(self._complete(), min_confidence, max_rules)
         selected = select_rules(self._stored, rules, wanted)
         if save:
-            database = self._stored.database
-            with database.writing() as connection:
-                replace_rules(database, connection, self.id, rules, threshold, Watch())
-            self._stored = StoredRun(database, self.id)
-            vars(self).pop("info", None)
-            log.info("Stored %s rules of run %d in apriori_rules.", f"{len(rules):,}", self.id)
+            self._save(rules, threshold)
         return selected
 
     def save_rules(self, min_confidence: Share, *, max_rules: int | None = None) -> int:
@@ -164,11 +163,15 @@ class Run:
 
     def why(self, items: Names) -> Fate:
         """Say what became of an itemset."""
-        return explain(self._stored, as_names(items))
+        with self._stored.reading():
+            return explain(self._stored, as_names(items))
 
     def baskets(self, items: Names) -> Iterator[str]:
-        """Yield the keys of the counted baskets that hold all these items."""
-        return baskets_holding(self._stored, as_names(items))
+        """Give the keys of the counted baskets that hold all these items."""
+        try:
+            return iter(list(baskets_holding(self._stored, as_names(items))))
+        finally:
+            self._stored.confirm()
 
     def diff(self, other: "Run", *, limit: int | None = None) -> Rows[Change]:
         """List what appeared, vanished and moved from this run (a) to another (b)."""
@@ -180,9 +183,18 @@ class Run:
         """Recount the run against its stored baskets, or against a source."""
         from apriori_db.api.revisiting import verify
 
-        if (stored := self._afresh()).record.status == "running":
+        if (stored := self._afresh(pinned=True)).record.status == "running":
             raise LedgerError(f"Run {self.id} is still running. Verify it once it has ended.")
-        return verify(stored, source, {"progress": progress})
+        try:
+            return verify(stored, source, {"progress": progress})
+        finally:
+            stored.confirm()  # What another process has just done is no tampering.
+
+    def verify_sql(self) -> str:
+        """Give a script for a stock `sqlite3` or `psql` that prints the counts that are wrong."""
+        from apriori_db.audit.script import recount_script
+
+        return recount_script(self._afresh())
 
     def rerun(self, source: "SourceLike | None" = None, **overrides: Any) -> "Run":
         """Make a new run with these settings, on the source as it is today."""
@@ -202,9 +214,21 @@ class Run:
 
         return resume(self._afresh(), source, {**options, "max_size": max_size})
 
-    def _afresh(self) -> StoredRun:
+    def _save(self, rules: RuleSet, threshold: Fraction) -> None:
+        database, runs = self._stored.database, schema.runs
+        before = select(runs.c.n_rules, runs.c.min_confidence).where(runs.c.run_id == self.id)
+        with database.writing() as connection:
+            old = connection.execute(before.with_for_update()).first()
+            replace_rules(database, connection, self.id, rules, threshold, Watch())
+        self._stored = StoredRun(database, self.id)
+        log.info("Stored %s rules of run %d in apriori_rules.", f"{len(rules):,}", self.id)
+        if old and old.min_confidence is not None:
+            share = f"{float(100 * Fraction(old.min_confidence)):g}%"
+            log.warning("They replace its %s rules at %s confidence.", f"{old.n_rules:,}", share)
+
+    def _afresh(self, *, pinned: bool = False) -> StoredRun:
         self._stored.database.open(create=False)
-        return StoredRun(self._stored.database, self.id)
+        return StoredRun(self._stored.database, self.id, pinned=pinned)
 
     def _complete(self) -> StoredRun:
         if self.status != "complete":

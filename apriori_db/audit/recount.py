@@ -1,30 +1,34 @@
-"""A second way to count, for `verify`. It shares nothing with the engines and their queries."""
+"""A second way to mine, for `verify`. It shares no step with the miner and its queries."""
 
-import json
-from collections import defaultdict
-from collections.abc import Iterable, Mapping
-from itertools import chain, combinations
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from functools import cache, lru_cache
+from itertools import accumulate, count
 
 import numpy as np
 from numpy.typing import NDArray
 
+from apriori_db.datasets.dataset import PartLoader
+from apriori_db.mining.levels import Counted, Counts, Itemsets, Positions
+from apriori_db.mining.lookup import as_keys, distinct, positions_in
+from apriori_db.mining.universe import Universe
+
 Ids = tuple[int, ...]
-Numbers = NDArray[np.int64]
 
 
 class Recount:
     """Holds every basket twice over: its items by basket, and its number by item."""
 
-    def __init__(self, blocks: Iterable[bytes], stands_for: list[list[int]], n_items: int) -> None:
-        """`stands_for` gives, for each item of the dataset, the items of the run that it makes."""
-        is_as_stored = all(made == [item] for item, made in enumerate(stands_for))
+    def __init__(self, parts: Iterable[PartLoader], stands_for: Itemsets, n_items: int) -> None:
+        """`stands_for` gives each item of the dataset as the run's item and category (or -1)."""
         sizes, pieces = [], []
-        for block in blocks:
-            baskets = list(json.loads(block).values())
-            if not is_as_stored:
-                baskets = [{made for item in own for made in stands_for[item]} for own in baskets]
-            sizes.append(np.fromiter(map(len, baskets), np.int64))
-            pieces.append(np.fromiter(chain.from_iterable(baskets), np.int32))
+        for part in (load() for load in parts):
+            made = stands_for[part.items]
+            baskets = np.repeat(np.arange(len(part.sizes)), part.sizes)[:, None]
+            lines = np.sort((baskets << 32 | made)[made >= 0])
+            lines = lines[np.diff(lines, prepend=-1) != 0]
+            sizes.append(np.bincount(lines >> 32))
+            pieces.append(lines.astype(np.int32))
         self._sizes, self._items = np.concatenate(sizes), np.concatenate(pieces)
         self.n_baskets = len(self._sizes)
         self._ends = np.cumsum(self._sizes)
@@ -32,9 +36,11 @@ class Recount:
         numbers = np.repeat(np.arange(self.n_baskets, dtype=np.int32), self._sizes)
         by_item = numbers[np.argsort(self._items, kind="stable")]
         self._baskets_of = np.split(by_item, np.cumsum(self.item_counts)[:-1])
-        self._bits: dict[int, int] = {}
+        # Too sparse for a bitmap to pay.
+        self._rare = set(np.flatnonzero(self.item_counts * 20_000 < self.n_baskets).tolist())
+        self._bitmap, self._common = cache(self._make_bitmap), lru_cache(64)(self._intersect)
 
-    def partners(self, item: int) -> tuple[Numbers, Numbers]:
+    def partners(self, item: int) -> tuple[Counts, Counts]:
         """Give the later items that share a basket with this one, and in how many baskets."""
         baskets = self._baskets_of[item]
         sizes = self._sizes[baskets]
@@ -44,40 +50,76 @@ class Recount:
         return partners.astype(np.int64), counts
 
     def count(self, itemset: Ids) -> int:
-        rarest = min(itemset, key=self.item_counts.__getitem__)
-        if self.item_counts[rarest] * 20_000 < self.n_baskets:  # Too sparse for a bitmap to pay.
-            baskets = self._baskets_of[rarest]
-            for item in itemset:
-                own = self._baskets_of[item]
-                baskets = baskets[own.take(own.searchsorted(baskets), mode="clip") == baskets]
-            return len(baskets)
-        common = -1
+        if self._rare.isdisjoint(itemset):
+            return self._intersect(itemset).bit_count()
+        baskets = min((self._baskets_of[item] for item in itemset), key=len)
         for item in itemset:
-            if item not in self._bits:
-                marks = np.zeros(self.n_baskets, bool)
-                marks[self._baskets_of[item]] = True
-                self._bits[item] = int.from_bytes(np.packbits(marks).tobytes())
-            common &= self._bits[item]
-        return common.bit_count()
+            own = self._baskets_of[item]
+            baskets = baskets[own.take(own.searchsorted(baskets), mode="clip") == baskets]
+        return len(baskets)
+
+    def _intersect(self, itemset: Ids) -> int:
+        return self._common(itemset[:-1]) & self._bitmap(itemset[-1]) if itemset else -1
+
+    def _make_bitmap(self, item: int) -> int:
+        marks = np.zeros(self.n_baskets, bool)
+        marks[self._baskets_of[item]] = True
+        return int.from_bytes(np.packbits(marks).tobytes())
 
 
-def implied_candidates(
-    frequent: Iterable[Ids], prune: bool, category_of: Mapping[int, int]
-) -> set[Ids]:
-    """Give the next level's candidates, straight from their definition."""
-    known = set(frequent)
-    extras_of = defaultdict(list)
-    for itemset in sorted(known):
-        for place in [len(itemset) - 1] if prune else range(len(itemset)):
-            extras_of[itemset[:place] + itemset[place + 1 :]].append(itemset[place])
-    unions = (
-        tuple(sorted((*shared, ours, theirs)))
-        for shared, extras in extras_of.items()
-        for ours, theirs in combinations(extras, 2)
-        if category_of.get(ours) != theirs and category_of.get(theirs) != ours
-    )
-    return {
-        union
-        for union in unions
-        if not prune or known.issuperset(combinations(union, len(union) - 1))
-    }
+def implied_candidates(frequent: Itemsets, prune: bool, universe: Universe) -> Itemsets:
+    """Give the next level's candidates: the unions of two itemsets that differ in one item."""
+    size, keys = frequent.shape[1], as_keys(frequent)
+    # With every subset frequent, the two that differ in their last item are among them.
+    places = [size - 1] if prune else range(size)
+    shared = np.concatenate([np.delete(frequent, place, axis=1) for place in places])
+    extras = np.concatenate([frequent[:, place] for place in places])
+    order = np.argsort(groups := as_keys(shared), kind="stable")
+    shared, extras, groups = shared[order], extras[order], np.append(groups[order], b"\xff")
+    found, left = [np.empty((0, size + 1), np.int32)], np.arange(len(extras))
+    for distance in count(1):
+        if not len(left := left[groups[left] == groups[left + distance]]):
+            break
+        ours, theirs = extras[left], extras[left + distance]
+        unions = np.sort(np.column_stack((shared[left], ours, theirs)), axis=1)
+        unions = unions[universe.may_pair(ours, theirs)]
+        for place in range(size - 1) if prune else ():
+            unions = unions[positions_in(keys, np.delete(unions, place, axis=1)) >= 0]
+        found.append(unions)
+    return distinct(np.concatenate(found))
+
+
+def closed_and_maximal(level: Counted, above: Counted | None) -> NDArray[np.bool_]:
+    """Mark a level's closed itemsets, and its maximal ones."""
+    marks, keys = np.ones((2, len(level)), bool), as_keys(level.itemsets)
+    if above is not None:
+        for place in range(above.size):
+            subsets = positions_in(keys, np.delete(above.itemsets, place, axis=1))
+            marks[0, subsets[level.counts[subsets] == above.counts]] = marks[1, subsets] = False
+    return marks
+
+
+def implied_rules(levels: Sequence[Counted], confidence: Fraction) -> Iterator[Counts]:
+    """Yield, some at a time, rows of an antecedent's id, a consequent's id and their count."""
+    top, bottom = confidence.as_integer_ratio()
+    keys = cache(lambda size: as_keys(levels[size - 1].itemsets))
+    first_ids = list(accumulate(map(len, levels), initial=1))
+    counts = np.concatenate([[0], *(level.counts for level in levels)])
+    needed = np.array([-(-n * top // bottom) for n in range(counts.max() + 1)])
+
+    def ids_of(itemsets: Itemsets) -> Positions:
+        size: int = itemsets.shape[1]
+        return positions_in(keys(size), itemsets) + first_ids[size - 1]
+
+    def moving(wholes: Counted, moved: list[int]) -> Iterator[Counts]:
+        """Move one more item to the consequent. That never raises the confidence."""
+        for place in range(max(moved, default=-1) + 1, wholes.size):
+            antecedents = ids_of(np.delete(wholes.itemsets, places := [*moved, place], axis=1))
+            if len(sure := wholes.where(kept := wholes.counts >= needed[counts[antecedents]])):
+                consequents = ids_of(sure.itemsets[:, places])
+                yield np.column_stack((antecedents[kept], consequents, sure.counts))
+                if len(places) < wholes.size - 1:
+                    yield from moving(sure, places)
+
+    for level in levels[1:]:
+        yield from moving(level, [])

@@ -2,20 +2,34 @@
 
 import json
 import math
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from fractions import Fraction
-from itertools import chain, combinations
+from itertools import islice, repeat
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import Table, tuple_
 
-from apriori_db.audit.recount import Ids, Recount, implied_candidates
+from apriori_db.audit.recount import (
+    Ids,
+    Recount,
+    closed_and_maximal,
+    implied_candidates,
+    implied_rules,
+)
+from apriori_db.datasets.json_arrays import json_rows
 from apriori_db.ledger import schema
 from apriori_db.ledger.pair_rows import unpack_pairs
 from apriori_db.ledger.reading import StoredRun
-from apriori_db.mining.settings import Settings
+from apriori_db.mining.levels import Counted
+from apriori_db.mining.settings import Settings, exact_share
 from apriori_db.mining.universe import Universe
 from apriori_db.watch import Watch
+
+_ROWS_AT_ONCE = 20_000
+Row = tuple[Any, ...]
+"""A table's row, less its run's id."""
 
 
 class RowChecker:
@@ -26,50 +40,100 @@ class RowChecker:
     ) -> None:
         self._run, self._recount, self._universe = run, recount, universe
         self._settings, self._watch = settings, watch
-        self._category_of = {
-            item: category
-            for item, category in enumerate(universe.categories.tolist())
-            if category >= 0
-        }
-        self._min_count = run.record.min_count
-        self._frequent: dict[Ids, int] = {}
+        self._min_count, self._is_whole = run.record.min_count, run.record.status == "complete"
+        self._last = (settings.max_size or math.inf) if self._is_whole else len(run.levels)
+        self._frequent: list[Counted] = []
         self._n_candidates: list[int] = []
 
     def problems(self) -> Iterator[str]:
-        return chain(self._levels(), self._frequent_rows(), self._top(), self._rules())
+        yield from self._items()
+        yield from self._pairs()
+        yield from self._table(
+            "rejected candidate", schema.rejected_itemsets, self._rejected_rows(), _listed
+        )
+        yield from self._levels()
+        yield from self._table("frequent itemset", schema.itemsets, self._frequent_rows(), _listed)
+        yield from self._top()
+        yield from self._rules()
 
-    def _top(self) -> Iterator[str]:
-        if (top := self._settings.top) and self._run.record.status == "complete":
-            counts = sorted(count for own, count in self._frequent.items() if len(own) > 1)
-            if self._min_count != (counts[-top] if len(counts) >= top else 1):
-                yield f"The run's min_count of {self._min_count} is not that of --top {top}."
+    def _items(self) -> Iterator[str]:
+        universe, stored = self._universe, self._run.items
+        ids = np.flatnonzero(~universe.excluded).astype(np.int32)
+        true = Counted(ids[:, None], self._recount.item_counts[ids])
+        counts = enumerate(stored.support_counts.tolist())
+        yield from self._compare(
+            "item",
+            (((item,), count) for item, count in counts if count >= 0),
+            {(item,): n for item, n in zip(ids.tolist(), true.counts.tolist(), strict=True)},
+        )
+        recorded, described = (
+            set(enumerate(zip(each.texts, each.labels, each.categories.tolist(), strict=True)))
+            for each in (stored.universe, universe)
+        )
+        for item in sorted({item for item, _ in recorded ^ described}):
+            yield f"The text, label or category on record for {self._name((item,))} is wrong."
+        self._note_level(true, len(true))
+        listed = [(row.place, row.item_id) for row in self._run.rows(schema.frequent_items)]
+        for _, item in set(listed) ^ set(enumerate(self._frequent[0].itemsets[:, 0].tolist())):
+            yield f"The list of frequent items is wrong at {self._name((item,))}."
+
+    def _pairs(self) -> Iterator[str]:
+        rows = {row.place: row.entries for row in self._run.rows(schema.rejected_pairs)}
+        ids = self._frequent[0].itemsets[:, 0].astype(np.int64)
+        n, is_frequent = len(ids), np.isin(np.arange(len(self._universe)), ids)
+        n_pairs = n * (n - 1) // 2 - int(np.isin(self._universe.categories[ids], ids).sum())
+        found = [np.empty((0, 3), np.int64)]
+        self._watch.stage("Recounting level 2", n)
+        for place, item in enumerate(ids[:-1].tolist() if n_pairs and self._last >= 2 else ()):
+            self._watch.advance()
+            partners, counts = self._recount.partners(item)
+            kept = is_frequent[partners] & self._universe.may_pair(ids[[place]], partners)
+            partners, counts = partners[kept], counts[kept]
+            triples = np.column_stack((np.full(len(counts), item), partners, counts))
+            found.append(triples[counts >= self._min_count])
+            text = rows.pop(place, None)
+            _, second, stored, gap = unpack_pairs([(place, text)] if text else [], n)
+            if (
+                np.array_equal(np.append(second - gap - 1, n - 1), np.append(place, second))
+                and np.array_equal(ids[second[stored != 0]], partners)
+                and np.array_equal(stored[stored != 0], counts.clip(max=self._min_count))
+            ):
+                continue
+            true = dict.fromkeys(ids[place + 1 :].tolist(), 0)
+            true.update(zip(partners.tolist(), counts.tolist(), strict=True))
+            packed = {(item, other): min(n, self._min_count) for other, n in true.items()}
+            shown = [
+                ((item, int(ids[other])), int(count) if other == last else 0)
+                for last, count, zeros in zip(second, stored, gap, strict=True)
+                for other in range(max(0, last - zeros), last + 1)
+            ]
+            shown = [(pair, true[pair[1]] if packed.get(pair) == n else n) for pair, n in shown]
+            wrong = self._compare("pair", shown, {pair: true[pair[1]] for pair in packed})
+            yield from list(wrong) or [f"The pairs of {self._name((item,))} are wrongly packed."]
+        for place in rows:
+            yield f"There is a row of pairs at place {place}, where no frequent item has any."
+        if n_pairs and self._last >= 2:
+            triples = np.concatenate(found)
+            self._note_level(Counted(triples[:, :2].astype(np.int32), triples[:, 2]), n_pairs)
+
+    def _rejected_rows(self) -> Iterator[Row]:
+        """Count the levels from 3 on."""
+        while 2 < (size := len(self._frequent) + 1) <= self._last:
+            self._watch.stage(f"Recounting level {size}")
+            below = self._frequent[-1].itemsets
+            if not len(itemsets := implied_candidates(below, self._settings.prune, self._universe)):
+                return
+            counts = (self._recount.count(tuple(own)) for (own,) in self._rows_of(itemsets))
+            self._note_level(level := Counted(itemsets, np.fromiter(counts, np.int64)), len(level))
+            rejected = level.where(level.counts < self._min_count)
+            places, texts = np.arange(len(rejected)), _item_ids(rejected)
+            for (place, count), text in zip(
+                self._rows_of(places, rejected.counts), texts, strict=True
+            ):
+                yield size, place, text, count
 
     def _levels(self) -> Iterator[str]:
-        is_whole = self._run.record.status == "complete"
-        last = (self._settings.max_size or math.inf) if is_whole else len(self._run.levels)
-        rejected = defaultdict(list)
-        for row in self._run.rows(schema.rejected_itemsets):
-            rejected[row.size].append((tuple(json.loads(row.item_ids)), row.support_count))
-        yield from self._items()
-        pair_rows = {row.place: row.entries for row in self._run.rows(schema.rejected_pairs)}
-        if last >= 2:
-            yield from self._pairs(pair_rows)
-        for place in pair_rows:
-            yield f"There is a row of pairs at place {place}, where no frequent item has any."
-        while self._n_candidates[-1] and (size := len(self._n_candidates) + 1) <= last:
-            self._watch.stage(f"Recounting level {size}")
-            below = (itemset for itemset in self._frequent if len(itemset) == size - 1)
-            candidates = implied_candidates(below, self._settings.prune, self._category_of)
-            counts = {itemset: self._recount.count(itemset) for itemset in sorted(candidates)}
-            self._n_candidates.append(len(counts))
-            yield from self._compare(
-                "rejected candidate", rejected.pop(size, []), self._sift(counts)
-            )
-        yield from self._compare("rejected candidate", chain(*rejected.values()), {})
-
-        n_frequent = Counter(map(len, self._frequent))
-        true = {size: (n, n_frequent[size]) for size, n in enumerate(self._n_candidates, 1) if n}
-        true.setdefault(1, (0, 0))  # Level 1 is on record even if every item is excluded.
+        true = dict(enumerate(zip(self._n_candidates, map(len, self._frequent), strict=True), 1))
         stored = {level.level: level[1:3] for level in self._run.levels}
         for size in sorted(true.keys() | stored.keys()):
             if stored.get(size) != true.get(size):
@@ -78,109 +142,105 @@ class RowChecker:
                     f"but they are {true.get(size)}."
                 )
 
-    def _items(self) -> Iterator[str]:
-        universe, rows = self._universe, self._run.rows(schema.run_items)
-        counts = self._recount.item_counts.tolist()
-        included = np.flatnonzero(~universe.excluded).tolist()
-        true: dict[Ids, int] = {(item,): counts[item] for item in included}
-        stored = [
-            ((row.item_id,), row.support_count) for row in rows if row.support_count is not None
-        ]
-        yield from self._compare("item", stored, true)
-        recorded = {(row.item_id, row.item, row.label or row.item, row.category_id) for row in rows}
-        described = {
-            (item, text, universe.labels[item], self._category_of.get(item))
-            for item, text in enumerate(universe.texts)
-        }
-        for item in sorted({item for item, *_ in recorded ^ described}):
-            yield f"The text, label or category on record for {self._name((item,))} is wrong."
-        self._n_candidates.append(len(true))
-        self._sift(true)
-        listed = [(row.place, row.item_id) for row in self._run.rows(schema.frequent_items)]
-        for _, item in set(listed) ^ {(place, own[0]) for place, own in enumerate(self._frequent)}:
-            yield f"The list of frequent items is wrong at {self._name((item,))}."
+    def _frequent_rows(self) -> Iterator[Row]:
+        first_id = 1
+        for level, above in zip(self._frequent, [*self._frequent[1:], None], strict=True):
+            self._watch.stage(f"Checking the itemsets of level {level.size}")
+            marks: Iterable[Row] = repeat(())  # They are set when a run completes.
+            if self._is_whole and level.size == self._settings.max_size:
+                marks = repeat((None, None))
+            elif self._is_whole:
+                marks = self._rows_of(*closed_and_maximal(level, above))
+            rows = zip(_item_ids(level), level.counts.tolist(), marks, strict=False)
+            for itemset_id, (text, count, own_marks) in enumerate(rows, first_id):
+                yield itemset_id, level.size, text, count, *own_marks
+            first_id += len(level)
 
-    def _pairs(self, rows: dict[int, str]) -> Iterator[str]:
-        """Check the packed rows of level 2, and take from `rows` those that belong."""
-        ids = np.array([item for (item,) in self._frequent], np.int64)
-        n = len(ids)
-        place_of = np.full(len(self._universe), -1)
-        place_of[ids] = np.arange(n)
-        n_ruled_out = sum(min(place_of[[*pair]]) >= 0 for pair in self._category_of.items())
-        self._n_candidates.append(n * (n - 1) // 2 - int(n_ruled_out))
-        self._watch.stage("Recounting level 2", n)
-        for place, item in enumerate(ids[:-1].tolist() if self._n_candidates[-1] else ()):
-            self._watch.advance()
-            partners, counts = self._recount.partners(item)
-            kept = (place_of[partners] >= 0) & self._universe.may_pair(ids[[place]], partners)
-            partners, counts = partners[kept], counts[kept]
-            for position in np.flatnonzero(counts >= self._min_count):
-                self._frequent[item, int(partners[position])] = int(counts[position])
-            counts = np.minimum(counts, self._min_count)  # As the packed rows have them.
-            text = rows.pop(place, None)
-            _, second, stored, gap = unpack_pairs([(place, text)] if text else [], n)
-            if (
-                np.array_equal(np.append(second - gap - 1, n - 1), np.append(place, second))
-                and np.array_equal(ids[second[stored != 0]], partners)
-                and np.array_equal(stored[stored != 0], counts)
-            ):
-                continue
-            true = dict.fromkeys(ids[place + 1 :].tolist(), 0)
-            true.update(zip(partners.tolist(), counts.tolist(), strict=True))
-            shown = [
-                ((item, int(ids[other])), int(count) if other == last else 0)
-                for last, count, zeros in zip(second, stored, gap, strict=True)
-                for other in range(max(0, last - zeros), last + 1)
-            ]
-            yield from self._compare("pair", shown, {(item, other): n for other, n in true.items()})
-
-    def _frequent_rows(self) -> Iterator[str]:
-        rows = [(tuple(json.loads(row.item_ids)), row) for row in self._run.rows(schema.itemsets)]
-        stored = [(itemset, row.support_count) for itemset, row in rows]
-        yield from self._compare("frequent itemset", stored, self._frequent)
-        with_superset, with_equal_superset = set(), set()
-        for itemset, count in self._frequent.items():
-            for subset in combinations(itemset, len(itemset) - 1):
-                with_superset.add(subset)
-                if self._frequent.get(subset) == count:
-                    with_equal_superset.add(subset)
-        id_of = {itemset: number for number, itemset in enumerate(self._frequent, 1)}
-        for itemset, row in (each for each in rows if each[0] in id_of):
-            marks = itemset not in with_equal_superset, itemset not in with_superset
-            if (row.itemset_id, row.size) != (id_of[itemset], len(itemset)):
-                yield f"The itemset {self._name(itemset)} has the wrong id or size."
-            elif self._run.record.status == "complete" and (row.is_closed, row.is_maximal) != (
-                (None, None) if len(itemset) == self._settings.max_size else marks
-            ):
-                yield f"The itemset {self._name(itemset)} is wrongly marked closed or maximal."
+    def _top(self) -> Iterator[str]:
+        if (top := self._settings.top) and self._is_whole:
+            counts = np.sort(np.concatenate([[], *(level.counts for level in self._frequent[1:])]))
+            if self._min_count != (counts[-top] if len(counts) >= top else 1):
+                yield f"The run's min_count of {self._min_count} is not that of --top {top}."
 
     def _rules(self) -> Iterator[str]:
-        by_id = defaultdict(lambda: (len(self._universe),), enumerate(self._frequent, 1))
-        true: dict[Ids, int] = {}
-        if self._run.record.min_confidence is not None:
-            top, bottom = Fraction(self._run.record.min_confidence).as_integer_ratio()
-            for whole, count in self._frequent.items():
-                antecedents = {whole}
-                while antecedents:  # A shorter antecedent never has more confidence.
-                    shorter = {
-                        s for own in antecedents for s in combinations(own, len(own) - 1) if s
-                    }
-                    antecedents = {s for s in shorter if count * bottom >= top * self._frequent[s]}
-                    for own in antecedents:
-                        true[*own, -1, *(item for item in whole if item not in own)] = count
-        stored = (
-            ((*by_id[row.antecedent_id], -1, *by_id[row.consequent_id]), row.support_count)
-            for row in self._run.rows(schema.rules)
-        )
-        yield from self._compare("rule", stored, true)
-        n_rules = None if self._run.record.min_confidence is None else len(true)
-        if self._run.record.n_rules != n_rules:
-            yield f"The run has n_rules {self._run.record.n_rules}, but it should be {n_rules}."
+        self._watch.stage("Checking the rules")
+        record, asked = self._run.record, self._settings.min_confidence
+        if record.min_confidence is None and asked is not None and self._is_whole:
+            # A run of 0.1.0 completed without its rules if they were too many.
+            most = self._settings.max_rules
+            if len(self._true_rules(exact_share(asked, "--min-confidence"), most)) <= most:
+                yield f"The rules that --min-confidence {asked} stored have been erased."
+        true, n_rules = np.empty((0, 3), np.int32), None
+        if record.min_confidence is not None:
+            most = self._run.count(schema.rules) + _ROWS_AT_ONCE
+            true = self._true_rules(Fraction(record.min_confidence), most)
+            if (n_rules := len(true)) > most:
+                yield f"Many rules that reach a confidence of {record.min_confidence} are missing."
+                return
+        order = np.lexsort((true[:, 1], true[:, 0]))
+        rows = self._rows_of(*true[order].T)
+        yield from self._table("rule", schema.rules, rows, self._read_rule)
+        if record.n_rules != n_rules:
+            yield f"The run has n_rules {record.n_rules}, but it should be {n_rules}."
 
-    def _sift(self, counts: Mapping[Ids, int]) -> dict[Ids, int]:
-        """Note the frequent itemsets, and give the others."""
-        self._frequent |= {own: count for own, count in counts.items() if count >= self._min_count}
-        return {own: count for own, count in counts.items() if count < self._min_count}
+    def _true_rules(self, confidence: Fraction, most: int) -> NDArray[np.int32]:
+        """Give the rules, but stop once they are more than `most`."""
+        found, n_found = [np.empty((0, 3), np.int32)], 0
+        for some in implied_rules(self._frequent, confidence):
+            found.append(some.astype(np.int32))
+            if (n_found := n_found + len(some)) > most:
+                break
+        return np.concatenate(found)
+
+    def _read_rule(self, row: Row) -> tuple[Ids, int]:
+        def items(itemset_id: int) -> list[int]:
+            for level in self._frequent:
+                if 0 < itemset_id <= len(level):
+                    return list(map(int, level.itemsets[itemset_id - 1]))
+                itemset_id -= len(level)
+            return [len(self._universe)]
+
+        return (*items(row[0]), -1, *items(row[1])), row[2]
+
+    def _note_level(self, counted: Counted, n_candidates: int) -> None:
+        self._frequent.append(counted.where(counted.counts >= self._min_count))
+        self._n_candidates.append(n_candidates)
+
+    def _rows_of(self, *columns: NDArray[Any]) -> Iterator[Row]:
+        for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
+            self._watch.check()
+            yield from zip(*(own[start:][:_ROWS_AT_ONCE].tolist() for own in columns), strict=True)
+
+    def _table(
+        self, kind: str, table: Table, true: Iterator[Row], read: Callable[[Row], tuple[Ids, int]]
+    ) -> Iterator[str]:
+        """Hold a table against its true rows, a stretch of keys at a time."""
+        key = tuple_(*(columns := list(table.primary_key)[1:]))
+        after: list[Any] = []
+        while True:
+            page = list(islice(true, _ROWS_AT_ONCE))
+            last = [tuple_(*row[: len(columns)]) for row in page[-1:]]
+            within = *after, *(key <= each for each in last)
+            rows = self._run.rows(table, *within, limit=2 * _ROWS_AT_ONCE)
+            stored = [row[1 : 1 + len(page[0]) if page else None] for row in rows]
+            if stored != page:
+                yield from self._differences(kind, stored, page, read)
+            if not page:
+                return
+            after = [key > last[0]]
+
+    def _differences(
+        self, kind: str, stored: list[Row], true: list[Row], read: Callable[[Row], tuple[Ids, int]]
+    ) -> Iterator[str]:
+        right = set(stored).intersection(true)
+        wrong = [(read(row), row) for row in stored if row not in right]
+        missing = {read(row): row for row in true if row not in right}
+        yield from self._compare(kind, (each for each, _ in wrong), dict(missing.keys()))
+        for (itemset, _), row in (each for each in wrong if each[0] in missing):
+            if row[:4] == missing[itemset, _][:4]:
+                yield f"The itemset {self._name(itemset)} is wrongly marked closed or maximal."
+            else:
+                yield f"The {kind} {self._name(itemset)} has the wrong id or size."
 
     def _compare(
         self, kind: str, stored: Iterable[tuple[Ids, int]], true: Mapping[Ids, int]
@@ -192,14 +252,14 @@ class RowChecker:
             elif count != true[itemset]:
                 yield (
                     f"The {kind} {self._name(itemset)} is stored with a count of {count}, "
-                    f"but the recount gives {self._frequent.get(itemset, true[itemset])}."
+                    f"but the recount gives {true[itemset]}."
                 )
             seen.add(itemset)
         for itemset in (each for each in true if each not in seen):
             yield f"The {kind} {self._name(itemset)} is missing."
 
     def _name(self, itemset: Ids) -> str:
-        """Spell an itemset, or a rule whose two sides are parted by -1."""
+        """Render an itemset, or a rule whose two sides are parted by -1."""
         texts, labels = self._universe.texts, self._universe.labels
 
         def name(item: int) -> str:
@@ -208,3 +268,12 @@ class RowChecker:
             return texts[item] if texts[item] == labels[item] else f"{labels[item]} ({texts[item]})"
 
         return "{" + ", ".join(map(name, itemset)).replace(", ->, ", "} -> {") + "}"
+
+
+def _item_ids(counted: Counted) -> Iterator[str]:
+    for start in range(0, len(counted), _ROWS_AT_ONCE):
+        yield from json_rows(counted.itemsets[start:][:_ROWS_AT_ONCE])
+
+
+def _listed(row: Row) -> tuple[Ids, int]:
+    return tuple(json.loads(row[2])), row[3]

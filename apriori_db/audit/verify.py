@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+import numpy as np
 from sqlalchemy import select
 
+from apriori_db.audit.record_checks import confidence_problems, spelling_problems, status_problems
 from apriori_db.audit.recount import Recount
 from apriori_db.audit.row_checks import RowChecker
+from apriori_db.audit.views import view_problems
 from apriori_db.datasets.dataset import Dataset, fingerprint
 from apriori_db.ledger import schema
 from apriori_db.ledger.reading import StoredRun
@@ -50,10 +53,11 @@ def _problems(
     run: StoredRun, dataset: Dataset, universe: Universe, settings: Settings, watch: Watch
 ) -> Iterator[str]:
     record = run.record
-    own_ids = [universe.ids[text] for text in dataset.items.texts]
-    categories = universe.categories.tolist()
-    stands_for = [sorted({item, categories[item]} - {-1}) for item in own_ids]
-    recount = Recount(dataset.blocks(), stands_for, len(universe))
+    yield from view_problems(run)
+    yield from status_problems(run)
+    own_ids = np.array([universe.ids[text] for text in dataset.items.texts], np.int32)
+    stands_for = np.column_stack((own_ids, universe.categories[own_ids]))
+    recount = Recount(dataset.parts, stands_for, len(universe))
     item_counts = recount.item_counts[own_ids].tolist()
     sizes = {"n_baskets": recount.n_baskets, "n_items": len(own_ids)}
     support = None if settings.support is None else float(settings.support)
@@ -67,7 +71,9 @@ def _problems(
         return  # Recounting at a made-up threshold might never end.
     try:
         yield from RowChecker(run, recount, universe, settings, watch).problems()
-    except (ValueError, LookupError, TypeError, ArithmeticError) as error:
+        yield from confidence_problems(run, settings)
+        yield from spelling_problems(run)
+    except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         yield f"A stored row is malformed ({error})."
 
 

@@ -12,6 +12,7 @@ from apriori_db.audit.why_sql import members_of, standalone_query
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.datasets import stored_blocks
 from apriori_db.ledger.reading import StoredRun
+from apriori_db.results.names import find_item, items_named
 
 Verdict = Literal[
     "frequent", "rejected", "pruned", "beyond max size", "excluded", "unknown item", "not reached"
@@ -49,7 +50,7 @@ def explain(run: StoredRun, names: Sequence[str]) -> Fate:
         raise LedgerError(f"Run {run.run_id} has not finished any level.")
     universe, record = run.universe, run.record
     n_baskets, min_count = record.n_baskets, record.min_count
-    if unknown := [name for name in names if universe.find(name) is None]:
+    if unknown := [name for name in names if find_item(run, name) is None]:
         return Fate(
             verdict="unknown item",
             explanation=" ".join(map(universe.unknown, unknown)),
@@ -59,7 +60,7 @@ def explain(run: StoredRun, names: Sequence[str]) -> Fate:
             min_count=min_count,
             nearest=tuple(close for name in unknown for close in universe.nearest(name)),
         )
-    ids = _ids(run, names)
+    ids = items_named(run, names)
     sql, place = standalone_query(run, ids)
 
     def shown(items: Sequence[int]) -> str:
@@ -111,7 +112,7 @@ def baskets_holding(run: StoredRun, names: Sequence[str]) -> Iterator[str]:
             f"Run {run.run_id} kept no baskets (--no-snapshot). `rerun --snapshot` keeps them."
         )
     dataset_ids = np.cumsum(~run.universe.is_category) - 1
-    wanted = [set(dataset_ids[members_of(run, item)].tolist()) for item in _ids(run, names)]
+    wanted = [set(dataset_ids[members_of(run, item)].tolist()) for item in items_named(run, names)]
     with run.database.reading() as connection:
         for block in stored_blocks(connection, run.record.dataset_id):
             found = json.loads(block)
@@ -120,23 +121,16 @@ def baskets_holding(run: StoredRun, names: Sequence[str]) -> Iterator[str]:
             yield from found
 
 
-def _ids(run: StoredRun, names: Sequence[str]) -> list[int]:
-    ids = set()
-    for name in names:
-        if (item := run.universe.find(name)) is None:
-            raise LedgerError(run.universe.unknown(name))
-        ids.add(item)
-    return sorted(ids)
-
-
 def _count(run: StoredRun, ids: Sequence[int]) -> int:
-    return int(run.counts_of(np.array([ids], np.int32))[0])
+    itemset = np.array([ids], np.int32)
+    count = run.frequent_counts(itemset)[0]
+    return int(count if count >= 0 else run.rejected_counts(itemset)[0])
 
 
 def _infrequent_subset(run: StoredRun, ids: list[int]) -> list[int] | None:
     """Find a smallest one. All its own subsets are frequent, so it was counted."""
     for size in range(1, min(len(ids), len(run.levels) + 1)):
         subsets = np.array(list(combinations(ids, size)), np.int32)
-        if len(infrequent := subsets[run.lattice.find(subsets) < 0]):
+        if len(infrequent := subsets[run.frequent_counts(subsets) < 0]):
             return [int(item) for item in infrequent[0]]
     return None

@@ -5,13 +5,13 @@ from functools import partial
 
 import numpy as np
 
-from apriori_db.ledger.reading import StoredRun, list_runs
+from apriori_db.ledger.reading import StoredRun
 
 
 def standalone_query(run: StoredRun, ids: list[int]) -> tuple[str | None, str | None]:
     """Give the query and the database that it is for: the store, else the ledger, else neither."""
     record = run.record
-    literal = partial(_literal, record.source if record.lines_sql else run.database.description)
+    literal = partial(text_literal, record.source if record.lines_sql else run.database.description)
 
     def spellings(item: int) -> list[str]:
         text = [run.universe.texts[item]]
@@ -22,11 +22,8 @@ def standalone_query(run: StoredRun, ids: list[int]) -> tuple[str | None, str | 
         lines, place = f"({record.lines_sql}) AS order_lines", record.source
         if record.by_value is not None:
             conditions.append(f"by_value = {literal(record.by_value)}")
-    elif dataset := list_runs(run.database, run.run_id)[0].dataset:
-        lines = "apriori_transactions"
-        if schema := run.database.schema_name:
-            lines = '"' + schema.replace('"', '""') + f'".{lines}'
-        place = run.database.description
+    elif dataset := run.info.dataset:
+        lines, place = view_name(run, "transactions"), run.database.description
         conditions.append(f"dataset = {literal(dataset)}")
     else:
         return None, None
@@ -51,11 +48,16 @@ def members_of(run: StoredRun, item: int) -> list[int]:
     return np.flatnonzero(run.universe.categories == item).tolist() or [item]
 
 
-def _literal(database: str, text: str) -> str:
+def view_name(run: StoredRun, view: str) -> str:
+    schema = run.database.schema_name
+    return ('"' + schema.replace('"', '""') + '".' if schema else "") + f"apriori_{view}"
+
+
+def text_literal(database: str, text: str) -> str:
     """Quote text in printable characters alone, so that the query can be copied from a screen."""
     if database.startswith(("mysql", "mariadb")) and ("\\" in text or not text.isprintable()):
         return f"_utf8mb4 x'{text.encode().hex()}'"
     if text.isprintable():
         return "'" + text.replace("'", "''") + "'"
     cast = "::json" if database.startswith("postgres") else ""
-    return f"({_literal(database, json.dumps([text]))}{cast} ->> 0)"
+    return f"({text_literal(database, json.dumps([text]))}{cast} ->> 0)"

@@ -7,39 +7,27 @@ from typing import Any
 
 import click
 
-from apriori_db.cli import auditing, inspection, managing, mining, reading, rules, sharing
+from apriori_db.cli import auditing, inspection, managing, mining, options, reading, rules, sharing
 from apriori_db.version import __version__
-
-
-class _WrongCall(click.ClickException):
-    exit_code = 2
 
 
 class _Commands(click.Group):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        ctx.meta["urls"] = [each for each in args if "://" in each]
+        ctx.meta["arguments"] = list(args)
         return super().parse_args(ctx, args)
 
-    def invoke(self, ctx: click.Context) -> Any:
-        from apriori_db.cli.messages import showing_notes, terminal_safe
-        from apriori_db.errors import OUT_OF_MEMORY, AprioriError, UsageError, hide_passwords
+    def resolve_command(self, ctx: click.Context, args: list[str]) -> tuple[Any, Any, list[str]]:
+        name, command, rest = super().resolve_command(ctx, args)
+        if command:
+            options.refuse_repeats(command, click.Context(command, ctx, name), rest)
+        return name, command, rest
 
-        try:
-            with showing_notes():
-                return super().invoke(ctx)
-        except click.UsageError as error:
-            words = error.format_message()
-            for url in ctx.meta["urls"]:  # Even a malformed one may hold a password.
-                rest = url.partition("://")[2]
-                for spelling in (rest, repr(rest)[1:-1]):
-                    words = words.replace(f"://{spelling}", "://...")
-            raise click.UsageError(terminal_safe(hide_passwords(words)), error.ctx) from None
-        except BrokenPipeError:
-            raise
-        except (AprioriError, OSError, MemoryError, UnicodeError) as error:
-            words = OUT_OF_MEMORY if isinstance(error, MemoryError) else str(error)
-            kind = _WrongCall if isinstance(error, UsageError) else click.ClickException
-            raise kind(terminal_safe(hide_passwords(words))) from None
+    def invoke(self, ctx: click.Context) -> Any:
+        from apriori_db.cli.failures import explaining_failures
+        from apriori_db.cli.messages import showing_notes
+
+        with explaining_failures(ctx.meta["arguments"]), showing_notes():
+            return super().invoke(ctx)
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
@@ -85,10 +73,17 @@ def commands() -> None:
     """
 
 
+class _NoPandas:
+    """No command uses pandas, and where it is installed, pyarrow would take 0.3 s to import it."""
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("The commands run without pandas.", name=name)
+
+
 def main() -> None:
     # NumPy's linear algebra is never used, and starting its threads takes time and address space.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
-    # No command uses pandas, and where it is installed, pyarrow would take 0.3 s to import it.
-    sys.modules.setdefault("pandas", None)  # type: ignore[arg-type]
+    sys.meta_path.insert(0, _NoPandas())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     commands()

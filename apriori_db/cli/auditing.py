@@ -53,33 +53,45 @@ def why(
 
 @click.command()
 @options.source_again
+@click.option("--sql", is_flag=True, help="Print a script that recounts it in sqlite3 or psql.")
 @options.output_format
 @options.with_run
-def verify(run: "apriori_db.Run", source: str | None, form: str) -> None:
+def verify(run: "apriori_db.Run", source: str | None, sql: bool, form: str) -> None:
     """Recount a run by a second route, and check every stored row. Exits 1 if any is wrong.
 
     \b
     Examples:
       apriori-db verify
       apriori-db verify --run 3 --source shop.sqlite
+      apriori-db verify --sql | sqlite3 apriori.db
     """
-    from apriori_db.cli.messages import progress_display, say
+    from apriori_db.cli.failures import Reported
+    from apriori_db.cli.messages import progress_display, say, terminal_safe
 
+    if sql and source is not None:
+        raise click.UsageError("--sql recounts the ledger's own baskets, so it takes no --source.")
+    if sql:
+        if form == "table":
+            say(run.verify_sql())
+        else:
+            print_one({"sql": run.verify_sql()}, form)
+        return
     with progress_display() as progress:
         found = run.verify(source, progress=progress)
+    error = f"Run {run.id} does not match {found.against}." if found.problems else None
+    if found.source_changed:
+        error = (
+            f"{found.against} has changed since run {run.id}, so it cannot confirm the run. "
+            "`rerun` and `diff` show what has changed."
+        )
     if form != "table":
-        print_one({"ok": found.ok, **vars(found)}, form)
+        print_one({"ok": found.ok, **vars(found), "error": error}, form)
     elif found.ok:
         say(f"Run {run.id} is verified: {found.n_candidates:,} candidates match {found.against}.")
     elif found.problems:
         say("\n".join(map(one_line, found.problems)))
-    if found.source_changed:
-        raise apriori_db.SourceError(
-            f"{found.against} has changed since run {run.id}, so it cannot confirm the run. "
-            "`rerun` and `diff` show what has changed."
-        )
-    if found.problems:
-        raise apriori_db.LedgerError(f"Run {run.id} does not match {found.against}.")
+    if error:
+        raise Reported(terminal_safe(error))
 
 
 @click.command()

@@ -1,6 +1,7 @@
 """Options that several commands share."""
 
 from collections.abc import Callable, Collection
+from copy import copy
 from dataclasses import Field, fields
 from functools import wraps
 from typing import Any, get_args
@@ -80,6 +81,21 @@ source_again = click.option(
 
 def run_id(default: str) -> Callable[[Command], Command]:
     return click.option("--run", "run_id", type=int, metavar="ID", help=f"The run.  [{default}]")
+
+
+def refuse_repeats(command: click.Command, ctx: click.Context, args: list[str]) -> None:
+    """Refuse two values for an option that takes one. Click would keep the last without a word."""
+    params = [copy(param) for param in command.params]
+    single = [each for each in params if isinstance(each, click.Option) and not each.multiple]
+    for option in single:
+        option.multiple = True
+    given: Any = click.Command(command.name, params=params).make_parser(ctx).parse_args(args[:])[0]
+    for option in single:
+        if isinstance(values := given.get(option.name), list) and len(set(values)) > 1:
+            flag, *opposite = option.opts[-1], *option.secondary_opts
+            if opposite:
+                ctx.fail(f"{flag} and {opposite[0]} contradict each other. Give one of them.")
+            ctx.fail(f"{flag} takes one value, and was given {len(values)}. Give it once.")
 
 
 def with_ledger(command: Command) -> Command:

@@ -1,15 +1,18 @@
 """Printing rows as a table, CSV or JSON."""
 
+import shutil
 import sys
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, cast
 
 if TYPE_CHECKING:
     from apriori_db import Rows
 
 FIRST_PAGE = 20
 _NARROWEST_TEXT = 12
+_JSON_IN_MEMORY = 32 << 20
 Columns = Mapping[str, Callable[[Any], object]]
 """A table's headings, each with the way to get its cell from a row."""
 
@@ -38,18 +41,18 @@ class Named(NamedTuple):
     labels: Sequence[str]
 
 
-def _spell_itemsets(values: list[list[object]]) -> list[list[object]]:
+def _render_itemsets(values: list[list[object]]) -> list[list[object]]:
     itemsets = [value for row in values for value in row if isinstance(value, Named)]
     distinct = {pair for each in itemsets for pair in zip(*each, strict=True)}
     n_items = Counter(label for _, label in distinct)
 
-    def spelt(itemset: Named) -> str:
+    def render(itemset: Named) -> str:
         pairs = zip(*itemset, strict=True)
         return " + ".join(
             f"{label} ({item})" if n_items[label] > 1 else label for item, label in pairs
         )
 
-    return [[spelt(each) if isinstance(each, Named) else each for each in row] for row in values]
+    return [[render(each) if isinstance(each, Named) else each for each in row] for row in values]
 
 
 def page_limit(form: str, limit: int | None) -> int | None:
@@ -84,7 +87,11 @@ def print_data(names: Sequence[str], rows: Iterable[Sequence[Any]], form: str) -
     from apriori_db.exports.text import write_csv, write_json
 
     if form == "json":
-        write_json(sys.stdout, names, rows)
+        # Held back until it is whole, so that a failure midway can print its own JSON instead.
+        with tempfile.SpooledTemporaryFile(_JSON_IN_MEMORY, "w+", encoding="ascii") as held:
+            write_json(cast(TextIO, held), names, rows)
+            held.seek(0)
+            shutil.copyfileobj(held, sys.stdout)
     else:
         write_csv(sys.stdout, names, rows, terminal_safe if sys.stdout.isatty() else str)
 
@@ -108,7 +115,7 @@ def print_table(rows: Sequence[Any], columns: Columns) -> None:
 
     if not rows:
         return
-    values = _spell_itemsets([[get(row) for get in columns.values()] for row in rows])
+    values = _render_itemsets([[get(row) for get in columns.values()] for row in rows])
     cells = [list(map(_cell, row)) for row in values]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     needed = 0

@@ -13,6 +13,15 @@ _STRENGTH: Columns = {
     "confidence": lambda row: percent(row.confidence),
     "lift": lambda row: decimal(row.lift),
 }
+
+
+def _by_measure(_: object, __: object, bounds: tuple[tuple[str, float], ...]) -> dict[str, float]:
+    found = dict(bounds)
+    for name, value in set(bounds) - found.items():
+        raise click.BadParameter(f"{name} is given both {value:g} and {found[name]:g}. Give one.")
+    return found
+
+
 _bound: dict[str, Any] = {"multiple": True, "type": (str, float), "metavar": "MEASURE VALUE"}
 
 
@@ -22,8 +31,8 @@ _bound: dict[str, Any] = {"multiple": True, "type": (str, float), "metavar": "ME
 @click.option("--antecedent", multiple=True, metavar="ITEM", help="Only with this on the left.")
 @click.option("--consequent", multiple=True, metavar="ITEM", help="Only with this on the right.")
 @options.sizes
-@click.option("--at-least", **_bound, help="Only with a measure of at least this; repeatable.")
-@click.option("--at-most", **_bound, help="Only with a measure of at most this; repeatable.")
+@click.option("--at-least", **_bound, callback=_by_measure, help="A measure's floor; repeatable.")
+@click.option("--at-most", **_bound, callback=_by_measure, help="A measure's ceiling; repeatable.")
 @click.option("--non-redundant", is_flag=True, help="Only those surer than every shorter rule.")
 @click.option("--significant", is_flag=True, help="Only those that pass Fisher's exact test.")
 @click.option("--alpha", default=0.05, show_default=True, help="The level of --significant.")
@@ -44,7 +53,6 @@ def rules(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) ->
       apriori-db rules --min-confidence 60% --save
       apriori-db rules --consequent beer --at-least lift 1.1 --non-redundant --sort confidence
     """
-    wanted |= {bound: dict(wanted[bound]) for bound in ("at_least", "at_most")}
     found = run.rules(limit=page_limit(form, limit), **wanted)
     columns: Columns = {
         "if": lambda row: Named(row.antecedent, row.antecedent_labels),

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from apriori_db.errors import LimitError, require
-from apriori_db.exports.text import json_array, plain
+from apriori_db.exports.text import compact_json, plain
+from apriori_db.results.columns import python_values
 from apriori_db.results.rows import Rows
 
 MAX_ROWS = 1_048_575
@@ -29,7 +30,7 @@ def write_xlsx(path: Path, rows: Rows[Any]) -> None:
     for line, row in enumerate(rows, 1):
         for place, value in enumerate(row):
             if isinstance(value, tuple):
-                sheet.write_string(line, place, json_array(value))
+                sheet.write_string(line, place, compact_json(value))
             elif isinstance(value, float) and math.isfinite(value):
                 sheet.write_number(line, place, value)
             else:
@@ -46,12 +47,16 @@ def _check_limits(rows: Rows[Any]) -> None:
         raise LimitError(
             f"There are {len(rows):,} rows, and an xlsx sheet holds {MAX_ROWS:,}. {_WAY_OUT}"
         )
-    for page in rows.pages():
-        for name, column in zip(rows.columns, page, strict=True):
-            for items in set(column) if len(column) and isinstance(column[0], tuple) else ():
-                # Excel counts UTF-16 units, so an emoji is two.
-                if (length := len(json_array(items).encode("utf-16-le")) // 2) > MAX_CHARACTERS:
-                    raise LimitError(
-                        f"A value of {name!r} has {length:,} characters, and an xlsx cell holds "
-                        f"{MAX_CHARACTERS:,}. {_WAY_OUT}"
-                    )
+    itemsets = [name for name, kind in rows.types.items() if kind == tuple[str, ...]]
+    for batch in rows.batches():
+        for name in itemsets:
+            if (length := python_values(batch[name], _length).max(initial=0)) > MAX_CHARACTERS:
+                raise LimitError(
+                    f"A value of {name!r} has {length:,} characters, and an xlsx cell holds "
+                    f"{MAX_CHARACTERS:,}. {_WAY_OUT}"
+                )
+
+
+def _length(items: tuple[str, ...]) -> int:
+    """Count as Excel does, in UTF-16 units: an emoji is two."""
+    return len(compact_json(items).encode("utf-16-le")) // 2

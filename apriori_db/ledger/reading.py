@@ -1,23 +1,39 @@
-"""Reading a stored run back into arrays."""
+"""Reading a stored run back into arrays, only as far as each question needs."""
 
 import json
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
-from itertools import groupby
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Table, column, func, select, table
+from sqlalchemy import (
+    Column,
+    ColumnElement,
+    Connection,
+    Table,
+    Text,
+    cast,
+    column,
+    func,
+    select,
+    table,
+)
 
-from apriori_db.datasets.json_text import parse_integers
+from apriori_db.datasets.json_arrays import parse_integers
 from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
 from apriori_db.ledger.database import LedgerDatabase
-from apriori_db.ledger.pair_rows import Entries, unpack_pairs
+from apriori_db.ledger.pair_rows import unpack_pairs
 from apriori_db.ledger.run_items import RunItems, load_run_items
 from apriori_db.mining.levels import Counted, Counts, Itemsets, Lattice
+from apriori_db.mining.lookup import as_keys, counts_in
 from apriori_db.mining.universe import Universe
+
+_ROWS_AT_ONCE = 50_000
+_FAN_OUT = 8
 
 
 class RunInfo(NamedTuple):
@@ -56,41 +72,80 @@ class LevelInfo(NamedTuple):
     seconds: float
 
 
-def list_runs(database: LedgerDatabase, run_id: int | None = None) -> list[RunInfo]:
-    view = table("apriori_runs", *map(column, RunInfo._fields))
-    query = select(view).order_by(view.c.run_id)
+_RUNS = table("apriori_runs", *map(column, RunInfo._fields))
+
+
+def list_runs(database: LedgerDatabase) -> list[RunInfo]:
     with database.reading() as connection:
-        rows = connection.execute(query if run_id is None else query.where(view.c.run_id == run_id))
-        return [RunInfo(*row)._replace(options=json.loads(row.options)) for row in rows]
+        return _run_infos(connection)
+
+
+def _run_infos(connection: Connection, *conditions: ColumnElement[bool]) -> list[RunInfo]:
+    rows = connection.execute(select(_RUNS).where(*conditions).order_by(_RUNS.c.run_id))
+    return [RunInfo(*row)._replace(options=json.loads(row.options)) for row in rows]
 
 
 class StoredRun:
-    """One run's private rows, each kind loaded on first use."""
+    """One run's private rows.
 
-    def __init__(self, database: LedgerDatabase, run_id: int) -> None:
-        self.database, self.run_id = database, run_id
-        if not (0 < run_id < 2**31 and (found := self.rows(schema.runs))):
+    No transaction stays open between questions, since it could hold up a shop's writes. But ids
+    are never reused and stored counts never change, so all reads that find the run still there
+    see the same run.
+    """
+
+    def __init__(self, database: LedgerDatabase, run_id: int, *, pinned: bool = False) -> None:
+        """A `pinned` run also refuses to be read once it has been resumed or given other rules."""
+        self.database, self.run_id, self._pinned = database, run_id, pinned
+        self._own_record = select(schema.runs).where(schema.runs.c.run_id == run_id)
+        self._open = threading.local()
+        with database.reading() as connection:
+            found = connection.execute(self._own_record).first() if 0 < run_id < 2**31 else None
+        if found is None:
             raise LedgerError(f"There is no run {run_id}. `apriori-db runs` lists them.")
-        self.record = found[0]
+        self.record: Any = found
+
+    @contextmanager
+    def reading(self) -> Iterator[Connection]:
+        """Read from a snapshot that holds the run. Reads within the block share it."""
+        if shared := getattr(self._open, "connection", None):
+            yield shared
+            return
+        with self.database.reading() as connection:
+            if (record := connection.execute(self._own_record).first()) is None:
+                raise LedgerError(f"Run {self.run_id} was deleted while it was being read.")
+            if self._pinned and record != self.record:
+                raise LedgerError(
+                    f"Run {self.run_id} was resumed or given other rules while it was being read. "
+                    "Try again."
+                )
+            self._open.connection = connection
+            try:
+                yield connection
+            finally:
+                self._open.connection = None
+
+    def confirm(self) -> None:
+        """Vouch for what was read by another route, such as the run's baskets."""
+        with self.reading():
+            pass
 
     def rows(
-        self,
-        source: Table,
-        *conditions: ColumnElement[bool],
-        order: Sequence[ColumnElement[Any]] = (),
-        limit: int | None = None,
+        self, source: Table, *conditions: ColumnElement[bool], limit: int | None = None
     ) -> Sequence[Any]:
-        """Give this run's rows of a table, by default in key order."""
+        """Give this run's rows of a table, in key order."""
         query = select(source).where(source.c.run_id == self.run_id, *conditions)
-        with self.database.reading() as connection:
-            return connection.execute(
-                query.order_by(*order or source.primary_key).limit(limit)
-            ).all()
+        with self.reading() as connection:
+            return connection.execute(query.order_by(*source.primary_key).limit(limit)).all()
 
     def count(self, source: Table, *conditions: ColumnElement[bool]) -> int:
         query = select(func.count()).where(source.c.run_id == self.run_id, *conditions)
-        with self.database.reading() as connection:
+        with self.reading() as connection:
             return int(connection.execute(query).scalar_one())
+
+    @cached_property
+    def info(self) -> RunInfo:
+        with self.reading() as connection:
+            return _run_infos(connection, _RUNS.c.run_id == self.run_id)[0]
 
     @cached_property
     def options(self) -> dict[str, Any]:
@@ -99,11 +154,12 @@ class StoredRun:
 
     @cached_property
     def levels(self) -> list[LevelInfo]:
-        return [LevelInfo(*row[1:]) for row in self.rows(schema.levels)]
+        rows = self.rows(schema.levels)
+        return [LevelInfo(*(getattr(row, name) for name in LevelInfo._fields)) for row in rows]
 
     @cached_property
     def items(self) -> RunItems:
-        with self.database.reading() as connection:
+        with self.reading() as connection:
             return load_run_items(connection, self.record)
 
     @property
@@ -111,78 +167,103 @@ class StoredRun:
         return self.items.universe
 
     @cached_property
-    def itemset_rows(self) -> Sequence[Any]:
-        return self.rows(schema.itemsets, schema.itemsets.c.size <= len(self.levels))
+    def frequent_items(self) -> NDArray[np.int32]:
+        return np.flatnonzero(self.items.support_counts >= self.record.min_count).astype(np.int32)
 
-    @cached_property
+    @property
     def lattice(self) -> Lattice:
-        by_size = {
-            size: list(rows) for size, rows in groupby(self.itemset_rows, lambda row: row[2])
-        }
+        """Load every frequent itemset."""
         lattice = Lattice(len(self.universe))
         for level in self.levels:
-            rows = by_size.get(level.level, [])
-            if len(rows) != level.n_frequent:
-                raise LedgerError(
-                    f"Run {self.run_id} has been changed or deleted. `apriori-db verify` says how."
-                )
-            lattice.add(_counted(rows, level.level))
+            lattice.add(self.frequent(level.level))
         return lattice
 
-    def pair_entries(self, place: int | None = None) -> Entries:
-        """Give level 2's packed entries: all, or those of the first item at one place."""
-        pairs = schema.rejected_pairs
-        rows = self.rows(pairs) if place is None else self.rows(pairs, pairs.c.place == place)
-        return unpack_pairs([row[1:] for row in rows], max(1, self.levels[0].n_frequent))
+    def first_id(self, size: int) -> int:
+        """Give the id of a size's first frequent itemset. Ids run by size and then by items."""
+        return 1 + sum(level.n_frequent for level in self.levels[: size - 1])
 
-    def rejected(self, size: int, first_item: int | None = None) -> Counted:
-        """Give a level's rejected candidates, but for pairs that never occur.
+    def frequent(self, size: int) -> Counted:
+        return self._fetch(schema.itemsets.c.itemset_id, size, self._frequent_ids(size))
 
-        Where only those that start with `first_item` are needed, others may be left out.
-        """
-        if size == 1:
-            ids = np.flatnonzero(~self.universe.excluded).astype(np.int32)
-            counted = Counted(ids[:, None], self.items.support_counts[ids])
-        elif size == 2:
-            frequent = self.lattice[1].itemsets[:, 0]
-            place = None if first_item is None else int(frequent.searchsorted(first_item))
-            first, second, counts, _ = self.pair_entries(place)
-            pairs = np.column_stack((frequent[first], frequent[second]))
-            counted = Counted(pairs, counts).where(counts > 0)
-        else:
-            table = schema.rejected_itemsets
-            counted = _counted(self.rows(table, table.c.size == size), size)
-        return counted.where(counted.counts < self.record.min_count)
-
-    def counts_of(self, itemsets: Itemsets) -> Counts:
-        """Give the stored count of each of some itemsets of one size; -1 if it was no candidate."""
-        size, counts = itemsets.shape[1], np.full(len(itemsets), -1)
-        if size > len(self.levels) or not len(itemsets):
-            return counts
+    def rejected(self, size: int) -> Counted:
+        """Give a level's rejected candidates, but for pairs that never occur."""
+        if size > 2:
+            return self._fetch(schema.rejected_itemsets.c.place, size, self._rejected_places(size))
         if size == 2:
-            counts[self.are_candidate_pairs(itemsets)] = 0
-        firsts = set(itemsets[:, 0].tolist())
-        rejected = self.rejected(size, firsts.pop() if len(firsts) == 1 else None)
-        wanted = _as_keys(itemsets)
-        for known in (rejected, self.lattice[size]):
-            if len(known):
-                keys = _as_keys(known.itemsets)
-                found = np.minimum(keys.searchsorted(wanted), len(keys) - 1)
-                counts = np.where(keys[found] == wanted, known.counts[found], counts)
-        return counts
+            return self._rejected_pairs()
+        counts = self.items.support_counts
+        ids = np.flatnonzero(~self.universe.excluded & (counts < self.record.min_count))
+        return Counted(ids.astype(np.int32)[:, None], counts[ids])
 
-    def are_candidate_pairs(self, pairs: Itemsets) -> NDArray[np.bool_]:
-        is_frequent = np.isin(pairs, self.lattice[1].itemsets).all(axis=1)
-        allowed: NDArray[np.bool_] = is_frequent & self.universe.may_pair(*pairs.T)
-        return allowed
+    def frequent_counts(self, itemsets: Itemsets) -> Counts:
+        """Give the count of each of some itemsets of one size; -1 unless it is frequent."""
+        ids = self._frequent_ids(itemsets.shape[1])
+        return self._search(schema.itemsets.c.itemset_id, ids, itemsets)
 
+    def rejected_counts(self, itemsets: Itemsets) -> Counts:
+        """Give the count of each of some infrequent itemsets; -1 if it was no candidate."""
+        if (size := itemsets.shape[1]) > len(self.levels):
+            return np.full(len(itemsets), -1)
+        if size == 1:
+            return self.items.support_counts[itemsets[:, 0]]
+        if size > 2:
+            places = self._rejected_places(size)
+            return self._search(schema.rejected_itemsets.c.place, places, itemsets)
+        firsts = np.unique(self.frequent_items.searchsorted(itemsets[:, 0])).tolist()
+        known = self._rejected_pairs(self.database.is_among(schema.rejected_pairs.c.place, firsts))
+        is_candidate = np.isin(itemsets, self.frequent_items).all(axis=1)
+        is_candidate &= self.universe.may_pair(*itemsets.T)
+        return np.where(is_candidate, counts_in(known, itemsets).clip(0), -1)
 
-def _counted(rows: Sequence[Any], size: int) -> Counted:
-    """Read rows whose fourth and fifth columns are `item_ids` and `support_count`."""
-    ids = parse_integers(",".join(row[3] for row in rows).encode()).astype(np.int32)
-    return Counted(ids.reshape(len(rows), size), np.array([row[4] for row in rows], np.int64))
+    def _frequent_ids(self, size: int) -> range:
+        return range(self.first_id(size), self.first_id(size + 1))
 
+    def _rejected_places(self, size: int) -> range:
+        return range(self.levels[size - 1].n_candidates - self.levels[size - 1].n_frequent)
 
-def _as_keys(itemsets: Itemsets) -> NDArray[np.bytes_]:
-    """View each itemset as one value that sorts as the itemset does."""
-    return np.ascontiguousarray(itemsets, ">i4").view(f"S{4 * itemsets.shape[1]}").ravel()
+    def _rejected_pairs(self, *conditions: ColumnElement[bool]) -> Counted:
+        rows = [row[1:] for row in self.rows(schema.rejected_pairs, *conditions)]
+        first, second, counts, _ = unpack_pairs(rows, max(1, len(self.frequent_items)))
+        pairs = np.column_stack((self.frequent_items[first], self.frequent_items[second]))
+        return Counted(pairs, counts).where((counts > 0) & (counts < self.record.min_count))
+
+    def _search(self, key: Column[int], keys: range, itemsets: Itemsets) -> Counts:
+        """Find itemsets among sorted rows, by ever finer samples of the stretches they are in."""
+        size, starts, length = itemsets.shape[1], np.array([keys.start]), 1
+        while length < len(keys):
+            length *= _FAN_OUT
+        with self.reading():
+            while True:
+                step = max(1, length // _FAN_OUT)
+                probes = (starts[:, None] + np.arange(0, length, step)).ravel()
+                probes = probes[probes < keys.stop]
+                sample = self._fetch(key, size, probes.tolist())
+                if step == 1:
+                    return counts_in(sample, itemsets)
+                before = as_keys(sample.itemsets).searchsorted(as_keys(itemsets), "right") - 1
+                starts, length = probes[np.unique(before.clip(0))], step
+
+    def _fetch(self, key: Column[int], size: int, keys: range | list[int]) -> Counted:
+        """Load the itemsets of one size that have these ascending keys."""
+        own = key.table.c
+        # One text a page is many times quicker to fetch than its rows are.
+        numbers = cast(key, Text) + "," + cast(own.support_count, Text) + "," + own.item_ids
+        query = select(func.aggregate_strings(numbers, ","))
+        query = query.where(own.run_id == self.run_id, own.size == size)
+        found = Counted(np.empty((len(keys), size), np.int32), np.empty(len(keys), np.int64))
+        for start in range(0, len(keys), _ROWS_AT_ONCE):
+            some = keys[(page := slice(start, start + _ROWS_AT_ONCE))]
+            among: ColumnElement[bool] = key.between(some[0], some[-1])
+            if some[-1] - some[0] >= len(some):
+                among = self.database.is_among(key, list(some))
+            with self.reading() as connection:
+                text = connection.scalar(query.where(among)) or ""
+            try:
+                rows = parse_integers(text.encode()).reshape(len(some), size + 2)
+            except ValueError:
+                raise LedgerError(
+                    f"Run {self.run_id} has been edited. `apriori-db verify` says how."
+                ) from None
+            rows = rows[rows[:, 0].argsort()]
+            found.counts[page], found.itemsets[page] = rows[:, 1], rows[:, 2:]
+        return found

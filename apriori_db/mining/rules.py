@@ -1,16 +1,17 @@
 """Association rules, derived from the frequent itemsets' counts alone."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from itertools import chain
 from typing import Self
 
 import numpy as np
 from numpy.typing import NDArray
 
 from apriori_db.errors import LimitError
-from apriori_db.mining.levels import Counts, Lattice, Positions, ragged_ranges
+from apriori_db.mining.levels import Counted, Counts, Lattice, Positions, ragged_ranges
 
 Ids = NDArray[np.int32]
 _RULES_AT_ONCE = 1 << 20
@@ -40,10 +41,15 @@ class RuleSet:
         return by_id[self.antecedents], by_id[self.consequents], by_id[self.itemsets]
 
 
-def derive_rules(lattice: Lattice, min_confidence: Fraction, max_rules: int) -> RuleSet:
-    """Find every rule that reaches the confidence, with consequents of any size."""
+def derive_rules(
+    lattice: Lattice, min_confidence: Fraction, max_rules: int, more: Iterable[Counted] = ()
+) -> RuleSet:
+    """Find every rule that reaches the confidence, with consequents of any size.
+
+    `more` levels join the lattice only as they are reached, so that a refusal comes early.
+    """
     found, n_found = [np.empty((3, 0), np.int32)], 0
-    for piece in _rules(lattice, min_confidence):
+    for piece in _rules(lattice, min_confidence, more):
         if (n_found := n_found + piece.shape[1]) > max_rules:
             raise LimitError(
                 f"There are more than {max_rules:,} rules (--max-rules). The run's itemsets are "
@@ -54,19 +60,22 @@ def derive_rules(lattice: Lattice, min_confidence: Fraction, max_rules: int) -> 
     return RuleSet(lattice, *np.concatenate(found, axis=1))
 
 
-def reaching(lattice: Lattice, min_confidence: Fraction) -> Counts:
-    """Give, by an antecedent's id, the least count that reaches the confidence. It is exact."""
-    distinct, inverse = np.unique(lattice.counts_by_id, return_inverse=True)
+def reaching(counts: Counts, min_confidence: Fraction) -> Counts:
+    """Give, for antecedents' counts, the least count that reaches the confidence. It is exact."""
+    distinct, inverse = np.unique(counts, return_inverse=True)
     top, bottom = min_confidence.as_integer_ratio()
-    return np.array([-(-count * top // bottom) for count in distinct.tolist()])[inverse]
+    return np.array([-(-count * top // bottom) for count in distinct.tolist()], np.int64)[inverse]
 
 
-def _rules(lattice: Lattice, min_confidence: Fraction) -> Iterator[Ids]:
-    needed = reaching(lattice, min_confidence)
-    for size in range(2, len(lattice.levels) + 1):
+def _rules(lattice: Lattice, min_confidence: Fraction, more: Iterable[Counted]) -> Iterator[Ids]:
+    needed = np.zeros(1, np.int64)  # By itemset id.
+    for size, level in enumerate(chain(list(lattice.levels), more), 1):
+        if size > len(lattice.levels):
+            lattice.add(level)
+        needed = np.append(needed, reaching(level.counts, min_confidence))
         at_once = max(1, _RULES_AT_ONCE >> min(size, 12))
-        for start in range(0, len(lattice[size]), at_once):
-            wholes = np.arange(start, min(start + at_once, len(lattice[size])))
+        for start in range(0, len(level), at_once):
+            wholes = np.arange(start, min(start + at_once, len(level)))
             yield from _rules_of(lattice, size, wholes, needed)
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from apriori_db.errors import SourceError, UsageError, nearest
+from apriori_db.errors import SourceError, nearest
 
 
 @dataclass(frozen=True)
@@ -50,14 +50,6 @@ class Universe:
             if folded in (text.strip().casefold(), label.strip().casefold())
         ]
 
-    def find(self, name: str) -> int | None:
-        """Find the one item that a name stands for, if there is any."""
-        found = self.named(name)
-        if len(found) > 1:
-            choices = ", ".join(repr(self.texts[item]) for item in found[:10])
-            raise UsageError(f"{name!r} names several items: {choices}. Give one of those.")
-        return found[0] if found else None
-
     def nearest(self, name: str) -> list[str]:
         return nearest(name, [*self.texts, *self.labels])
 
@@ -74,7 +66,7 @@ def build_universe(
     category_name: str | None,
     exclude: Sequence[str],
 ) -> Universe:
-    """Put each category, spelt `name=value`, among the items, and mark what is excluded.
+    """Put each category, named `name=value`, among the items, and mark what is excluded.
 
     An excluded item does not count towards its category.
     """

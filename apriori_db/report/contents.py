@@ -29,7 +29,7 @@ def item_names(universe: Universe) -> list[str]:
 
 
 def rule_table(rules: RuleSet, n_baskets: int) -> dict[str, Any]:
-    """Give the rules column by column, the greatest lift first, each side spelt once."""
+    """Give the rules column by column, the greatest lift first, each side listed once."""
     if len(rules) > MAX_RULES:
         rules = _leaders(rules, n_baskets)
     rules = rules.where(strongest_first(rules, n_baskets, "lift", None))
@@ -80,7 +80,7 @@ def network(run: StoredRun) -> dict[str, Any]:
     """Link the frequent pairs that most exceed chance, by leverage: lift would favour the rare."""
     if len(run.levels) < 2:
         return {"nodes": [], "links": [], "n_pairs": 0}
-    singles, pairs = run.lattice[1], run.lattice[2]
+    singles, pairs = run.frequent(1), run.frequent(2)
     counts = np.zeros(len(run.universe), np.int64)
     counts[singles.itemsets[:, 0]] = singles.counts
     firsts, seconds = counts[pairs.itemsets.T]

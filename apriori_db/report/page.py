@@ -5,7 +5,7 @@ from typing import Any
 
 from apriori_db.errors import hide_passwords, require
 from apriori_db.exports.destination import FilePath, replacing, suffix_of
-from apriori_db.ledger.reading import RunInfo, StoredRun, list_runs
+from apriori_db.ledger.reading import RunInfo, StoredRun
 from apriori_db.mining.settings import Share
 from apriori_db.report.contents import item_names, near_misses, network, rule_table
 from apriori_db.results.rules import rules_at
@@ -27,7 +27,7 @@ def write_report(
 
 def _render(run: StoredRun, min_confidence: Share | None, max_rules: int | None) -> str:
     jinja2, plotly = require("jinja2", "report"), require("plotly.offline", "report")
-    (info,) = list_runs(run.database, run.run_id)
+    info = run.info
     if min_confidence is None and run.record.min_confidence is None:
         min_confidence = DEFAULT_CONFIDENCE
     rules, threshold = rules_at(run, min_confidence, max_rules)

@@ -1,13 +1,13 @@
 """Rows as a pandas DataFrame, in mlxtend's conventions."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
 
 from apriori_db.errors import require
+from apriori_db.results.columns import python_values
 
 if TYPE_CHECKING:
     import pandas
@@ -24,29 +24,21 @@ _MLXTEND_RULES = (
     *("confidence", "lift", "leverage", "conviction", "zhangs_metric", "jaccard", "certainty"),
     "kulczynski",
 )
-_DTYPES: dict[object, type] = {int: np.int64, float: np.float64, bool: np.bool_}
 
 
-def to_frame(types: Mapping[str, Any], pages: Sequence[Sequence[Any]]) -> "pandas.DataFrame":
+def to_frame(types: Mapping[str, Any], batches: Iterable[pa.RecordBatch]) -> "pandas.DataFrame":
     """Give mlxtend's columns first, under its names, and then our others."""
     library = require("pandas", "pandas")
-    sets: dict[tuple[str, ...], frozenset[str]] = {}
-    columns = {}
-    for place, (name, kind) in enumerate(types.items()):
-        pieces = [page[place] for page in pages]
-        if name in _SETS:
-            sets |= {items: frozenset(items) for items in set(chain(*pieces)).difference(sets)}
-            pieces = [list(map(sets.__getitem__, piece)) for piece in pieces]
-        columns[_MLXTEND_NAMES.get(name, name)] = _joined(pieces, _DTYPES.get(kind, object))
+    numeric = {name: kind for name, kind in types.items() if kind in (int, float, bool)}
+    pieces = {name: [np.empty(0, numeric.get(name, object))] for name in types}
+    for batch in batches:
+        for name, own in pieces.items():
+            if name in numeric:
+                own.append(batch[name].to_numpy(zero_copy_only=False))
+            else:
+                own.append(python_values(batch[name], frozenset if name in _SETS else None))
+    columns = {_MLXTEND_NAMES.get(name, name): np.concatenate(pieces.pop(name)) for name in types}
     first = _MLXTEND_RULES if "antecedents" in columns else ("support", "itemsets")
     ordered = {name: columns[name] for name in first if name in columns} | columns
     frame: pandas.DataFrame = library.DataFrame(ordered, copy=False)
     return frame
-
-
-def _joined(pieces: Sequence[Any], dtype: type) -> NDArray[Any]:
-    arrays: list[NDArray[Any]] = [
-        piece if isinstance(piece, np.ndarray) else np.fromiter(piece, dtype, len(piece))
-        for piece in pieces
-    ]
-    return np.concatenate([np.empty(0, dtype), *arrays])

@@ -5,15 +5,16 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
+import pyarrow as pa
+from sqlalchemy import ColumnElement, func, select
 
-from apriori_db.datasets.json_text import parse_integers
-from apriori_db.errors import LedgerError
+from apriori_db.datasets.json_arrays import lists_of, parse_integers
 from apriori_db.ledger import schema
 from apriori_db.ledger.reading import StoredRun
-from apriori_db.mining.levels import Counted
-from apriori_db.mining.settings import as_names
-from apriori_db.results.rows import PAGE_ROWS, Page, Rows, by_falling_count, in_pages, spell
+from apriori_db.mining.levels import Counted, Counts
+from apriori_db.results.columns import as_lists, named
+from apriori_db.results.names import items_named
+from apriori_db.results.rows import PAGE_ROWS, Page, Rows, by_falling_count, in_pages
 
 log = logging.getLogger(__name__)
 
@@ -38,16 +39,6 @@ class Candidate(NamedTuple):
     is_frequent: bool
 
 
-def holding(run: StoredRun, names: Sequence[str]) -> NDArray[np.bool_]:
-    """Mark, by itemset id, the itemsets that hold all the named items."""
-    holds = np.ones(len(run.lattice.counts_by_id), bool)
-    for name in as_names(names):
-        if not (items := run.universe.named(name)):
-            raise LedgerError(run.universe.unknown(name))
-        holds &= np.isin(run.lattice.items_by_id, items).any(axis=1)
-    return holds
-
-
 def select_itemsets(
     run: StoredRun,
     *,
@@ -59,33 +50,36 @@ def select_itemsets(
     limit: int | None,
 ) -> Rows[Itemset]:
     """Filter and order in the ledger, so that a first page does not load the whole run."""
-    own = schema.itemsets.c
-    wanted = [own.size >= min(min_size or 1, len(run.levels) + 1)]
-    if max_size is not None:
-        wanted.append(own.size <= min(max_size, len(run.levels)))
+    own, items = schema.itemsets.c, items_named(run, containing)
+    smallest = max(1, min_size or 1, len(items))
+    first = run.first_id(smallest)
+    end = run.first_id(1 + (len(run.levels) if max_size is None else max(0, max_size)))
+    listed = func.replace(func.replace(own.item_ids, "[", ","), "]", ",")
+    wanted: list[ColumnElement[bool]] = [listed.like(f"%,{item},%") for item in items]
     if closed or maximal:
         wanted.append(own.is_maximal if maximal else own.is_closed)
         last = run.levels[-1]
         if last.n_frequent and last.level == run.options["max_size"]:
             log.warning("Itemsets at --max-size are left out: their supersets were not counted.")
-    if containing:
-        ids = np.flatnonzero(holding(run, containing)).tolist()
-        wanted.append(run.database.is_among(own.itemset_id, ids))
-    total = run.count(schema.itemsets, *wanted)
+    in_range = own.itemset_id.between(first, end - 1)
+    total = run.count(schema.itemsets, in_range, *wanted) if wanted else max(0, end - first)
 
     def pages(n_rows: int) -> Iterator[Page]:
-        order = own.support_count.desc(), own.itemset_id
-        rows = run.rows(schema.itemsets, *wanted, order=order, limit=n_rows)
-        if len(rows) < n_rows:
-            raise LedgerError(f"Run {run.run_id} has been deleted.")
-        for start in range(0, len(rows), PAGE_ROWS):
-            _, ids, sizes, lists, counts, *marks = zip(
-                *rows[start : start + PAGE_ROWS], strict=True
-            )
-            items = np.full((len(ids), max(sizes)), -1, np.int32)
-            is_item = np.arange(max(sizes)) < np.array(sizes)[:, None]
-            items[is_item] = parse_integers(",".join(lists).encode())
-            yield ids, sizes, *_described(run, Counted(items, np.array(counts))), *marks
+        # An itemset with k items more than the smallest comes after 2^k - 1 of its own subsets.
+        stop = end if closed or maximal else min(end, run.first_id(smallest + n_rows.bit_length()))
+        query = (
+            select(own.itemset_id, own.size, own.item_ids, own.support_count)
+            .add_columns(own.is_closed, own.is_maximal)
+            .where(own.run_id == run.run_id, own.itemset_id.between(first, stop - 1), *wanted)
+            .order_by(own.support_count.desc(), own.itemset_id)
+            .limit(n_rows)
+        )
+        with run.reading() as connection:  # All at once: the ledger must not wait on the caller.
+            result = connection.execute(query.execution_options(yield_per=PAGE_ROWS))
+            fetched = [list(map(pa.array, zip(*rows, strict=True))) for rows in result.partitions()]
+        for ids, sizes, texts, counts, *marks in fetched:
+            items = lists_of(sizes.to_numpy(), parse_integers(",".join(texts.to_pylist()).encode()))
+            yield ids, sizes, *_described(run, items, counts.to_numpy()), *marks
 
     return Rows(Itemset, total, limit, pages)
 
@@ -102,7 +96,7 @@ def select_candidates(
 
     def groups(size: int) -> Iterator[tuple[Counted, bool]]:
         if frequent is not False:
-            yield run.lattice[size], True
+            yield run.frequent(size), True
         if frequent is not True:
             yield (rejected := run.rejected(size)), False
             if size == 2:
@@ -112,25 +106,22 @@ def select_candidates(
         for size in (each.level for each in levels):
             for counted, is_frequent in groups(size):
                 for own in in_pages(by_falling_count(counted.counts), wanted):
-                    described = _described(run, counted.where(own))
+                    some = counted.where(own)
+                    described = _described(run, as_lists(some.itemsets), some.counts)
                     yield [size] * len(own), *described, [is_frequent] * len(own)
 
     return Rows(Candidate, total, limit, pages)
 
 
-def _described(run: StoredRun, counted: Counted) -> Page:
-    return (
-        spell(counted.itemsets, run.universe.texts),
-        spell(counted.itemsets, run.universe.labels),
-        counted.counts,
-        counted.counts / run.record.n_baskets,
-    )
+def _described(run: StoredRun, itemsets: pa.ListArray, counts: Counts) -> Page:
+    names = named(itemsets, run.universe.texts, run.universe.labels)
+    return *names, counts, counts / run.record.n_baskets
 
 
 def _pairs_that_never_occur(run: StoredRun, rejected: Counted) -> Iterator[Counted]:
-    ids = run.lattice[1].itemsets[:, 0]
+    ids = run.frequent_items
     n_items = len(run.universe)
-    occurring = np.concatenate((rejected.itemsets, run.lattice[2].itemsets)).astype(np.int64)
+    occurring = np.concatenate((rejected.itemsets, run.frequent(2).itemsets)).astype(np.int64)
     keys = np.append(np.sort(occurring @ [n_items, 1]), n_items**2)
     step = max(1, PAGE_ROWS // len(ids))
     for start in range(0, len(ids), step):

@@ -8,8 +8,11 @@ import numpy as np
 
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.reading import StoredRun
+from apriori_db.mining.levels import Counted, Lattice
+from apriori_db.mining.lookup import distinct
 from apriori_db.mining.rules import RuleSet, reaching
 from apriori_db.mining.settings import Share, exact_share
+from apriori_db.results.names import find_item
 from apriori_db.results.rows import Page, Rows
 from apriori_db.results.rules import sides, strongest_first, values_of
 
@@ -31,8 +34,8 @@ class Offer(NamedTuple):
 def recommend(
     run: StoredRun, names: Sequence[str], min_confidence: Share, sort: str, limit: int | None
 ) -> Rows[Offer]:
-    lattice, universe, n_baskets = run.lattice, run.universe, run.record.n_baskets
-    basket = _basket(run, names)
+    universe, n_baskets, basket = run.universe, run.record.n_baskets, _basket(run, names)
+    lattice = _lattice_around(run, basket)
     items = lattice.items_by_id
     lacking = (items >= 0) & ~np.isin(items, basket)
     wholes = np.flatnonzero((lacking.sum(axis=1) == 1) & (lattice.sizes_by_id > 1))
@@ -40,7 +43,7 @@ def recommend(
     offered = items[wholes, places]
     ids = wholes, lattice.subset_ids[wholes, places], lattice.find(offered[:, None]) + 1
     rules = RuleSet(lattice, *(each.astype(np.int32) for each in ids))
-    needed = reaching(lattice, exact_share(min_confidence, "--min-confidence"))
+    needed = reaching(lattice.counts_by_id, exact_share(min_confidence, "--min-confidence"))
     rules = rules.where(
         (rules.counts[2] >= needed[rules.antecedents]) & ~universe.is_category[offered]
     )
@@ -55,8 +58,8 @@ def recommend(
     def pages(_: int) -> Iterator[Page]:
         antecedents, consequents, antecedent_labels, labels = sides(run, best)
         yield (
-            [item for (item,) in consequents],
-            [label for (label,) in labels],
+            consequents.flatten(),
+            labels.flatten(),
             antecedents,
             antecedent_labels,
             best.counts[2],
@@ -66,11 +69,28 @@ def recommend(
     return Rows(Offer, len(best), limit, pages)
 
 
+def _lattice_around(run: StoredRun, basket: list[int]) -> Lattice:
+    """Load only the frequent itemsets that have at most one item from outside the basket."""
+    lattice, held = Lattice(len(run.universe)), np.intersect1d(basket, run.frequent_items)
+    itemsets = run.frequent_items[:, None]
+    with run.reading():
+        for _ in run.levels:
+            counts = run.frequent_counts(itemsets)
+            lattice.add(level := Counted(itemsets, counts).where(counts >= 0))
+            last_held = np.where(np.isin(level.itemsets, held), level.itemsets, -1).max(axis=1)
+            rows, added = np.nonzero(last_held[:, None] < held)
+            if not len(rows):
+                break
+            larger = np.column_stack((level.itemsets[rows], held[added])).astype(np.int32)
+            itemsets = distinct(np.sort(larger, axis=1))
+    return lattice
+
+
 def _basket(run: StoredRun, names: Sequence[str]) -> list[int]:
     """Give the named items and their categories. A new product in a basket is only noted."""
     if not names:
         raise UsageError("Name at least one item.")
-    found = {name: run.universe.find(name) for name in names}
+    found = {name: find_item(run, name) for name in names}
     items = [item for item in found.values() if item is not None]
     for name in (name for name, item in found.items() if item is None):
         if not items:

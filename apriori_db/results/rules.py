@@ -5,15 +5,18 @@ from fractions import Fraction
 from typing import NamedTuple, TypedDict
 
 import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
 
 from apriori_db.errors import UsageError, suggest
 from apriori_db.ledger.reading import StoredRun
-from apriori_db.mining.levels import Positions
+from apriori_db.mining.levels import Lattice, Positions
 from apriori_db.mining.measures import MEASURES, Floats, Table, measure
 from apriori_db.mining.rules import RuleSet, derive_rules, improvement
 from apriori_db.mining.settings import Share, check_count, exact_share
-from apriori_db.results.itemsets import holding
-from apriori_db.results.rows import Page, Rows, by_falling_count, in_pages, spell
+from apriori_db.results.columns import as_lists, named
+from apriori_db.results.names import items_named
+from apriori_db.results.rows import Page, Rows, by_falling_count, in_pages
 
 
 class Rule(NamedTuple):
@@ -79,7 +82,8 @@ def rules_at(
             raise UsageError(f"Run {run.run_id} has no stored rules. Give --min-confidence.")
         min_confidence, limit = run.record.min_confidence, max(limit, run.record.n_rules)
     threshold = exact_share(min_confidence, "--min-confidence")
-    return derive_rules(run.lattice, threshold, limit), threshold
+    levels = (run.frequent(level.level) for level in run.levels)
+    return derive_rules(Lattice(len(run.universe)), threshold, limit, levels), threshold
 
 
 def values_of(name: str, rules: RuleSet, n_baskets: int) -> Floats:
@@ -105,14 +109,22 @@ def select_rules(run: StoredRun, rules: RuleSet, wanted: RuleFilter) -> Rows[Rul
     for name in wanted.keys() - (known := RuleFilter.__annotations__).keys():
         raise UsageError(f"There is no option {name!r}. {suggest(name, known)}")
     n_baskets, n_tested = run.record.n_baskets, len(rules)
-    sizes = run.lattice.sizes_by_id
+    lattice, sizes = rules.lattice, rules.lattice.sizes_by_id
+
+    def holding(names: Sequence[str]) -> NDArray[np.bool_]:
+        """Mark, by id, the itemsets that hold all the named items."""
+        holds = np.ones(len(sizes), bool)
+        for item in items_named(run, names):
+            holds &= (lattice.items_by_id == item).any(axis=1)
+        return holds
+
     fitting = (sizes >= (wanted.get("min_size") or 0)) & (
         sizes <= (wanted.get("max_size") or np.inf)
     )
     rules = rules.where(
-        (fitting & holding(run, wanted.get("containing", ())))[rules.itemsets]
-        & holding(run, wanted.get("antecedent", ()))[rules.antecedents]
-        & holding(run, wanted.get("consequent", ()))[rules.consequents]
+        (fitting & holding(wanted.get("containing", ())))[rules.itemsets]
+        & holding(wanted.get("antecedent", ()))[rules.antecedents]
+        & holding(wanted.get("consequent", ()))[rules.consequents]
     )
     for name, least in wanted.get("at_least", {}).items():
         rules = rules.where(values_of(name, rules, n_baskets) >= least)
@@ -138,14 +150,9 @@ def select_rules(run: StoredRun, rules: RuleSet, wanted: RuleFilter) -> Rows[Rul
     return Rows(Rule, len(rules), wanted.get("limit"), pages)
 
 
-def sides(run: StoredRun, rules: RuleSet) -> list[list[tuple[str, ...]]]:
-    """Spell the antecedents and consequents as items, and then as labels."""
+def sides(run: StoredRun, rules: RuleSet) -> list[pa.ListArray]:
+    """Give the antecedents and consequents as items, and then as labels."""
     ids, places = np.unique([rules.antecedents, rules.consequents], return_inverse=True)
-
-    def spelt(names: list[str]) -> list[list[tuple[str, ...]]]:
-        distinct = np.fromiter(spell(run.lattice.items_by_id[ids], names), object)
-        return [distinct[side].tolist() for side in places]
-
-    texts, labels = run.universe.texts, run.universe.labels
-    as_items = spelt(texts)
-    return as_items + (as_items if labels == texts else spelt(labels))
+    distinct = as_lists(rules.lattice.items_by_id[ids])
+    names = named(distinct, run.universe.texts, run.universe.labels)
+    return [own.take(side) for own in names for side in places]

@@ -1,9 +1,11 @@
 """`verify` passes every honest run, and names what was edited, removed or added."""
 
+import numpy as np
 import pytest
 
 import apriori_db
 from apriori_db.audit.recount import Recount
+from apriori_db.datasets.dataset import Part
 from apriori_db.ledger import schema
 from tests.harness.support import (
     LINES,
@@ -225,6 +227,6 @@ def test_a_ledger_inside_its_store_is_verified(db):
 
 
 def test_rare_items_are_recounted_without_bitmaps():
-    blocks = [b'{"x":[0,1,2],"y":[0,1],"z":[1,2]}', *[b'{"w":[1]}'] * 50_000]
-    recount = Recount(blocks, [[0], [1], [2]], 3)
+    part = Part(np.array([3, 2, 2, *[1] * 50_000]), np.array([0, 1, 2, 0, 1, 1, 2, *[1] * 50_000]))
+    recount = Recount([lambda: part], np.array([[0, -1], [1, -1], [2, -1]]), 3)
     assert [recount.count(own) for own in [(0, 1), (0, 1, 2), (1,)]] == [2, 1, 50_003]

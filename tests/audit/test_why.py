@@ -85,11 +85,16 @@ def test_a_level_that_a_failed_run_never_reached(db):
 
 
 def test_a_label_of_two_items_is_not_guessed(new_database):
-    rows = [(1, "a", "tea"), (1, "b", "tea")]
+    rows = [(1, "a", "tea"), (1, "b", "tea"), (2, "b", "tea")]
     store = load_rows(new_database("sqlite"), rows, "basket, item, name")
-    run = apriori_db.mine(store, **LINES, label="name", min_count=1)
-    with pytest.raises(apriori_db.UsageError, match="several items: 'a', 'b'"):
-        run.why("tea")
+    run = apriori_db.mine(store, **LINES, label="name", min_count=1, min_confidence=0)
+    rules = [f"rules --{option}" for option in ("containing", "antecedent", "consequent")]
+    for command in ["why", "why --baskets", "recommend", "itemsets --containing", *rules]:
+        result = cli(*command.split(), "tea")
+        assert result.exit_code == 2, command
+        assert "several items of the 2 baskets: 'b' (in 2), 'a' (in 1)" in result.stderr
+        assert cli(*command.split(), "a").exit_code == 0
+    assert len(run.rerun(exclude="tea").candidates()) == 0
 
 
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])

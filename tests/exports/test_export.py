@@ -178,7 +178,6 @@ def test_a_wrong_call_writes_nothing(arguments, code, words):
 @pytest.mark.parametrize(
     ("module", "extra", "arguments"),
     [
-        ("duckdb", "parquet", ["export", "out.parquet"]),
         ("xlsxwriter", "xlsx", ["export", "out.xlsx"]),
         ("plotly.offline", "report", ["report", "out.html"]),
     ],

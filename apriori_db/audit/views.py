@@ -1,0 +1,57 @@
+"""Checking that the public views, which auditors read, are as the migrations make them."""
+
+import re
+from collections.abc import Iterator
+from types import SimpleNamespace
+
+from alembic.migration import MigrationContext
+from alembic.operations import Operations
+from alembic.script import ScriptDirectory
+from sqlalchemy import Connection
+
+from apriori_db.databases.statements import run
+from apriori_db.ledger.migrate import _ALEMBIC, alembic_config
+from apriori_db.ledger.reading import StoredRun
+
+_CREATE_VIEW = re.compile(r"\s*CREATE (?:OR REPLACE )?VIEW (\w+) AS\s(.*);", re.DOTALL)
+
+
+def view_problems(stored: StoredRun) -> Iterator[str]:
+    dialect = stored.database.engine.dialect.name
+    is_intact = _has_text if dialect == "sqlite" else _has_plan
+    queries = view_queries(dialect)
+    with stored.reading() as connection:
+        changed = [name for name in queries if not is_intact(connection, name, queries[name])]
+    return (f"The view {name} has been redefined or dropped." for name in changed)
+
+
+def view_queries(dialect: str) -> dict[str, str]:
+    """Give each view's latest query, from a dry run of the migrations."""
+    statements: list[str] = []
+    options = {"as_sql": True, "output_buffer": SimpleNamespace(write=statements.append, flush=int)}
+    context = MigrationContext.configure(
+        dialect_name=dialect, dialect_opts={"paramstyle": "named"}, opts=options
+    )
+    with _ALEMBIC, Operations.context(context):
+        for script in reversed([*ScriptDirectory.from_config(alembic_config()).walk_revisions()]):
+            script.module.upgrade()
+    return {found[1]: found[2] for found in map(_CREATE_VIEW.match, statements) if found}
+
+
+def _has_text(connection: Connection, name: str, query: str) -> bool:
+    found = connection.exec_driver_sql("SELECT sql FROM sqlite_master WHERE name = ?", (name,))
+    return (found.scalar() or "").split() == f"CREATE VIEW {name} AS {query}".split()
+
+
+def _has_plan(connection: Connection, name: str, query: str) -> bool:
+    """Postgres keeps no view's text, and a reader may not make one to compare. Plans do as well."""
+
+    def plan(source: str) -> str:
+        lines = run(connection, f"EXPLAIN (VERBOSE, COSTS OFF) SELECT * FROM {source}").scalars()
+        steps = "\n".join(line for line in lines if not line.startswith("Query Identifier"))
+        return re.sub(r"(?<=[a-z])(_[0-9]+)+\b", "", steps)  # A dump renumbers repeated aliases.
+
+    if connection.exec_driver_sql("SELECT to_regclass(%s)", (name,)).scalar() is None:
+        return False
+    # Another process's writes may change the planner's mind between the two.
+    return any(plan(name) == plan(f"({query}) AS {name}") for _ in range(3))
