@@ -51,6 +51,7 @@ def _report(found: "apriori_db.Inspection") -> Iterator[str]:
         "Basket": ", ".join(chosen.basket),
         "Item": chosen.item,
         "Label": chosen.label,
+        "Join": ", ".join(chosen.join),
         "Where": chosen.where,
         "Baskets": f"{found.n_baskets:,}, of which {sizes.n_single:,} hold one item",
         "Items": f"{found.n_items:,}",

@@ -49,7 +49,9 @@ class ItemBook:
         def values(role: str) -> Iterator[tuple[int, str, int]]:
             if role in self._catalog.lookups:
                 id_of = dict(zip(self._spellings, own_ids.tolist(), strict=True))
-                for raw, value in self._catalog.lookups[role]:
+                for raw, value in zip(
+                    *self._catalog.lookups[role].to_pydict().values(), strict=True
+                ):
                     if id_of.get(raw, -1) >= 0:
                         yield id_of[raw], self._respell_value(value), 1
             for rank, value, lines in tallies.get(role, ()):

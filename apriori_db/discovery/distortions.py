@@ -1,36 +1,25 @@
 """Finding lines that were not bought: returns, cancelled orders and the parts of a bundle."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from statistics import median
 
-from sqlalchemy import ColumnElement, TableClause, case, func, literal, select
+from sqlalchemy import TableClause, case, func, literal, literal_column, select
 
+from apriori_db.databases.statements import Query, render
 from apriori_db.databases.user_sql import verbatim
 from apriori_db.discovery import names
 from apriori_db.discovery.roles import Reading, numbers_lines
-from apriori_db.discovery.sample import (
-    CURRENCIES,
-    MINUSES,
-    Column,
-    Sampler,
-    any_bytes,
-    as_text,
-)
-from apriori_db.discovery.schema import Link, Table
+from apriori_db.discovery.sample import CURRENCIES, MINUSES, Column, Sampler
+from apriori_db.discovery.schema import Link, Table, as_text, first_rows
 from apriori_db.sources.selection import LINES
+from apriori_db.sources.stores import names as store
+from apriori_db.sources.stores.source import reader_type
 
 _MOST_STATUSES = 40
 _LEAST_PARENTS = 3
 _YES = {"1", "true", "t", "yes", "y", "ja", "j", "oui", "si", "sí", "da", "x"}
 _AS_PLAIN_NUMBER = {",": ".", **dict.fromkeys(CURRENCIES, ""), **dict.fromkeys(MINUSES, "-")}
-# Each takes the number that a text starts with, as MySQL does unasked.
-_START = "'^ *[-+]?[0-9]*[.]?[0-9]+(?:[eE][-+]?[0-9]+)?'"
-_TEXT_AS_NUMBER = {
-    "sqlite": "CAST({} AS REAL)",
-    "postgresql": f"CAST(substring({{}} FROM {_START}) AS NUMERIC)",
-    "duckdb": f"TRY_CAST(regexp_extract({{}}, {_START}) AS DOUBLE)",
-}
 
 
 @dataclass(frozen=True)
@@ -40,6 +29,8 @@ class Distortion:
     description: str
     n_rows: int
     where: str | None = None
+    join: str | None = None
+    """The `--join` that the `where` needs, if the store declares no key."""
 
 
 @dataclass(frozen=True)
@@ -57,19 +48,20 @@ class _Suspicion:
 class Examiner:
     """Suspects columns from the sample, then counts in the whole table: returns may come late."""
 
-    def __init__(self, reading: Reading, sampler: Sampler) -> None:
-        self._reading = reading
+    def __init__(self, reading: Reading, sampler: Sampler, tables: store.Names) -> None:
+        self._reading, self._tables = reading, tables
+        self._reader = reader_type(sampler.connection)
         self._sampler = sampler
         self._dialect = sampler.connection.dialect
         self._sample = sampler.of(reading.table)
         self._basket = self._sample.get(reading.basket[0]) if len(reading.basket) == 1 else None
 
-    def distortions(self, selected: Sequence[ColumnElement[bool]]) -> list[Distortion]:
-        """Examine the lines that pass the `selected` conditions, and their orders."""
+    def distortions(self, selected: Callable[..., Query]) -> list[Distortion]:
+        """Examine the lines that `selected` selects from, and their orders."""
         lines = self._reading.table
         suspicions = [*self._returns(), *self._child_lines(), *self._cancellations(lines)]
         found = []
-        for suspicion, n_rows in self._confirmed(lines, suspicions, selected):
+        for suspicion, n_rows in self._confirmed(suspicions, selected):
             where = suspicion.good
             if suspicion.on_first_line:
                 key = self._quote(self._reading.basket[0])
@@ -79,17 +71,23 @@ class Examiner:
                 )
             found.append(Distortion(f"lines {suspicion.what}", n_rows, where))
         if self._basket and (link := self._link_to_orders(self._basket)):
-            orders, key = link.table, self._basket.name
-            mined = orders.rows.c[link.column].in_(select(lines.rows.c[key]).where(*selected))
-            suspicions = list(self._cancellations(orders))
-            for suspicion, n_rows in self._confirmed(orders, suspicions, [mined]):
-                # IN, since Postgres can take quadratic time over NOT IN.
-                where = (
-                    f"{self._quote(key)} IN (SELECT {self._quote(link.column)} "
-                    f"FROM {self._from(orders)} WHERE {suspicion.good})"
-                )
-                found.append(Distortion(f"rows of {orders.name} {suspicion.what}", n_rows, where))
+            found += self._of_orders(self._basket.name, link, selected)
         return found
+
+    def _of_orders(
+        self, key: str, link: Link, selected: Callable[..., Query]
+    ) -> Iterator[Distortion]:
+        lines, orders = self._reading.table, link.table
+        mined = orders.rows.c[link.column].in_(selected(literal_column(self._quote(key))))
+        suspicions = list(self._cancellations(orders))
+        for suspicion, n_rows in self._confirmed(suspicions, lambda *c: select(*c).where(mined)):
+            where, join = suspicion.good, link.as_join(lines, key)
+            assert isinstance(orders.rows, TableClause)
+            step = store.Link(lines.rows, (key,), orders.rows, (link.column,))
+            if not self._tables.is_unique(step):  # A join would repeat lines.
+                keys = f"SELECT {self._quote(link.column)} FROM {self._from(orders)} WHERE {where}"
+                where, join = f"{self._quote(key)} IN ({keys})", None
+            yield Distortion(f"rows of {orders.name} {suspicion.what}", n_rows, where, join)
 
     def _link_to_orders(self, basket: Column) -> Link | None:
         link = basket.link
@@ -101,16 +99,12 @@ class Examiner:
         return link if key and key.counts and self._holds_text(link.table, key) == is_text else None
 
     def _confirmed(
-        self,
-        table: Table,
-        suspicions: list[_Suspicion],
-        selected: Sequence[ColumnElement[bool]],
+        self, suspicions: list[_Suspicion], selected: Callable[..., Query]
     ) -> Iterator[tuple[_Suspicion, int]]:
         if not suspicions:
             return
         tallies = [func.count(case((verbatim(s.bad), 1))) for s in suspicions]
-        query = select(func.count(), *tallies).select_from(table.rows).where(*selected)
-        total, *counts = self._sampler.connection.execute(query).one()
+        total, *counts = self._sampler.connection.execute(selected(func.count(), *tallies)).one()
         for suspicion, count in zip(suspicions, counts, strict=True):
             if 0 < count < (total / 2 if suspicion.only_if_rare else total):
                 yield suspicion, count
@@ -186,7 +180,7 @@ class Examiner:
         basket = self._basket if table is self._reading.table else None
         item = self._sample.get(self._reading.item)
         for column in self._other_columns(table):
-            name = self._quote(column.name)
+            name = self._name(table, column)
             is_flag = column.name in names.VOID and column.name not in names.NOT_QUITE
             within = basket.agreement(column.values) if basket else None
             on_first_line = (
@@ -251,13 +245,10 @@ class Examiner:
         return sorted(filter(None, values)) if few else []
 
     def _holds_text(self, table: Table, column: Column) -> bool:
-        """Ask a value, since a query's columns, and some of SQLite's, declare no type."""
-        values = table.rows.c[column.name]
-        first = self._sampler.connection.scalar(select(values).where(values.is_not(None)).limit(1))
-        return isinstance(first, str)
+        return bool(self._tables.holds_text(table.rows.c[column.name]))
 
     def _blank(self, table: Table, column: Column) -> str:
-        name = self._quote(column.name)
+        name = self._name(table, column)
         return (
             f"coalesce({name}, '') = ''" if self._holds_text(table, column) else f"{name} IS NULL"
         )
@@ -267,14 +258,13 @@ class Examiner:
         lines, name = self._reading.table, self._quote(column.name)
         if not self._holds_text(lines, column):
             return name
-        with any_bytes(self._sampler.connection):
-            texts = self._sampler.connection.scalars(select(as_text(lines, column.name)).distinct())
-            values = [text.strip() for text in texts if text]
+        texts = first_rows(self._sampler.connection, select(as_text(lines, column.name)).distinct())
+        values = [text.strip() for (text,) in texts if text]
         plain = name
         for mark, meaning in _AS_PLAIN_NUMBER.items():
             if any(mark in value for value in values):
                 plain = f"replace({plain}, '{mark}', '{meaning}')"
-        number = _TEXT_AS_NUMBER.get(self._dialect.name, "{}").format(plain)
+        number = self._reader.text_as_number.format(plain)
         if any(value[1:].endswith("-") for value in values):
             # In 5,- the dash stands for no cents.
             is_negative = f"rtrim({plain}) LIKE '%-' AND {plain} NOT LIKE '%.-%'"
@@ -284,29 +274,21 @@ class Examiner:
     def _literal(self, table: Table, column: Column, value: str) -> str:
         if value.isdecimal() and not self._holds_text(table, column):
             return value
-        if self._dialect.name in ("mysql", "mariadb"):
-            value = value.replace("\\", "\\\\")
-        return "'" + value.replace("'", "''") + "'"
+        return render(literal(value), self._dialect)
+
+    def _name(self, table: Table, column: Column) -> str:
+        own = self._quote(column.name)
+        return own if table is self._reading.table else f"{self._from(table)}.{own}"
 
     def _quote(self, name: str) -> str:
-        preparer = self._dialect.identifier_preparer
-        # Only Postgres needs quotes to keep a capital letter.
-        plain = name.lower() if self._dialect.name != "postgresql" else name
-        if preparer.quote(plain) == plain:
-            return name
-        if self._dialect.name == "sqlite" and not set(name) & set("[]'\""):
-            return f"[{name}]"  # Unlike double quotes, these need no escape in a shell.
-        return _undoubled(preparer.quote(name), name)
+        quoted = self._reader.as_typed(name, self._dialect.identifier_preparer)
+        # A % may have been doubled for the driver.
+        return quoted if quoted.count("%") == name.count("%") else quoted.replace("%%", "%")
 
     def _from(self, table: Table) -> str:
         if not isinstance(table.rows, TableClause):
             return LINES
         return ".".join(self._quote(part) for part in (table.rows.schema, table.rows.name) if part)
-
-
-def _undoubled(quoted: str, name: str) -> str:
-    """Undo the doubling of % that is meant for the driver."""
-    return quoted if quoted.count("%") == name.count("%") else quoted.replace("%%", "%")
 
 
 def _how_surely_ordered(quantity: Column) -> tuple[float, bool]:

@@ -7,7 +7,6 @@ from dataclasses import asdict, dataclass, replace
 from sqlalchemy import Connection, inspect
 
 from apriori_db.databases.connect import explained
-from apriori_db.databases.statements import Expression
 from apriori_db.databases.user_sql import one_expression
 from apriori_db.discovery.distortions import Distortion, Examiner
 from apriori_db.discovery.names import NOT_SALES
@@ -23,7 +22,8 @@ from apriori_db.discovery.schema import Table, read_tables
 from apriori_db.errors import SourceError
 from apriori_db.sources.selection import LINES, Selection, match_name
 from apriori_db.sources.stores.lines import StoreLines, query_rows
-from apriori_db.sources.stores.names import Names
+from apriori_db.sources.stores.names import Names, has_column
+from apriori_db.sources.stores.paths import Paths
 from apriori_db.watch import Watch
 
 log = logging.getLogger(__name__)
@@ -48,7 +48,9 @@ class Choice:
         wheres = [found.where for found in self.distortions if found.where]
         if wheres and self.selection.where:
             wheres.insert(0, f"({one_expression(self.selection.where, '--where')})")
-        return replace(self.selection, where=" AND ".join(wheres) or self.selection.where)
+        joins = dict.fromkeys([*self.selection.join, *(d.join for d in self.distortions if d.join)])
+        where = " AND ".join(wheres) or self.selection.where
+        return replace(self.selection, where=where, join=tuple(joins))
 
 
 @dataclass(frozen=True)
@@ -92,11 +94,12 @@ def discover(
     """Rank the readings that agree with `selection`; with `examine`, seek distortions too."""
     watch.stage("Looking for the order lines")
     with explained(SourceError, f"Cannot inspect {location}"):
-        tables = _candidates(connection, selection, location)
+        names = Names(connection, location)
+        tables = _candidates(names, selection, location)
         sampler = Sampler(connection, watch, max(_SAMPLED_ROWS // len(tables), _LEAST_SAMPLED_ROWS))
-        readings = _readings([t for t in tables if not t.is_view], sampler, selection, location)
+        readings = _readings([t for t in tables if not t.is_view], sampler, selection, names)
         if not any(reading.is_convincing for reading in readings):
-            readings += _readings([t for t in tables if t.is_view], sampler, selection, location)
+            readings += _readings([t for t in tables if t.is_view], sampler, selection, names)
         if not readings:
             raise _nothing_found(tables, selection, location)
         readings.sort(key=lambda reading: -reading.points)
@@ -112,18 +115,17 @@ def discover(
 
         def choice_for(reading: Reading) -> Choice:
             key = reading.table, reading.basket
+            completed = _completed(selection, reading, sampler)
             if examine and key not in examined:
                 # A --where was written for one table, and may not run on another.
-                given = selection if reading.table is best.table else Selection()
-                selected = _conditions(connection, reading, given, location)
-                examined[key] = tuple(Examiner(reading, sampler).distortions(selected))
-            completed = replace(
-                selection,
-                table=_table_option(connection, reading.table, selection),
-                basket=reading.basket,
-                item=reading.item,
-                label=selection.label or label_of(reading, sampler),
-            )
+                where = selection.where if reading.table is best.table else None
+                table = None if selection.query else reading.table.name
+                own = Selection(
+                    table=table, query=selection.query, where=where, join=selection.join
+                )
+                own = replace(own, basket=reading.basket, item=reading.item)
+                selected = StoreLines(connection, own, location).select
+                examined[key] = tuple(Examiner(reading, sampler, names).distortions(selected))
             return Choice(completed, examined.get(key, ()))
 
         shown = others[: _MOST_CHOICES - 1]
@@ -162,10 +164,10 @@ def _quoted(argument: str) -> str:
     return shlex.quote(argument)
 
 
-def _candidates(connection: Connection, selection: Selection, location: str) -> list[Table]:
+def _candidates(names: Names, selection: Selection, location: str) -> list[Table]:
     if selection.query:
-        return [Table(LINES, query_rows(connection, Names(connection, location), selection.query))]
-    tables = {table.name: table for table in read_tables(connection)}
+        return [Table(LINES, query_rows(names, selection.query))]
+    tables = {table.name: table for table in read_tables(names)}
     if selection.table and list(tables) != [LINES]:  # Of a workbook, --table names a sheet.
         spellings = {name.rpartition(".")[2]: table for name, table in tables.items()}
         spellings |= {table.qualified_name: table for table in tables.values()} | tables
@@ -183,33 +185,40 @@ def _table_option(connection: Connection, table: Table, selection: Selection) ->
 
 
 def _readings(
-    tables: list[Table], sampler: Sampler, selection: Selection, location: str
+    tables: list[Table], sampler: Sampler, selection: Selection, names: Names
 ) -> list[Reading]:
     readings = []
     for table in tables:
         try:
-            basket = tuple(
-                match_name(c, table.columns, "column", location) for c in selection.basket
-            )
-            item = selection.item and match_name(selection.item, table.columns, "column", location)
+            paths = Paths(names, table.rows, selection.join)
+            basket, item = paths.of_keys(selection.basket, selection.item)
         except SourceError:
             if selection.table or table.name == LINES:
                 raise
             continue
         if any(column.values for column in sampler.of(table).values()):
-            readings += readings_of(table, sampler, basket, item)
+            own = tuple(dict.fromkeys(name for each in basket for name in each.own_columns))
+            readings += readings_of(table, sampler, own, item.own_columns[-1] if item else None)
     return readings
 
 
-def _conditions(
-    connection: Connection, reading: Reading, given: Selection, location: str
-) -> list[Expression]:
-    if not given.where:
-        return []
-    table = None if given.query else reading.table.name
-    lines = Selection(table=table, query=given.query, item=reading.item, where=given.where)
-    where = StoreLines(connection, lines, location).where
-    return [] if where is None else [where]
+def _completed(given: Selection, reading: Reading, sampler: Sampler) -> Selection:
+    """Fill in a selection, keeping as they were typed the columns that are in other tables."""
+    table = reading.table
+
+    def is_elsewhere(name: str | None) -> bool:
+        return name is not None and "." in name and not has_column(table.rows, name)
+
+    item = given.item if is_elsewhere(given.item) else reading.item
+    label, join = given.label, given.join
+    if not label and item == reading.item and (label := label_of(reading, sampler)):
+        link = table.links.get(item)
+        # A key of the item's own name is found unasked.
+        if link and is_elsewhere(label) and link.column.casefold() != item.casefold():
+            join = tuple(filter(None, dict.fromkeys([*join, link.as_join(table, item)])))
+    basket = given.basket if any(map(is_elsewhere, given.basket)) else reading.basket
+    name = _table_option(sampler.connection, table, given)
+    return replace(given, table=name, basket=basket, item=item, label=label, join=join)
 
 
 def _nothing_found(tables: list[Table], selection: Selection, location: str) -> SourceError:

@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from apriori_db.discovery import names
-from apriori_db.discovery.sample import Column, Sample, Sampler, as_text
-from apriori_db.discovery.schema import Table
+from apriori_db.discovery.sample import Column, Sample, Sampler
+from apriori_db.discovery.schema import Table, as_text
 
 _CLEAR_LEAD = 2
 _NAMED = 3

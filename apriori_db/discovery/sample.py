@@ -3,20 +3,17 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from functools import cached_property
 from itertools import count, pairwise
 from statistics import median
 from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, Text, cast, func, select
+from sqlalchemy import ColumnElement, Connection, select
 
-from apriori_db.databases.backend import driver_of
 from apriori_db.discovery import names
-from apriori_db.discovery.schema import Link, Table
+from apriori_db.discovery.schema import Link, Table, as_text, first_rows
 from apriori_db.watch import Watch
 
-_VALUE_LENGTH = 120
 _COMPARISONS = 1000
 CURRENCIES = "$€£"
 MINUSES = "\N{MINUS SIGN}("
@@ -163,29 +160,9 @@ class Sampler:
         wanted = [name for name in table.columns if name not in table.opaque_columns]
         if not wanted:
             return {}
-        # As text, because drivers fail on some values of their own types, such as year 0.
         query = select(*(as_text(table, name) for name in wanted)).where(*conditions)
-        with any_bytes(self.connection):
-            rows = self.connection.execute(query.limit(self._size)).all()
+        rows = first_rows(self.connection, query.limit(self._size))
         return {
             name: Column(name, [(row[place] or "").strip() for row in rows], table)
             for place, name in enumerate(wanted)
         }
-
-
-def as_text(table: Table, name: str) -> ColumnElement[str]:
-    return func.substr(cast(table.rows.c[name], Text), 1, _VALUE_LENGTH)
-
-
-@contextmanager
-def any_bytes(connection: Connection) -> Iterator[None]:
-    """SQLite's text need not be UTF-8, and a bad byte in some other table is no reason to stop."""
-    if connection.dialect.name != "sqlite":
-        yield
-        return
-    driver = driver_of(connection)
-    usual, driver.text_factory = driver.text_factory, lambda raw: raw.decode(errors="replace")
-    try:
-        yield
-    finally:
-        driver.text_factory = usual

@@ -1,36 +1,29 @@
 """A store's tables and the keys between them, declared or implied by names."""
 
+import logging
 import warnings
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from typing import Any
 
-from sqlalchemy import (
-    Connection,
-    FromClause,
-    cast,
-    column,
-    func,
-    inspect,
-    select,
-    table,
-    text,
-    types,
-)
-from sqlalchemy.engine import Inspector
-from sqlalchemy.engine.interfaces import ReflectedColumn
-from sqlalchemy.exc import SAWarning, SQLAlchemyError
+from sqlalchemy import Connection, FromClause, cast, func, inspect, select, types
+from sqlalchemy.exc import DBAPIError, SAWarning
 
+from apriori_db.databases.backend import driver_of
+from apriori_db.databases.connect import backend_of, cause_of, was_interrupted
+from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.discovery.names import LABEL, MOMENT, words_of
+from apriori_db.errors import SourceError
+from apriori_db.sources.stores.names import Names
+from apriori_db.sources.stores.source import reader_type
+from apriori_db.watch import current_watch
 
+log = logging.getLogger(__name__)
+_VALUE_LENGTH = 120
 _KEY_ROWS = 2_000
 _OPAQUE = (types.LargeBinary, types.BINARY, types.VARBINARY, types.JSON, types.ARRAY)
-_POSTGRES_READABLE = text(
-    "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
-    "WHERE has_schema_privilege(n.oid, 'USAGE') AND has_table_privilege(pg_class.oid, 'SELECT') "
-    "AND NOT relispartition AND relispopulated"
-)
 
 
 @dataclass(frozen=True)
@@ -40,6 +33,12 @@ class Link:
     table: "Table"
     column: str
     is_declared: bool
+
+    def as_join(self, start: "Table", column: str) -> str | None:
+        """Give the `--join` that reading needs to go this way, if it needs one."""
+        return (
+            None if self.is_declared else f"{start.name}.{column}={self.table.name}.{self.column}"
+        )
 
 
 @dataclass(eq=False)
@@ -62,76 +61,68 @@ class Table:
         return list(self.rows.c.keys())
 
 
-def read_tables(connection: Connection) -> list[Table]:
+def read_tables(names: Names) -> list[Table]:
     """Describe every table that the role can read, except our own."""
     with warnings.catch_warnings(action="ignore", category=SAWarning):  # Of unknown types.
-        tables = _reflect(connection)
-    _imply_links(connection, tables)
-    return sorted(tables, key=lambda found: found.name)
+        tables = {found.rows: found for found in _readable(names)}
+    for child in tables.values():
+        for link in names.links(child.rows):
+            if len(link.columns) > 1:
+                child.composite_links.append(link.columns)
+            elif parent := tables.get(link.table):
+                child.links[link.columns[0]] = Link(parent, link.keys[0], is_declared=True)
+    _imply_links(names.connection, list(tables.values()))
+    return sorted(tables.values(), key=lambda found: found.name)
 
 
-def _reflect(connection: Connection) -> list[Table]:
-    inspector = inspect(connection)
-    readable = None
-    if connection.dialect.name == "postgresql":
-        readable = {tuple(row) for row in connection.execute(_POSTGRES_READABLE)}
-    default = inspector.default_schema_name
-    tables: dict[tuple[str | None, str], Table] = {}
-    foreign_keys = {}
-    for schema in _schemas(connection):
-        primary_keys = inspector.get_multi_pk_constraint(schema)
-        foreign_keys.update(inspector.get_multi_foreign_keys(schema))
-        described = inspector.get_multi_columns(schema) | _view_columns(inspector, schema)
-        for key, columns in described.items():
-            name = key[1]
-            if name.startswith("apriori_") or (
-                readable is not None and (schema or default, name) not in readable
-            ):
-                continue
-            tables[key] = Table(
-                f"{schema}.{name}" if schema else name,
-                table(name, *(column(c["name"]) for c in columns), schema=schema),
-                tuple(primary_keys[key]["constrained_columns"]) if key in primary_keys else (),
-                frozenset(c["name"] for c in columns if isinstance(c["type"], _OPAQUE)),
-                is_view=key not in primary_keys,
-                qualified_name=f"{schema or default or 'main'}.{name}",
+def as_text(table: Table, name: str) -> Expression:
+    """Drivers fail on some values of their own types, such as year 0."""
+    return func.substr(cast(table.rows.c[name], types.Text), 1, _VALUE_LENGTH)
+
+
+def first_rows(connection: Connection, query: Query) -> Sequence[Any]:
+    """Fetch a few rows. Bad bytes, or a table that fails, are no reason to stop the search."""
+    driver = driver_of(connection)
+    with ExitStack() as stack:
+        if hasattr(driver, "text_factory"):  # SQLite's text need not be UTF-8.
+            stack.callback(setattr, driver, "text_factory", driver.text_factory)
+            driver.text_factory = lambda raw: raw.decode(errors="replace")
+        try:
+            with backend_of(connection).attempt(connection):
+                return connection.execute(query).all()
+        except DBAPIError as error:
+            current_watch().check()
+            if error.connection_invalidated or was_interrupted(error.orig or error):
+                raise
+            log.warning(
+                "Cannot read %s: %s", query.get_final_froms()[0].description, cause_of(error)
             )
-    # SQLite keeps a foreign key's names in whatever letter case they were typed.
-    folded = {(schema, name.casefold()): found for (schema, name), found in tables.items()}
-    for key, child in tables.items():
-        for foreign in foreign_keys.get(key, ()):
-            schema = None if foreign["referred_schema"] == default else foreign["referred_schema"]
-            name, own = foreign["referred_table"], foreign["constrained_columns"]
-            parent = tables.get((schema, name)) or folded.get((schema, name.casefold()))
-            if len(own) > 1:
-                child.composite_links.append(tuple(own))
-            elif parent:
-                wanted = [c.casefold() for c in foreign["referred_columns"] or parent.primary_key]
-                for target in parent.columns:
-                    if [target.casefold()] == wanted:
-                        child.links[own[0]] = Link(parent, target, is_declared=True)
-    return list(tables.values())
+            return []
 
 
-def _view_columns(
-    inspector: Inspector, schema: str | None
-) -> dict[tuple[str | None, str], list[ReflectedColumn]]:
-    names = inspector.get_view_names(schema)
-    with suppress(NotImplementedError):
-        names += inspector.get_materialized_view_names(schema)
-    described = {}
-    for name in names:
-        with suppress(SQLAlchemyError):  # A view can outlive its tables.
-            described[schema, name] = inspector.get_columns(name, schema)
-    return described
-
-
-def _schemas(connection: Connection) -> Iterator[str | None]:
-    yield None
-    if connection.dialect.name in ("postgresql", "duckdb"):  # In MySQL they are other databases.
-        inspector = inspect(connection)
-        skipped = (inspector.default_schema_name or "main", "information_schema", "pg_catalog")
-        yield from (name for name in inspector.get_schema_names() if name not in skipped)
+def _readable(names: Names) -> Iterator[Table]:
+    inspector, reader = inspect(names.connection), reader_type(names.connection)
+    default = inspector.default_schema_name or "main"
+    others = {*inspector.get_schema_names()} if reader.has_schemas else set()
+    parts = {*run(names.connection, reader.partitions_sql)} if reader.partitions_sql else set()
+    for schema in None, *sorted(others - {default, "information_schema", "pg_catalog"}):
+        views = names.views(schema)
+        for name in names.tables(schema):
+            if name.startswith("apriori_") or (schema or default, name) in parts:
+                continue
+            try:
+                rows = names.load(name, schema)
+            except SourceError:  # It is forbidden, or it has outlived what it is made of.
+                continue
+            columns = inspector.get_columns(name, schema)
+            yield Table(
+                rows.fullname,
+                rows,
+                names.primary_key(name, schema),
+                frozenset(c["name"] for c in columns if isinstance(c["type"], _OPAQUE)),
+                is_view=name in views,
+                qualified_name=f"{schema or default}.{name}",
+            )
 
 
 def _imply_links(connection: Connection, tables: list[Table]) -> None:
@@ -162,10 +153,8 @@ def _is_key(connection: Connection, parent: Table, name: str) -> bool:
     """Where no key is declared, take a first column whose first values all differ."""
     if parent.primary_key or name in LABEL or name in MOMENT:
         return bool(parent.primary_key)
-    first = select(cast(parent.rows.c[name], types.Text).label("value")).limit(_KEY_ROWS).subquery()
-    counts = select(func.count(), func.count(first.c.value.distinct()))
-    n_rows, n_values = connection.execute(counts).one()
-    return bool(n_rows == n_values > 1)
+    first = first_rows(connection, select(as_text(parent, name)).limit(_KEY_ROWS))
+    return len(first) == len({value for (value,) in first} - {None}) > 1
 
 
 def _fit(parent: Table, child: Table, key: str) -> tuple[bool, int]:

@@ -41,8 +41,8 @@ Sink = Callable[[Batch], None]
 class Catalog:
     """What a source knows beyond its lines."""
 
-    lookups: Mapping[str, Iterable[tuple[str, str]]] = field(default_factory=dict)
-    """For `label` and `category`, where another table holds them: (item, value) pairs."""
+    lookups: Mapping[str, pa.Table] = field(default_factory=dict)
+    """For `label` and `category`, where another table holds them: the texts `item` and `value`."""
     equals: Mapping[str, Iterable[tuple[str, str]]] = field(default_factory=dict)
     """For `basket` and `item`: pairs of different spellings that the source calls equal."""
 

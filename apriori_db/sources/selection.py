@@ -20,6 +20,7 @@ class Selection(Shape):
     basket: tuple[str, ...] = option((), "COLUMN", "The basket's key; repeat it for a composite.")
     item: str | None = option(None, "COLUMN", "The item.")
     label: str | None = option(None, "COLUMN", "The item's name for display.")
+    join: tuple[str, ...] = option((), "A.x=B.y", "A key that the store does not declare.")
     where: str | None = option(None, "SQL", "Keep only the lines that meet this condition.")
     category: str | None = option(None, "COLUMN", "Also mine each item's category.")
     by: str | None = option(None, "SQL", "Make one run for each value of a column or expression.")
@@ -28,6 +29,9 @@ class Selection(Shape):
     def __post_init__(self) -> None:
         if self.table is not None and self.query is not None:
             raise UsageError("Give --table or --query, not both.")
+        for join in self.join:
+            if not all(map(str.strip, join.partition("="))):
+                raise UsageError(f"--join takes TABLE.COLUMN=TABLE.COLUMN, not {join!r}.")
         if self.item in self.basket:
             raise UsageError(f"--basket and --item are the same column, {self.item!r}.")
 

@@ -6,13 +6,13 @@ import shlex
 import sqlite3
 from contextlib import closing
 from dataclasses import replace
+from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
 
 import duckdb
 import psycopg
 import pytest
-from sqlalchemy import text
 
 import apriori_db
 from apriori_db.databases.connect import open_engine, reading
@@ -20,6 +20,7 @@ from apriori_db.databases.urls import to_url
 from apriori_db.discovery.finding import command_for, complete_selection
 from apriori_db.errors import SourceError
 from apriori_db.sources.selection import Selection
+from apriori_db.sources.stores.lines import StoreLines
 from apriori_db.watch import Watch
 
 GOODS = [f"{a} {b}" for a in ("red", "green", "dry", "sweet", "old") for b in ("tea", "jam", "ale")]
@@ -45,9 +46,11 @@ def offered(location, **given):
 def kept_by_the_offer(location, column):
     """The values of a column in the lines that the printed --where keeps."""
     [options] = offered(location)
-    table, where = (options[options.index(name) + 1] for name in ("--table", "--where"))
+    given = {name: options[options.index(f"--{name}") + 1] for name in ("table", "where")}
+    joins = [value for name, value in pairwise(options) if name == "--join"]
     with reading(open_engine(to_url(location)), Watch()) as connection:
-        return set(connection.scalars(text(f"SELECT {column} FROM {table} WHERE {where}")))
+        lines = StoreLines(connection, Selection(join=tuple(joins), item=column, **given), "")
+        return set(connection.scalars(lines.select(lines.rows.c[column])))
 
 
 def build(location, script, **tables):

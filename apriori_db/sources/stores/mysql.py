@@ -31,7 +31,7 @@ class Reader(StoreReader):
         """Say whether a column has values that a cast to text would damage, and so merge."""
         if self.types[value] not in _MAY_BE_BYTES:
             return False
-        rows = self.lines.rows if value.table is None else value.table
+        rows = self.lines.joined if value.table is None else value.table
         charset = select(func.charset(func.max(value))).select_from(rows).where(false())
         if run(connection, self.sql(charset)).scalar() != "binary":
             return False

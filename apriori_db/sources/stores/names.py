@@ -1,19 +1,21 @@
-"""Finding a store's tables and columns by name, and the nearest ones to a misspelling."""
+"""A store's tables, columns and foreign keys by name, and the nearest ones to a misspelling."""
 
-import logging
 import re
-from collections import deque
+import warnings
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from sqlalchemy import Connection, FromClause, column, func, inspect, select, table, text
-from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.exc import DataError, DBAPIError, SAWarning, SQLAlchemyError
 from sqlalchemy.sql.expression import TableClause
 
+from apriori_db.databases.connect import backend_of, cause_of, was_interrupted
+from apriori_db.databases.statements import Expression, Query, render, run
 from apriori_db.errors import SourceError, suggest
 from apriori_db.sources.selection import match_name
 
-log = logging.getLogger(__name__)
 _UNKNOWN_NAME = re.compile(
     r"no such (?:column|table): (.+)$"
     r"|(?:column|relation) \"?(.+?)\"? does not exist"
@@ -25,34 +27,43 @@ _UNKNOWN_NAME = re.compile(
 
 @dataclass(frozen=True)
 class Link:
-    """One step along a foreign key: from `column` to the `key` of `table`."""
+    """One step along a key: from some `columns` of `start` to the `keys` of `table`."""
 
-    column: str
+    start: FromClause
+    columns: tuple[str, ...]
     table: TableClause
-    key: str
+    keys: tuple[str, ...]
 
 
 class Names:
     def __init__(self, connection: Connection, place: str) -> None:
-        self._connection, self._place = connection, place
+        self.connection, self._place = connection, place
         self._inspector = inspect(connection)
+        self._loaded: dict[tuple[str, str | None], TableClause] = {}
+        self.links = cache(lambda start: list(self._declared_links(start)))
+        """Give the foreign keys that a table declares."""
 
     def tables(self, schema: str | None = None) -> list[str]:
-        names = self._inspector.get_table_names(schema) + self._inspector.get_view_names(schema)
-        with suppress(NotImplementedError):
-            names += self._inspector.get_materialized_view_names(schema)
+        return self._inspector.get_table_names(schema) + self.views(schema)
+
+    def views(self, schema: str | None = None) -> list[str]:
+        """List the views and foreign tables, whose rows may cost anything to read."""
+        names = list(self._inspector.get_view_names(schema))
+        for kind in ("materialized_view", "foreign_table"):
+            with suppress(NotImplementedError, AttributeError):
+                names += getattr(self._inspector, f"get_{kind}_names")(schema)
         return names
 
     def table(self, name: str, beside: str | None = None) -> TableClause:
         """Find `name` or `schema.name`. A bare one is looked for first in the schema `beside`."""
         for schema in dict.fromkeys((beside, None)):
             if name.casefold() in map(str.casefold, self.tables(schema)):
-                return self._load(name, schema)
+                return self.load(name, schema)
         schemas = self._inspector.get_schema_names()
         prefix, _, rest = name.partition(".")
         if rest and prefix.strip('"').casefold() in map(str.casefold, schemas):
             schema = match_name(prefix.strip('"'), schemas, "schema", self._place)
-            return self._load(rest.strip('"'), schema)
+            return self.load(rest.strip('"'), schema)
         elsewhere = [
             f"{schema}.{other}"
             for schema in schemas[:200]
@@ -62,66 +73,62 @@ class Names:
         known = [other for other in self.tables() + elsewhere if "apriori_" not in other]
         raise SourceError(f"There is no table {name!r} in {self._place}. {suggest(name, known)}")
 
-    def reached(self, start: TableClause | None, item: str, name: str) -> list[Link] | None:
-        """Follow the item column's declared foreign keys to the table of this name, if any."""
-        return self._follow([link for link in self._links(start) if link.column == item], name)
+    def load(self, name: str, schema: str | None = None) -> TableClause:
+        """Give a table with its columns: the same object each time."""
+        name = match_name(name, self.tables(schema), "table", self._place)
+        schema = None if schema == self._inspector.default_schema_name else schema
+        if (name, schema) not in self._loaded:
+            everything = select(text("*")).select_from(table(name, schema=schema))
+            found = self.try_out(everything, f"the table {name!r}")
+            self._loaded[name, schema] = table(name, *map(column, found), schema=schema)
+        return self._loaded[name, schema]
 
-    def joined(
-        self, start: TableClause | None, item: str, target: TableClause, *, may_guess: bool
-    ) -> list[Link]:
-        """Find the way from the item column to a table where no declared key leads there.
+    def try_out(
+        self, probe: Query, subject: str, sql: str = "", own: FromClause | None = None
+    ) -> list[str]:
+        """Have the database check a query, which may embed a user's `sql`. Give its columns."""
+        connection = self.connection
+        statement = render(probe.where(text("1 = 0")), connection.dialect)
+        try:
+            with (
+                backend_of(connection).attempt(connection),
+                run(connection, statement, stream=True) as result,
+            ):
+                return list(result.keys())
+        except DBAPIError as error:
+            if was_interrupted(error.orig or error):
+                raise
+            unknown = sql and self.explain_unknown(cause_of(error), sql, own)
+            raise SourceError(f"In {subject}: {unknown or cause_of(error)}") from error
 
-        With `may_guess`, the table's primary key will do, whatever its name.
-        """
-        own = self._same_name(item, target)
-        if own and self._is_unique(own):
-            return [own]
-        keyed = (name for name in self.tables(target.schema) if "apriori_" not in name)
-        homes = [
-            link
-            for name in keyed
-            if [key.casefold() for key in self._primary_key(name, target.schema)]
-            == [item.casefold()]
-            and (link := self._same_name(item, self._load(name, target.schema)))
+    def primary_key(self, name: str, schema: str | None) -> tuple[str, ...]:
+        with warnings.catch_warnings(action="ignore", category=SAWarning), suppress(DBAPIError):
+            return tuple(self._inspector.get_pk_constraint(name, schema)["constrained_columns"])
+        return ()  # A virtual table's module may be missing.
+
+    def is_unique(self, link: Link) -> bool:
+        """Say whether a link is sure to find at most one row."""
+        keys: list[Expression] = [link.table.c[key] for key in link.keys]
+        # SQLite and MySQL compare text with a number as numbers, so that '7' and '07' are one key.
+        loose = [
+            place
+            for place, name in enumerate(link.columns)
+            if self.holds_text(keys[place]) and self.holds_text(link.start.c[name]) is False
         ]
-        if len(homes) == 1 and (way := self._follow(homes, target.fullname)):
-            return way
-        primary = self._primary_key(target.name, target.schema)
-        has_other_meaning = any(
-            link.column == item or link.table.fullname == target.fullname
-            for link in self._links(start)
-        )
-        if may_guess and len(primary) == 1 and not (own or homes or has_other_meaning):
-            log.info(
-                "No foreign key is declared; joining %s to %s.%s.", item, target.name, *primary
-            )
-            return [Link(item, target, primary[0])]
-        raise SourceError(
-            f"No key leads from the item column {item!r} to one row of the table "
-            f"{target.fullname!r}. Join the two in a --query, and name a column of that."
-        )
+        primary = self.primary_key(link.table.name, link.table.schema)
+        if primary and set(primary) <= set(link.keys) and not loose:
+            return True
+        filled = select(func.count()).where(*(key.is_not(None) for key in keys))
+        compared = [key + text("0") if place in loose else key for place, key in enumerate(keys)]
+        repeated = filled.group_by(*compared).having(func.count() > 1).limit(1)
+        return self.connection.scalar(repeated) is None
 
-    def _follow(self, first_steps: list[Link], name: str) -> list[Link] | None:
-        ways, seen = deque([link] for link in first_steps), set()
-        while ways:
-            last = (way := ways.popleft())[-1].table
-            if name.casefold() in (last.name.casefold(), last.fullname.casefold()):
-                return way
-            if last.fullname not in seen:
-                seen.add(last.fullname)
-                ways.extend([*way, link] for link in self._links(last))
-        return None
-
-    def _same_name(self, item: str, target: TableClause) -> Link | None:
-        keys = [each.name for each in target.c if each.name.casefold() == item.casefold()]
-        return Link(item, target, keys[0]) if keys else None
-
-    def _primary_key(self, name: str, schema: str | None) -> list[str]:
-        return self._inspector.get_pk_constraint(name, schema)["constrained_columns"]
-
-    def _is_unique(self, link: Link) -> bool:
-        key = link.table.c[link.key]
-        return not self._connection.scalar(select(func.count(key) - func.count(key.distinct())))
+    def holds_text(self, values: Expression) -> bool | None:
+        """Ask a value, since a query's columns, and some of SQLite's, declare no type."""
+        with suppress(NotImplementedError, DataError):  # A driver fails on some dates.
+            first = self.connection.scalar(select(values).where(values.is_not(None)).limit(1))
+            return None if first is None else isinstance(first, str)
+        return False
 
     def explain_unknown(self, cause: str, sql: str, own: FromClause | None) -> str | None:
         """If a database complained of an unknown name in a user's SQL, name the nearest."""
@@ -135,30 +142,39 @@ class Names:
         if "column" not in match[0].lower():
             return f"There is no table {name!r} in {self._place}. {suggest(name, known)}"
         tables = [] if own is None else [own]
-        with suppress(SQLAlchemyError):
-            tables += [self._load(other) for other in known if other.casefold() in sql.casefold()]
+        with suppress(SQLAlchemyError, SourceError):
+            tables += [self.load(other) for other in known if other.casefold() in sql.casefold()]
         columns = [each.name for found in tables for each in found.c]
         if name in columns:
-            return f"The column {name!r} is in another table. Reach it with a subquery or a join."
+            return f"The column {name!r} is in another table. Name it as TABLE.COLUMN."
         hint = " Text goes in single quotes." if f'"{name}"' in sql else ""
         return f"There is no column {name!r}. {suggest(name, columns)}{hint}"
 
-    def _load(self, name: str, schema: str | None = None) -> TableClause:
-        name = match_name(name, self.tables(schema), "table", self._place)
-        nothing = select(text("*")).select_from(table(name, schema=schema)).where(text("1 = 0"))
-        with self._connection.execute(nothing) as result:
-            names = list(result.keys())
-        return table(name, *map(column, names), schema=schema)
+    def _declared_links(self, start: FromClause) -> Iterator[Link]:
+        if not isinstance(start, TableClause):
+            return
+        with warnings.catch_warnings(action="ignore", category=SAWarning):
+            declared = self._inspector.get_foreign_keys(start.name, start.schema)
+        for key in declared:
+            # SQLite keeps keys to tables that are gone, and names in whatever case they were typed.
+            with suppress(SourceError):
+                target = self.load(key["referred_table"], key["referred_schema"])
+                ours = tuple(column_of(start, name) for name in key["constrained_columns"])
+                referred = key["referred_columns"] or self.primary_key(target.name, target.schema)
+                if len(ours) == len(referred):
+                    yield Link(start, ours, target, tuple(column_of(target, n) for n in referred))
 
-    def _links(self, start: TableClause | None) -> list[Link]:
-        if start is None:
-            return []
-        links = []
-        for key in self._inspector.get_foreign_keys(start.name, start.schema):
-            if len(key["constrained_columns"]) == len(key["referred_columns"]) == 1:
-                with suppress(SourceError):  # SQLite keeps keys to tables that are gone.
-                    target = self._load(key["referred_table"], key["referred_schema"])
-                    ours = match_name(key["constrained_columns"][0], start.c.keys(), "column", "")
-                    theirs = match_name(key["referred_columns"][0], target.c.keys(), "column", "")
-                    links.append(Link(ours, target, theirs))
-        return links
+
+def column_of(rows: FromClause, name: str) -> str:
+    place = f"the table {rows.name!r}" if isinstance(rows, TableClause) else "the query"
+    return match_name(name, rows.c.keys(), "column", place)
+
+
+def has_column(rows: FromClause, name: str) -> bool:
+    return name.casefold() in map(str.casefold, rows.c.keys())
+
+
+def is_called(rows: FromClause, name: str) -> bool:
+    """Say whether a table goes by this name, with or without its schema."""
+    own = str(rows.description)
+    return name.casefold() in (own.casefold(), getattr(rows, "fullname", own).casefold())

@@ -1,24 +1,51 @@
-"""Reading a Postgres store: ranges of pages on several connections, each column as one string."""
+"""Reading a Postgres store: ranges of pages on several connections, or else one COPY."""
 
+import io
 from collections.abc import Sequence
 from contextlib import ExitStack
+from dataclasses import replace
+from itertools import islice, pairwise
 from typing import Any
 
+import pyarrow as pa
 from sqlalchemy import Connection, func, literal_column, select, text
+from sqlalchemy.sql.compiler import IdentifierPreparer
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import spare_connections
 from apriori_db.databases.postgres import BACKEND, page_range, pages_of
 from apriori_db.databases.statements import Expression, run
-from apriori_db.sources.lines import BLANKS, Sink
-from apriori_db.sources.stores.postgres_text import EXACT_TYPES, TEXT_TYPES, as_usual_text
-from apriori_db.sources.stores.reader import StoreReader
+from apriori_db.sources.lines import BATCH_LINES, BLANKS, Batch, Sink
+from apriori_db.sources.stores.lines import Scan
+from apriori_db.sources.stores.names import Link
+from apriori_db.sources.stores.postgres_text import (
+    EXACT_TYPES,
+    INTEGER_TYPES,
+    TEXT_TYPES,
+    as_usual_text,
+)
+from apriori_db.sources.stores.ranges import INTEGERS, RangeReader
+from apriori_db.sources.stores.reader import LEADING_NUMBER
 from apriori_db.watch import Watch
 
-_PAGES_AT_ONCE = 1200
+_PAGES_AT_ONCE = 2400
+_PAST_ALL_PAGES = 2**32 - 1
+# With a parallel plan, each range would be a scan of the whole table.
+_PLAIN_PLANS = "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off"
 
 
-class Reader(StoreReader):
+class Reader(RangeReader):
+    has_schemas = True
+    text_as_number = f"CAST(substring({{}} FROM {LEADING_NUMBER}) AS NUMERIC)"
+    partitions_sql = (
+        "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
+        "WHERE relispartition"
+    )
+
+    @staticmethod
+    def as_typed(name: str, preparer: IdentifierPreparer) -> str:
+        return preparer.quote(name)  # Only quotes keep a capital letter.
+
     def check(self, connection: Connection) -> None:
         self.types = self.described(connection)
 
@@ -37,35 +64,75 @@ class Reader(StoreReader):
         sql = f"SELECT collisdeterministic FROM pg_collation WHERE oid = {collation}"
         return bool(run(connection, sql).scalar())
 
-    def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
-        return func.convert_to(func.string_agg(self.text(parts), separator), "UTF8")
+    def joins_by_text(self, connection: Connection, link: Link) -> bool:
+        key, (own,) = link.table.c[link.keys[0]], self.lines.columns["basket"]
+        kinds = {self.type_of(key), self.type_of(own)}
+        is_alike = len(kinds) == 1 or kinds <= INTEGER_TYPES or kinds <= TEXT_TYPES
+        return is_alike and self.is_exact(connection, key) and self.is_exact(connection, own)
 
-    def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
+    def concatenated(self, parts: Sequence[Expression], form: str) -> Expression:
+        joined = func.string_agg(self.text(parts), "," if form == INTEGERS else form)
+        return func.convert_to(joined, "UTF8")
+
+    def fetch_row(self, connection: Connection, sql: str) -> Sequence[Any]:
         row: Sequence[Any] = driver_of(connection).execute(sql, binary=True).fetchone()
         return row
 
     def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
-        pages = None if self.lines.has_subquery else self.pages(connection)
-        if pages is None or connection.dialect.driver != "psycopg":
-            super().read(connection, sink, watch)
-            return
-        ranges = (page_range(first, _PAGES_AT_ONCE) for first in range(0, pages, _PAGES_AT_ONCE))
+        run(connection, _PLAIN_PLANS)
+        super().read(connection, sink, watch)
+
+    def fetch(self, connection: Connection, scan: Scan) -> list[Batch]:
+        return super().fetch(connection, replace(scan, table=None))  # On this connection alone.
+
+    def read_scan(self, connection: Connection, scan: Scan, sink: Sink, watch: Watch) -> None:
+        if connection.dialect.driver != "psycopg" or driver_of(connection).info.encoding != "utf-8":
+            return super().read_scan(connection, scan, sink, watch)
+        if (pages := self._pages_scanned(connection, scan)) is None:
+            return self._copy(connection, scan, sink)
+        # The ranges cover every page there can be, whatever the table's size was said to be.
+        bounds = [0, *range(_PAGES_AT_ONCE, pages, _PAGES_AT_ONCE), _PAST_ALL_PAGES]
+        within = (page_range(first, after - first) for first, after in pairwise(bounds))
+        ranges = (replace(scan, conditions=[each, *scan.conditions]) for each in within)
         with ExitStack() as stack:
-            connections = [connection]
+            spares = []
             if pages > _PAGES_AT_ONCE:
                 snapshot = run(connection, "SELECT pg_export_snapshot()").scalar()
-                for spare in spare_connections(connection.engine, watch, stack):
+                for spare in (spares := spare_connections(connection.engine, watch, stack)):
                     stack.enter_context(BACKEND.snapshot(spare))
-                    run(spare, f"SET TRANSACTION SNAPSHOT '{snapshot}'")
-                    connections.append(spare)
-            for each in connections:
-                # With a parallel plan, each range would be a scan of the whole table.
-                run(each, "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off")
-            self.read_ranges(connections, ranges, sink, watch)
+                    run(spare, f"SET TRANSACTION SNAPSHOT '{snapshot}'; {_PLAIN_PLANS}")
+            return self.read_ranges([connection, *spares], ranges, sink, watch)
 
     def pages(self, connection: Connection) -> int | None:
-        """Give the size of the source, if it is one stored table."""
-        table = self.lines.table
-        if table is None or (connection.dialect.server_version_info or ()) < (14,):
+        """Give the size of the lines' table, if it and all that are joined are stored tables."""
+        sizes = [pages_of(connection, table) for table in self.lines.tables()]
+        return None if self.lines.table is None or None in sizes else sizes[0]
+
+    def _pages_scanned(self, connection: Connection, scan: Scan) -> int | None:
+        """Give a table's size, if the plan is one local pass over it and no step besides."""
+        if scan.table is None or (connection.dialect.server_version_info or ()) < (14,):
             return None
-        return pages_of(connection, table)
+        query = scan.select(*scan.values)
+        plan = run(connection, f"EXPLAIN (FORMAT JSON) {self.sql(query)}").scalar_one()[0]["Plan"]
+        is_one_pass = plan["Node Type"] == "Seq Scan" and "Plans" not in plan
+        return pages_of(connection, scan.table) if is_one_pass else None
+
+    def _copy(self, connection: Connection, scan: Scan, sink: Sink) -> None:
+        from pyarrow import csv
+
+        kinds, values = {}, []
+        for role, parts in scan.columns.items():
+            kinds[role] = pa.int64() if self.may_be_integer(parts) else pa.string()
+            values.append((parts[0] if self.may_be_integer(parts) else self.key(parts)).label(role))
+        header = ",".join(kinds).encode() + b"\n"
+        parsing = csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
+        typing = csv.ConvertOptions(column_types=kinds)
+        statement = f"COPY ({self.sql(scan.select(*values))}) TO STDOUT (FORMAT csv)"
+        with driver_of(connection).cursor().copy(statement) as copy:
+            rows = iter(copy)
+            while lines := b"".join(islice(rows, BATCH_LINES)):
+                whole = csv.ReadOptions(use_threads=False, block_size=len(header) + len(lines))
+                sink(*csv.read_csv(io.BytesIO(header + lines), whole, parsing, typing).to_batches())
+
+    def may_be_integer(self, parts: Sequence[Expression]) -> bool:
+        return len(parts) == 1 and self.type_of(parts[0]) in INTEGER_TYPES

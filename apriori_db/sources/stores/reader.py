@@ -1,24 +1,13 @@
 """Reading a store's lines as text. This is the portable way; a subclass holds what differs."""
 
-from collections.abc import Iterable, Sequence
-from functools import partial, reduce
+from collections.abc import Iterator, Sequence
+from functools import reduce
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-from sqlalchemy import (
-    Connection,
-    FromClause,
-    String,
-    and_,
-    case,
-    cast,
-    false,
-    func,
-    select,
-    type_coerce,
-)
+from sqlalchemy import Connection, FromClause, String, and_, case, cast, false, func, select
+from sqlalchemy.sql.compiler import IdentifierPreparer
+from sqlalchemy.sql.expression import type_coerce
 
 from apriori_db.databases.statements import Expression, Query, render, run
 from apriori_db.sources.lines import (
@@ -26,19 +15,25 @@ from apriori_db.sources.lines import (
     BLANKS,
     KEY_ESCAPES,
     KEY_JOINER,
+    Batch,
     Catalog,
     Sink,
     batch_of,
 )
-from apriori_db.sources.stores.lines import Lookup, StoreLines
-from apriori_db.watch import Watch
+from apriori_db.sources.stores.lines import Scan, StoreLines
+from apriori_db.sources.stores.paths import Reached
+from apriori_db.watch import Watch, current_watch
 
-SEPARATORS = ",\x1f"
-"""What a column is joined with, quickest first. A range that holds both is read row by row."""
+LEADING_NUMBER = "'^ *[-+]?[0-9]*[.]?[0-9]+(?:[eE][-+]?[0-9]+)?'"
 
 
 class StoreReader:
-    tidies = False
+    has_schemas = False
+    """Whether the other schemas belong to the same store. In MySQL they are other databases."""
+    text_as_number = "{}"
+    """SQL for the number that a text starts with, which MySQL takes unasked."""
+    partitions_sql: str | None = None
+    """Lists the schema and name of each table that is part of another."""
 
     def __init__(self, lines: StoreLines) -> None:
         self.lines = lines
@@ -46,19 +41,24 @@ class StoreReader:
         """What `catalog` found, whether the lines were read here or staged in the store."""
         self.types: dict[Expression, Any] = {}
         """Each spelt column's type, where `check` has asked for them."""
-        self._separators = SEPARATORS
+
+    @staticmethod
+    def as_typed(name: str, preparer: IdentifierPreparer) -> str:
+        """Quote a name only if a person would have to."""
+        is_plain = preparer.quote(name.lower()) == name.lower()
+        return name if is_plain else preparer.quote(name)
 
     def check(self, connection: Connection) -> None:
         """Learn what `spelling` and `is_exact` need to know of the columns."""
 
     def described(self, connection: Connection) -> dict[Expression, Any]:
         """Give the driver's type code for each column that is spelt, in the lines or a lookup."""
-        own = [part for parts in self.lines.columns.values() for part in parts]
-        read: list[tuple[FromClause, list[Expression]]] = [(self.lines.rows, own)]
-        for lookup in self.lines.lookups.values():
-            first, last = lookup.path[0], lookup.path[-1]
-            read.append((first.table, [first.table.c[first.key]]))
-            read.append((last.table, [last.table.c[lookup.column]]))
+        scan = self.lines.scan
+        read: list[tuple[FromClause, list[Expression]]] = [(scan.rows, scan.values)]
+        for reached in (*self.lines.lookups.values(), *self.lines.joined_columns):
+            first, last = reached.path[0], reached.path[-1]
+            read.append((first.table, [first.table.c[first.keys[0]]]))
+            read.append((last.table, [last.table.c[reached.column]]))
         codes: dict[Expression, Any] = {}
         for rows, columns in read:
             nothing = select(*(each.label(None) for each in columns)).select_from(rows)
@@ -89,50 +89,23 @@ class StoreReader:
         return func.length(bare) > 0
 
     def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
-        self.read_rows(connection, sink)
+        self.read_scan(connection, self.lines.scan, sink, watch)
 
-    def read_rows(self, connection: Connection, sink: Sink, *within: Expression) -> None:
-        roles = list(self.lines.columns)
-        query = self.lines.select(*self.texts().values()).where(*within)
+    def read_scan(self, connection: Connection, scan: Scan, sink: Sink, watch: Watch) -> None:
+        for batch in self.batches_of_rows(connection, scan):
+            sink(batch)
+
+    def batches_of_rows(self, connection: Connection, scan: Scan) -> Iterator[Batch]:
+        """Read row by row, where a database has no quicker way."""
+        query = scan.select(*map(self.text, scan.columns.values()))
         with run(connection, self.sql(query), stream=True) as result:
             for rows in result.partitions(BATCH_LINES // 4):
-                sink(batch_of(**dict(zip(roles, zip(*rows, strict=True), strict=True))))
+                yield batch_of(**dict(zip(scan.columns, zip(*rows, strict=True), strict=True)))
 
-    def read_ranges(
-        self, connections: list[Connection], ranges: Iterable[Expression], sink: Sink, watch: Watch
-    ) -> None:
-        """Read ranges of a table on several connections that share one snapshot."""
-        list(watch.map_with(connections, partial(self._read_joined, sink), ranges))
-
-    def _read_joined(self, sink: Sink, connection: Connection, within: Expression) -> None:
-        """Read a range of rows with each column joined into one value by the database."""
-        columns = self.lines.columns
-        for separator in self._separators:
-            texts = [self.joined(parts, separator) for parts in columns.values()]
-            query = self.lines.select(func.count(), *texts).where(within)
-            size, *joined = self.fetch_joined(connection, self.sql(query))
-            if not size:
-                return
-            if not all(map(self.is_spelt_right, columns.values(), joined)):
-                break
-            if all(_holds_just(size, text, separator) for text in joined):
-                whole = pa.array(joined, pa.binary()).view(pa.string())
-                split = [own.values for own in pc.split_pattern(whole, separator)]
-                sink(pa.record_batch(split, names=list(columns)))
-                return
-            self._separators = SEPARATORS[1:]
-        self.read_rows(connection, sink, within)
-
-    def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
-        """Spell the aggregate that joins a role's texts, as UTF-8 bytes."""
-        raise NotImplementedError
-
-    def is_spelt_right(self, parts: Sequence[Expression], joined: bytes) -> bool:
-        """Say whether `joined` spelt every value as `text` does."""
-        return True
-
-    def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
-        return run(connection, sql).one()
+    def fetch(self, connection: Connection, scan: Scan) -> list[Batch]:
+        batches: list[Batch] = []
+        self.read_scan(connection, scan, batches.append, current_watch())
+        return batches
 
     def key(self, parts: Sequence[Expression]) -> Expression:
         """Spell a key of one or more columns, as `composite_key` does."""
@@ -158,7 +131,7 @@ class StoreReader:
     def sql(self, query: Query) -> str:
         return render(query, self.lines.dialect)
 
-    def lines_sql(self, catalog: Catalog) -> str:
+    def lines_sql(self, catalog: Catalog) -> str | None:
         """Select `basket`, `item` and `by_value` as text, for queries that recount a support."""
         columns = self.lines.columns
         basket = self.key(columns["basket"])
@@ -167,49 +140,50 @@ class StoreReader:
             merged = func.min(basket).over(partition_by=columns["basket"])
         named = [merged.label("basket"), self.key(columns["item"]).label("item")]
         if "group" in columns:
-            named.append(self.texts()["group"].label("by_value"))
+            group = self.key(columns["group"])
+            named.append(case((self.is_filled(group), group), else_="").label("by_value"))
         return self.sql(self.lines.select(*named).where(self.is_filled(basket)))
 
     def catalog(self, connection: Connection) -> Catalog:
-        def pairs(query: Query) -> list[tuple[str, str]]:
-            rows = run(connection, self.sql(query))
-            return [(first, second) for first, second in rows if None not in (first, second)]
-
-        inexact = [
-            role
+        equals = {
+            role: [(a, b) for a, b in run(connection, self.sql(self._equal_spellings(role)))]
             for role in ("basket", "item")
             if not all(self.is_exact(connection, part) for part in self.lines.columns[role])
-        ]
-        equals = {role: pairs(self._equal_spellings(role)) for role in inexact}
-        self.last_catalog = Catalog(
-            lookups={
-                role: pairs(self.looked_up(lookup, self.items_to_look_up(connection, lookup)))
-                for role, lookup in self.lines.lookups.items()
-            },
-            equals=equals,
-        )
+        }
+        self.last_catalog = Catalog(lookups=self.look_up(connection), equals=equals)
         return self.last_catalog
 
-    def items_to_look_up(self, connection: Connection, lookup: Lookup) -> FromClause | None:
-        """Select the distinct items, unless their text alone finds them in the other table."""
-        (item,), link = self.lines.columns["item"], lookup.path[0]
-        if self.is_exact(connection, item) and self.is_exact(connection, link.table.c[link.key]):
-            return None
-        named = item.label("value"), self.spelling(item).label("spelling")
-        return self.lines.select(*named).distinct().subquery("items")
+    def look_up(self, connection: Connection) -> dict[str, pa.Table]:
+        texts = pa.schema({"item": pa.string(), "value": pa.string()})
+        found = {
+            role: self.fetch(connection, self._lookup_scan(connection, lookup))
+            for role, lookup in self.lines.lookups.items()
+        }
+        return {
+            role: pa.Table.from_batches([batch.cast(texts) for batch in batches], texts).drop_null()
+            for role, batches in found.items()
+        }
 
-    def looked_up(self, lookup: Lookup, items: FromClause | None) -> Query:
-        """Select (item, value) for a label or category that another table holds."""
-        tables = [link.table.alias(f"t{step}") for step, link in enumerate(lookup.path)]
-        key = tables[0].c[lookup.path[0].key]
-        joined: FromClause = tables[0]
-        if items is not None:
-            joined = items.join(tables[0], key == items.c.value)
-        for before, after, link in zip(tables, tables[1:], lookup.path[1:], strict=False):
-            joined = joined.join(after, after.c[link.key] == before.c[link.column])
-        item = self.spelling(key) if items is None else items.c.spelling
-        value = self.spelling(tables[-1].c[lookup.column])
-        return select(item.label("item"), value.label("value")).select_from(joined)
+    def _lookup_scan(self, connection: Connection, lookup: Reached) -> Scan:
+        (item,), first = self.lines.columns["item"], lookup.path[0]
+        key: Expression = first.table.c[first.keys[0]]
+        rows: FromClause = first.table
+        if not (self.is_exact(connection, item) and self.is_exact(connection, key)):
+            # The item's text alone would not find it, so the store is asked for each spelling.
+            named = item.label("value"), self.spelling(item).label("spelling")
+            items = self.lines.select(*named).distinct().subquery("items")
+            rows, key = items.join(rows, key == items.c.value), items.c.value
+        for link in lookup.path[1:]:
+            pairs = zip(link.keys, link.columns, strict=True)
+            rows = rows.join(
+                link.table, and_(*(link.table.c[k] == link.start.c[c] for k, c in pairs))
+            )
+        value = lookup.path[-1].table.c[lookup.column]
+        return Scan(
+            rows,
+            {"item": [key], "value": [value]},
+            table=first.table if rows is first.table else None,
+        )
 
     def _equal_spellings(self, role: str) -> Query:
         parts = self.lines.columns[role]
@@ -219,8 +193,3 @@ class StoreReader:
         least = func.min(spelling).over(partition_by=keys).label("least_spelling")
         classes = select(spelling, least).where(self.is_filled(spelling)).subquery("classes")
         return select(classes).where(classes.c.spelling != classes.c.least_spelling)
-
-
-def _holds_just(n_values: int, joined: bytes, separator: str) -> bool:
-    n_separators = np.count_nonzero(np.frombuffer(joined, np.uint8) == ord(separator))
-    return n_separators == n_values - 1 and b"\0" not in joined

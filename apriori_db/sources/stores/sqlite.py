@@ -1,93 +1,110 @@
 """Reading a SQLite store: ranges of rowids on every core, each column as one string."""
 
 import re
-from collections.abc import Sequence
-from contextlib import ExitStack
+import sqlite3
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import replace
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
 from sqlalchemy import (
     Connection,
+    Integer,
     NullPool,
     Text,
     case,
     cast,
+    column,
     func,
     literal,
-    literal_column,
     select,
-    text,
+    table,
 )
-from sqlalchemy.exc import OperationalError
+from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy.sql.compiler import IdentifierPreparer
+from sqlalchemy.sql.expression import TableClause, UnaryExpression, false, literal_column
+from sqlalchemy.sql.operators import custom_op
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable
-from apriori_db.databases.sqlite import BACKEND, begin_beside
+from apriori_db.databases.sqlite import BACKEND, _allow_reading, begin_beside
 from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.databases.urls import file_of
-from apriori_db.sources.lines import BATCH_LINES, BLANKS, Sink
-from apriori_db.sources.stores.reader import SEPARATORS, StoreReader
+from apriori_db.sources.lines import BATCH_LINES, BLANKS, Batch, Sink
+from apriori_db.sources.stores.lines import Scan
+from apriori_db.sources.stores.names import Link, has_column
+from apriori_db.sources.stores.ranges import INTEGERS, RangeReader
+from apriori_db.sources.stores.reader import StoreReader
 from apriori_db.watch import WORKERS, Watch
 
-_ROWID: Expression = literal_column("_rowid_")
 _SURELY_FEW_RANGES = 100
+_STEP_PER_ROW = re.compile(r"SEARCH (?!.*AUTOMATIC)|CORRELATED |USE TEMP B-TREE")
+"""The steps of a plan whose cost follows the rows of a range. Others are paid again for each."""
 
 
-class Reader(StoreReader):
+class Reader(RangeReader):
+    text_as_number = "CAST({} AS REAL)"
+
+    @staticmethod
+    def as_typed(name: str, preparer: IdentifierPreparer) -> str:
+        quoted = StoreReader.as_typed(name, preparer)
+        # Unlike double quotes, brackets need no escape in a shell.
+        return quoted if quoted == name or set(name) & set("[]'\"") else f"[{name}]"
+
     def check(self, connection: Connection) -> None:
-        self._integers: set[Expression] = set()
-        self._typed: set[Expression] = set()
-        for table in self.lines.tables():
-            if self._is_table(connection, table.name):
-                name = connection.dialect.identifier_preparer.quote_identifier(table.name)
-                for _, column, declared, *_ in run(connection, f"PRAGMA table_xinfo({name})"):
-                    if column in table.c and re.search("(?i)INT|CHAR|TEXT", declared):
-                        self._typed.add(table.c[column])
-                        if "INT" in declared.upper():
-                            self._integers.add(table.c[column])
-        # SQLite does not enforce types, so these are trusted until a blob or a real turns up.
-        alone = [parts[0] for parts in self.lines.columns.values() if len(parts) == 1]
-        self._trusted = {value for value in alone if value in self._typed}
+        self._without_reals: set[Expression] = set()
+        for own in self.lines.tables():
+            if _is_stored(connection, own):
+                name = connection.dialect.identifier_preparer.quote_identifier(own.name)
+                for _, each, declared, *_ in run(connection, f"PRAGMA table_xinfo({name})"):
+                    if each in own.c and re.search("(?i)INT|CHAR|TEXT", declared):
+                        self.types[own.c[each]] = int if "INT" in declared.upper() else str
 
     def spelling(self, value: Expression) -> Expression:
-        if value not in self._trusted:
-            # A plain cast would round a real to 15 digits, and take a blob's bytes for text.
-            by_type = {"real": func.quote(value), "blob": func.lower(func.hex(value))}
-            value = case(by_type, value=func.typeof(value), else_=value)
-        return cast(value, Text).collate("BINARY")
+        # A plain cast would round a real to 15 digits, and take a blob's bytes for text.
+        by_type = {"real": func.quote(value), "blob": func.lower(func.hex(value))}
+        return cast(case(by_type, value=func.typeof(value), else_=value), Text).collate("BINARY")
 
     def is_filled(self, spelling: Expression) -> Expression:
         return func.trim(spelling, func.char(*map(ord, BLANKS))) != ""
 
     def is_exact(self, connection: Connection, value: Expression) -> bool:
         # No pragma tells a column's collation, but a compound select takes it from its first part.
-        nothing = select(value.label("x")).where(text("0"))
-        probe = nothing.union_all(select(literal("a"))).subquery()
-        loose = select((probe.c.x == "A") | (probe.c.x == "a "))
-        if run(connection, self.sql(loose)).scalar():
-            return False
+        probe = select(value.label("x")).where(false()).union_all(select(literal("a"))).subquery()
+        try:
+            if run(connection, self.sql(select(probe.c.x.in_(["A", "a "])))).scalar():
+                return False
+        except OperationalError as error:
+            if "no such collation" in str(error.orig):  # Only its application can compare these.
+                return True
+            raise
         # Only a column with no affinity keeps both 1 and 1.0.
-        reals = select(text("1")).where(func.typeof(value) == "real").limit(1)
-        return value in self._typed or run(connection, self.sql(reals)).first() is None
+        if self.type_of(value) or value in self._without_reals:
+            return True
+        reals = select(literal(1)).where(func.typeof(value) == "real").limit(1)
+        return run(connection, self.sql(reals)).first() is None
 
-    def joined(self, parts: Sequence[Expression], separator: str) -> Expression:
-        if len(parts) == 1 and (column := parts[0]) in self._trusted:
-            # A blob, which sorts last, spoils the count of separators and so leads to `read_rows`.
-            is_no_blob = column < literal_column("x''")
-            value: Expression = case((is_no_blob, column), (column.is_(None), ""), else_=SEPARATORS)
-        else:
-            value = self.text(parts)
+    def joins_by_text(self, connection: Connection, link: Link) -> bool:
+        key, own = link.table.c[link.keys[0]], link.start.c[link.columns[0]]
+        is_alike = self.type_of(key) is self.type_of(own) is not None
+        return is_alike and self.is_exact(connection, key)
+
+    def may_be_integer(self, parts: Sequence[Expression]) -> bool:
+        return len(parts) == 1 and self.type_of(parts[0]) is not str
+
+    def concatenated(self, parts: Sequence[Expression], form: str) -> Expression:
+        # Types are not enforced, but numbers sort before text, and text before blobs.
+        value, bare = self.text(parts), _bare(parts[0])
+        if form == INTEGERS:
+            value = case((bare <= 2**63 - 1, bare), (bare.is_(None), ""), else_="text")
+        elif len(parts) == 1:
+            value = case(((bare >= "") & (bare < literal_column("x''")), bare), else_=value)
         # The default separator is a tenth quicker.
-        return func.group_concat(value) if separator == "," else func.group_concat(value, separator)
+        return func.group_concat(value, *([] if form in (INTEGERS, ",") else [form]))
 
-    def is_spelt_right(self, parts: Sequence[Expression], joined: bytes) -> bool:
-        """Find a real among integers by its point, which is quicker than asking for each type."""
-        return not (len(parts) == 1 and parts[0] in self._integers and b"." in joined)
-
-    def read_rows(self, connection: Connection, sink: Sink, *within: Expression) -> None:
-        self._trusted = set()
-        super().read_rows(connection, sink, *within)
-
-    def fetch_joined(self, connection: Connection, sql: str) -> Sequence[Any]:
+    def fetch_row(self, connection: Connection, sql: str) -> Sequence[Any]:
         driver = driver_of(connection)
         factory, driver.text_factory = driver.text_factory, bytes
         try:
@@ -96,55 +113,119 @@ class Reader(StoreReader):
             driver.text_factory = factory
 
     def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
-        spans = None if self.lines.has_subquery else self._rowid_spans(connection)
-        if spans is None:
-            super().read(connection, sink, watch)
-            return
+        keys = {role: self.lines.columns[role] for role in ("basket", "item")}
+
+        def noting_reals(batch: Batch) -> None:
+            """A real has a point. Seeing none saves running a view or a query again to ask."""
+            for role, parts in keys.items():
+                is_open = batch[role].type == pa.string() and not self.type_of(parts[0])
+                if is_open and pc.any(pc.match_substring(batch[role], ".")).as_py():
+                    self._without_reals.difference_update(parts)
+            sink(batch)
+
+        self._without_reals = {parts[0] for parts in keys.values() if len(parts) == 1}
+        super().read(connection, noting_reals, watch)
+
+    def read_scan(self, connection: Connection, scan: Scan, sink: Sink, watch: Watch) -> None:
         with ExitStack() as stack:
-            twins = self._twins(connection, stack, watch) if len(spans) > 1 else []
-            ranges = (_ROWID.between(first, last) for first, last in spans)
-            self.read_ranges([connection, *twins], ranges, sink, watch)
+            if self._suits_ranges(connection, scan):
+                ranges = list(self._ranges(connection, scan))
+                twins = _twins(connection, stack, watch) if len(ranges) > 1 else []
+            elif copy := self._copied(connection, scan, stack):
+                ranges, twins = list(self._ranges(connection, copy)), []
+            else:
+                return super().read_scan(connection, scan, sink, watch)
+            return self.read_ranges([connection, *twins], ranges, sink, watch)
 
-    def _is_table(self, connection: Connection, name: str) -> bool:
-        sql = "SELECT sql FROM sqlite_master WHERE type = 'table' AND name = ? AND rootpage > 0"
-        return connection.exec_driver_sql(sql, (name,)).first() is not None
+    def _suits_ranges(self, connection: Connection, scan: Scan) -> bool:
+        own = scan.table
+        # A column may hide the real rowid.
+        if own is None or not _is_stored(connection, own) or has_column(own, "_rowid_"):
+            return False
+        query = self._range(scan, own, 0, BATCH_LINES).select(*map(_bare, scan.values))
+        with suppress(OperationalError):  # WITHOUT ROWID
+            steps = [step for *_, step in run(connection, f"EXPLAIN QUERY PLAN {self.sql(query)}")]
+            return "rowid>? AND rowid<?" in steps[0] and all(map(_STEP_PER_ROW.match, steps))
+        return False
 
-    def _rowid_spans(self, connection: Connection) -> list[tuple[int, int]] | None:
-        """Cut the table into ranges of at most a batch of rows, if it is one that has rowids."""
-        table = self.lines.table
-        if table is None or not self._is_table(connection, table.name):
-            return None
-        if "_rowid_" in map(str.lower, table.c.keys()):  # A column of that name hides the real one.
-            return None
+    def _copied(self, connection: Connection, scan: Scan, stack: ExitStack) -> Scan | None:
+        """Run a query once, into a private temporary table, which has rowids to read it by."""
+        names = {part: f"value_{n}" for n, part in enumerate(scan.values)}
+        query = scan.select(*(_bare(part).label(name) for part, name in names.items()))
+        copy = table("apriori_lines", *map(column, names.values()), schema="temp")
+        try:
+            _run_on_temp(connection, f"CREATE TABLE {copy.fullname} AS {self.sql(query)}")
+        except OperationalError as error:
+            if "readonly" in str(error.orig):  # A caller's connection may be `query_only`.
+                return None
+            raise
+
+        @stack.callback
+        def drop() -> None:
+            with suppress(SQLAlchemyError):  # Ctrl-C closes the connection.
+                _run_on_temp(connection, f"DROP TABLE {copy.fullname}")
+
+        columns = {
+            role: [copy.c[names[part]] for part in own] for role, own in scan.columns.items()
+        }
+        return Scan(copy, columns, table=copy)
+
+    def _ranges(self, connection: Connection, scan: Scan) -> Iterator[Scan]:
+        own, rowid = scan.table, column("_rowid_", Integer)
+        assert own is not None
 
         def value(query: Query) -> Any:
-            return run(connection, self.sql(query.select_from(table))).scalar()
+            return run(connection, self.sql(query.select_from(own))).scalar()
 
-        try:
-            first, last = value(select(func.min(_ROWID))), value(select(func.max(_ROWID)))
-        except OperationalError:  # WITHOUT ROWID
-            return None
-        if first is None:
+        first, last = value(select(func.min(rowid))), value(select(func.max(rowid)))
+        following = select(rowid).order_by(rowid).limit(1).offset(BATCH_LINES)
+        is_dense = first is None or last - first < _SURELY_FEW_RANGES * BATCH_LINES
+        while first is not None and first <= last:
+            # Where the ids may be far apart, the rows themselves are counted off.
+            after = first + BATCH_LINES if is_dense else value(following.where(first <= rowid))
+            yield self._range(scan, own, first, last if after is None else min(after - 1, last))
+            first = after
+
+    def _range(self, scan: Scan, own: TableClause, first: int, last: int) -> Scan:
+        name = self.lines.dialect.identifier_preparer.format_table(own)
+        within = literal_column(f"{name}._rowid_").between(first, last)
+        # IS TRUE hides a filter from any index, which would be searched again for every range.
+        hidden = (each.self_group().op("IS")(literal_column("TRUE")) for each in scan.conditions)
+        return replace(scan, conditions=[within, *hidden])
+
+
+def _bare(value: Expression) -> Expression:
+    """Strip a column of its affinity and collation, which would change or compare its values."""
+    return UnaryExpression(value.self_group(), operator=custom_op("+")).collate("BINARY")
+
+
+def _run_on_temp(connection: Connection, sql: str) -> None:
+    """Run a statement that may write to the connection's temporary database, and to no other."""
+    driver = driver_of(connection)
+    driver.set_authorizer(
+        lambda *asked: sqlite3.SQLITE_OK if asked[3] == "temp" else _allow_reading(*asked)
+    )
+    try:
+        run(connection, sql)
+    finally:
+        with suppress(sqlite3.ProgrammingError):
+            driver.set_authorizer(_allow_reading)
+
+
+def _is_stored(connection: Connection, own: TableClause) -> bool:
+    sql = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ? AND rootpage > 0"
+    return own.schema in (None, "main") and bool(connection.exec_driver_sql(sql, (own.name,)).all())
+
+
+def _twins(connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
+    """Open more connections, if they can be shown to see the snapshot that this one does."""
+    if file_of(connection.engine.url) is None or not isinstance(connection.engine.pool, NullPool):
+        return []  # A caller's own engine may have functions that a twin would lack.
+    twins = []
+    for _ in range(WORKERS - 1):
+        twin = stack.enter_context(cancellable(connection.engine, watch))
+        if not begin_beside(driver_of(twin), driver_of(connection)):
             return []
-        if last - first < _SURELY_FEW_RANGES * BATCH_LINES:
-            starts = list(range(first, last + 1, BATCH_LINES))
-        else:  # The ids may be far apart, so the rows themselves are counted off.
-            starts, following = [], select(_ROWID).order_by(_ROWID).limit(1).offset(BATCH_LINES)
-            while first is not None:
-                starts.append(first)
-                first = value(following.where(first <= _ROWID))
-        return list(zip(starts, [*(start - 1 for start in starts[1:]), last], strict=True))
-
-    def _twins(self, connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
-        """Open more connections, if they can be shown to see the snapshot that this one does."""
-        path = file_of(connection.engine.url)
-        if path is None or not isinstance(connection.engine.pool, NullPool):
-            return []  # A caller's own engine may have functions that a twin would lack.
-        twins = []
-        for _ in range(WORKERS - 1):
-            twin = stack.enter_context(cancellable(connection.engine, watch))
-            if not begin_beside(driver_of(twin), driver_of(connection)):
-                return []
-            stack.enter_context(BACKEND.snapshot(twin))
-            twins.append(twin)
-        return twins
+        stack.enter_context(BACKEND.snapshot(twin))
+        twins.append(twin)
+    return twins

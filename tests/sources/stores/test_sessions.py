@@ -116,17 +116,17 @@ def mine_in_kolkata(*arguments):
     subprocess.run(command, env={**os.environ, "TZ": "Asia/Kolkata"}, check=True)
 
 
-@pytest.mark.parametrize("source", [["store.duckdb", "--table", "lines"]])
-def test_duckdb_spells_a_moment_in_utc(source):
+def test_duckdb_spells_a_moment_in_utc():
     moments = ["2024-03-01 23:30:00+00", "2024-03-02 01:02:03.25+00", "infinity"]
     with duckdb.connect("store.duckdb") as store:
         store.execute(
             "CREATE TABLE lines AS SELECT 1 AS shop, v::TIMESTAMPTZ AS sold, sold AS item "
-            f"FROM unnest({[*moments, '2024-03-01 10:00:00+00']}) t(v);"
-            "COPY lines TO 'lines.parquet'"
+            f"FROM unnest({[*moments, '2024-03-01 10:00:00+00']}) t(v)"
         )
     columns = ["--basket", "shop", "--basket", "sold", "--item", "item"]
-    mine_in_kolkata(*source, *columns, "--where", "sold::DATE >= '2024-03-02'")
+    mine_in_kolkata(
+        "store.duckdb", "--table", "lines", *columns, "--where", "sold::DATE >= '2024-03-02'"
+    )
     stored = query("apriori.db", "SELECT basket, item FROM apriori_transactions")
     assert sorted(stored) == [(f"1|{moment}", moment) for moment in moments]
 

@@ -242,7 +242,7 @@ def test_any_other_url_takes_the_generic_path():
 
 
 def test_duckdb_files_and_parquet_folders_are_read_in_place(monkeypatch):
-    monkeypatch.setattr("apriori_db.sources.stores.duckdb._ROWS_AT_ONCE", 64)
+    monkeypatch.setattr("apriori_db.sources.stores.duckdb.BATCH_LINES", 64)
     baskets = random_baskets(4, n_baskets=100)
     with duckdb.connect("store.duckdb") as store:
         store.execute("CREATE TABLE lines (basket INTEGER, item VARCHAR)")
@@ -359,7 +359,7 @@ def test_a_category_is_reached_from_a_query_through_the_items_own_table(store):
 @pytest.mark.parametrize("name", ["kinds.name", "stock.name"])
 def test_a_join_that_would_be_a_guess_is_refused(store, role, name):
     execute(store, CATALOG.format(key=""))
-    with pytest.raises(apriori_db.SourceError, match="Join the two in a --query"):
+    with pytest.raises(apriori_db.SourceError, match="--join"):
         apriori_db.mine(store, min_count=1, **{role: name}, **LINES)
 
 
