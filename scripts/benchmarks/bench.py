@@ -4,27 +4,26 @@ import json
 import shutil
 import subprocess
 import sys
-from contextlib import closing
-from pathlib import Path
+from functools import cached_property
+
+from tests.harness.servers import postgres_binaries, postgres_server
 
 from . import inputs
-from .goals import print_job
-from .peers import connect
-from .timing import HERE, Job, JobError, Timer
+from .peers import fetch
+from .timing import HERE, Job, JobError
 from .workloads import WORKLOADS
 
-APRIORI = Path(sys.executable).with_name("apriori-db")
 COLUMN_OPTIONS = ["--basket", "basket", "--item", "item"]
 SCHEMA = "results"
+LAST_RUN = "WHERE run_id = (SELECT max(run_id) FROM {views}_runs)"
+ITEMSETS = (
+    f"SELECT CAST(items AS TEXT), support_count FROM {{views}}_itemsets {LAST_RUN}"
+    f" UNION ALL SELECT '[]', n_baskets FROM {{views}}_runs {LAST_RUN}"
+)
 
 
-def fetch(database, query):
-    with closing(connect(str(database))) as connection:
-        return connection.execute(query).fetchall()
-
-
-def read_counts(database, query):
-    rows = fetch(database, query)
+def read_counts(database, query=ITEMSETS, views="apriori"):
+    rows = fetch(database, query.format(views=views))
     return {tuple(sorted(json.loads(items))): count for items, count in rows}
 
 
@@ -36,140 +35,143 @@ def administer(url, *statements):
             connection.execute(statement)
 
 
-def untimed(*arguments):
-    ended = subprocess.run([APRIORI, *arguments], capture_output=True, text=True)
-    if ended.returncode:
-        raise JobError(f"setting up: {ended.stderr[-150:]}")
+class Stores:
+    """The inputs. Files are kept from one benchmark to the next; Postgres is loaded each time."""
 
+    def __init__(self, folder, exits):
+        self.folder, self.exits = folder, exits
+        self.kinds = ["sqlite", "postgres"] if postgres_binaries() else ["sqlite"]
+        self.loaded = {}
 
-class Bench:
-    def __init__(self, options, scratch, exits):
-        self.options, self.scratch, self.exits = options, scratch, exits
-        self.timer = Timer(scratch, options.repeat, options.limit)
-        self.server = None
-        self.loaded = set()
-        self.skipped = set()
-        self.n_failed = 0
-
-    def choose(self, full, quick):
-        return quick if self.options.quick else full
-
-    def wants(self, workload, contender):
-        workloads, contenders = self.options.workload, self.options.contender
-        if (workloads and workload not in workloads) or (
-            contenders and contender not in contenders
-        ):
-            return False
-        if workload in WORKLOADS and not WORKLOADS[workload].is_available:
-            self.skipped.add(f"{workload} (no {WORKLOADS[workload].shared_file.name})")
-            return False
-        return True
-
-    def compare(self, jobs, goals=()):
-        jobs = [job for job in jobs if self.wants(job.workload, job.contender)]
-        self.timer.alternate(jobs)
-        for job in jobs:
-            print_job(job, goals)
-            self.n_failed += bool(job.failure)
-
-    def databases(self):
-        from tests.harness.servers import postgres_binaries
-
-        if postgres_binaries():
-            return ["sqlite", "postgres"]
-        self.skipped.add("Postgres (not installed)")
-        return ["sqlite"]
-
+    @cached_property
     def postgres(self):
-        from tests.harness.servers import postgres_server
+        return self.exits.enter_context(postgres_server())
 
-        self.server = self.server or self.exits.enter_context(postgres_server())
-        return self.server
+    def new_postgres(self, name, template="template1"):
+        drop = f'DROP DATABASE IF EXISTS "{name}" (FORCE)'
+        create = f'CREATE DATABASE "{name}" TEMPLATE "{template}"'
+        administer(f"{self.postgres}/postgres", drop, create, "CHECKPOINT")
+        return f"{self.postgres}/{name}"
 
     def source(self, workload, kind):
         """The workload in "sqlite", in "postgres" or in a kind of file."""
         if kind != "postgres":
-            kind = kind if "." in kind else f"lines.{kind}"
-            return str(inputs.cached_file(self.options.data, WORKLOADS[workload], kind))
+            return str(inputs.cached_file(self.folder, WORKLOADS[workload], kind))
         if workload not in self.loaded:
-            inputs.to_postgres(WORKLOADS[workload].chunks(), self.empty("postgres", workload))
-            self.loaded.add(workload)
-        return self.location("postgres", workload)
+            self.loaded[workload] = self.new_postgres(workload)
+            inputs.to_postgres(WORKLOADS[workload], self.loaded[workload])
+        return self.loaded[workload]
+
+
+class Bench:
+    """Makes the jobs of one checkout of apriori-db."""
+
+    def __init__(self, options, stores, checkout, scratch):
+        self.options, self.stores, self.scratch = options, stores, scratch
+        self.source = stores.source
+        self.python = ["env", f"PYTHONPATH={checkout}", sys.executable, "-P"]
+        self.program = [*self.python, "-m", "apriori_db"]
+        scratch.mkdir()
+
+    def choose(self, full, quick):
+        return quick if self.options.quick else full
+
+    def untimed(self, *arguments):
+        ended = subprocess.run([*self.program, *arguments], capture_output=True, text=True)
+        if ended.returncode:
+            raise JobError(f"setting up: {ended.stderr[-150:]}")
+        return ended.stdout
 
     def location(self, database, name="output"):
         if database == "postgres":
-            return f"{self.postgres()}/{name}"
+            return f"{self.stores.postgres}/{self.scratch.name}-{name}"
         return str(self.scratch / f"{name}.db")
 
     def empty(self, database, name="output"):
+        """An empty Postgres database, or the name of a SQLite file that is not there."""
         if database == "postgres":
-            drop, create = f'DROP DATABASE IF EXISTS "{name}" (FORCE)', f'CREATE DATABASE "{name}"'
-            administer(f"{self.postgres()}/postgres", drop, create, "CHECKPOINT")
-        else:
-            for path in self.scratch.glob(f"{name}.db*"):
-                path.unlink()
+            return self.stores.new_postgres(f"{self.scratch.name}-{name}")
+        for path in self.scratch.glob(f"{name}.db*"):
+            path.unlink()
         return self.location(database, name)
+
+    def empty_ledger(self, database, name="output"):
+        if database == "sqlite":
+            return shutil.copy(self._blank_ledger, self.empty(database, name))
+        self.untimed("upgrade", "--db", self.empty(database, name))
+        return self.location(database, name)
+
+    @cached_property
+    def _blank_ledger(self):
+        self.untimed("upgrade", "--db", self.location("sqlite", "blank"))
+        return self.location("sqlite", "blank")
 
     def mine_arguments(self, workload, kind, options=()):
         arguments = ["mine", self.source(workload, kind), *options]
-        if kind in ("sqlite", "postgres") and "--query" not in options:
-            arguments += ["--table", "lines"]
-        if not kind.startswith(("baskets.", "one-hot.")):
-            arguments += COLUMN_OPTIONS
+        if not WORKLOADS[workload].shop:  # A shop's columns are among the options.
+            if kind in ("sqlite", "postgres") and "--query" not in options:
+                arguments += ["--table", "lines"]
+            if not kind.startswith(("baskets.", "one-hot.")):
+                arguments += COLUMN_OPTIONS
         if "--top" not in options:
             arguments += ["--min-support", WORKLOADS[workload].support]
         return arguments
 
     def ours(self, workload, contender, kind, *options, ledger="sqlite", question="itemsets"):
-        """Mine into a new ledger: in "sqlite", in "postgres", or in the "store" itself."""
-        in_store = ledger == "store"
+        """Mine into an empty ledger: in "sqlite", in "postgres", or in the "store" itself."""
 
         def prepare():
-            command = [APRIORI, *self.mine_arguments(workload, kind, options), "--db"]
-            if not in_store:
-                return [*command, self.empty(ledger)]
+            command = [*self.program, *self.mine_arguments(workload, kind, options), "--db"]
+            if ledger != "store":
+                return [*command, self.empty_ledger(ledger)]
             store = self.source(workload, kind)
             administer(store, f"DROP SCHEMA IF EXISTS {SCHEMA} CASCADE", "CHECKPOINT")
+            self.untimed("upgrade", "--db", store, "--schema", SCHEMA)
             return [*command, store, "--schema", SCHEMA]
 
         def answer(_):
-            views = f"{SCHEMA}.apriori" if in_store else "apriori"
-            return read_counts(
-                self.source(workload, kind) if in_store else self.location(ledger),
-                f"SELECT CAST(items AS TEXT), support_count FROM {views}_itemsets"
-                f" UNION ALL SELECT '[]', n_baskets FROM {views}_runs",
-            )
+            if ledger == "store":
+                return read_counts(self.source(workload, kind), views=f"{SCHEMA}.apriori")
+            return read_counts(self.location(ledger))
 
         return Job(workload, contender, prepare, answer if question else None, question)
 
-    def peer(self, workload, kind, peer, algorithm, loader):
+    def peer(self, workload, kind, peer, algorithm, loader, source=None):
+        """A peer's job. `source` is a function that gives a store other than the workload's own."""
         database = "postgres" if kind == "postgres" else "sqlite"
 
         def prepare():
-            job = [self.source(workload, kind), self.empty(database), WORKLOADS[workload].support]
-            return [sys.executable, "-P", HERE / "peers.py", peer, algorithm, loader, *job]
+            store = source() if source else self.source(workload, kind)
+            job = [store, self.empty(database), WORKLOADS[workload].support]
+            layout = "shop" if WORKLOADS[workload].shop else "flat"
+            return [sys.executable, "-P", HERE / "peers.py", peer, algorithm, loader, layout, *job]
 
         def answer(_):
             return read_counts(self.location(database), "SELECT * FROM peer_itemsets")
 
         patience = 10 if WORKLOADS[workload].n_lines > 10**7 else 1
-        return Job(workload, peer, prepare, answer, patience=patience)
+        return Job(workload, peer, prepare, answer, patience=patience, is_ours=False)
 
-    def ledger(self, workload, n_runs=1):
-        """A SQLite ledger of that many runs of the workload, or the demo's; made once."""
-        path = self.scratch / f"{workload}-{n_runs}.db"
-        if not path.exists():
-            self.empty("sqlite")
-            arguments = ["demo"] if workload == "demo" else self.mine_arguments(workload, "sqlite")
+    def ledger(self, workload, n_runs=1, options=(), database="sqlite"):
+        """A ledger of that many runs of the workload, or of the demo; made once."""
+        name = f"{workload}-{n_runs}"
+        made = self.scratch / f"{name}-{database}.made"
+        if not made.exists():
+            ledger = self.empty(database, name)
+            is_demo = workload == "demo"
+            arguments = ["demo"] if is_demo else self.mine_arguments(workload, "sqlite", options)
             for _ in range(n_runs):
-                untimed(*arguments, "--db", self.location("sqlite"))
-            shutil.copy(self.location("sqlite"), path)
-        return path
+                self.untimed(*arguments, "--db", ledger)
+            made.touch()
+        return self.location(database, name)
 
-    def command(self, workload, contender, *arguments, n_runs=1):
+    def command(self, workload, contender, *arguments, n_runs=1, options=()):
         """Run a command that only reads a ledger."""
-        return Job(
-            workload,
-            contender,
-            lambda: [APRIORI, *arguments, "--db", self.ledger(workload, n_runs)],
-        )
+
+        def prepare():
+            return [*self.program, *arguments, "--db", self.ledger(workload, n_runs, options)]
+
+        return Job(workload, contender, prepare)
+
+    def in_process(self, *arguments):
+        return [*self.python, HERE / "in_process.py", *arguments]

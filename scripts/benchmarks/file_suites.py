@@ -2,19 +2,35 @@
 
 import sys
 
-from .bench import APRIORI, COLUMN_OPTIONS, administer
+from .bench import COLUMN_OPTIONS, administer
 from .goals import Goal
+from .in_process import printed_count
 from .inputs import WRITERS
 from .timing import Job
 
 CREATE = "CREATE TABLE lines (basket INTEGER, item TEXT)"
 
 
+def readers(bench):
+    """Reading a file's lines, against pyarrow's own reader. Both are timed in process."""
+    workload = bench.choose("store-10M", "store-100k")
+
+    def job(kind, reader):
+        def prepare():
+            return bench.in_process(f"read_by_{reader}", bench.source(workload, kind))
+
+        return Job(workload, f"{kind}-{reader}", prepare, printed_count, "rows", times_itself=True)
+
+    for kind in ("csv", "jsonl", "parquet"):
+        ours, theirs = job(kind, "us"), job(kind, "pyarrow")
+        yield [ours, theirs], [Goal(ours, "time", [theirs], 1.5)]
+
+
 def imports(bench):
     """`import` of a CSV file against `pandas.read_csv` plus the database's own bulk load."""
     workload = bench.choose("store-10M", "store-100k")
-    for database in bench.databases():
-        compare_import(bench, workload, database)
+    for database in bench.stores.kinds:
+        yield compare_import(bench, workload, database)
 
 
 def compare_import(bench, workload, database):
@@ -22,8 +38,8 @@ def compare_import(bench, workload, database):
         return bench.source(workload, "csv")
 
     def ours():
-        options = [*COLUMN_OPTIONS, "--name", "lines", "--db", bench.empty(database)]
-        return [APRIORI, "import", path(), *options]
+        options = [*COLUMN_OPTIONS, "--name", "lines", "--db", bench.empty_ledger(database)]
+        return [*bench.program, "import", path(), *options]
 
     def pandas():
         return [sys.executable, "-c", "import pandas, sys; pandas.read_csv(sys.argv[1])", path()]
@@ -36,10 +52,15 @@ def compare_import(bench, workload, database):
         return ["psql", "-X", target, "-c", f"\\copy lines FROM '{path()}' CSV HEADER"]
 
     jobs = [
-        Job(workload, f"{database}-{prepare.__name__.replace('_', '-')}", prepare)
+        Job(
+            workload,
+            f"{database}-{prepare.__name__.replace('_', '-')}",
+            prepare,
+            is_ours=prepare is ours,
+        )
         for prepare in (ours, pandas, bulk_load)
     ]
-    bench.compare(jobs, [Goal(jobs[0], "time", jobs[1:], 2, combine=sum)])
+    return jobs, [Goal(jobs[0], "time", jobs[1:], 2, is_sum=True)]
 
 
 def formats(bench):
@@ -47,7 +68,7 @@ def formats(bench):
     sizes = bench.choose(["store-1M", "store-10M"], ["store-10k", "store-100k"])
 
     def grow(jobs):
-        bench.compare(jobs, [Goal(jobs[1], "time", jobs[:1], 10)])
+        return jobs, [Goal(jobs[1], "time", jobs[:1], 10)]
 
     def mine(size, kind):
         # These two rename the items, so their answers are like no other's.
@@ -56,11 +77,13 @@ def formats(bench):
         return bench.ours(size, kind, source, "--max-size", "1", question=question)
 
     def inspect(size, kind):
-        return Job(size, f"inspect-{kind}", lambda: [APRIORI, "inspect", bench.source(size, kind)])
+        return Job(
+            size, f"inspect-{kind}", lambda: [*bench.program, "inspect", bench.source(size, kind)]
+        )
 
     for kind in bench.choose(WRITERS, ["lines.csv", "baskets.jsonl"]):
         # A sheet holds at most 1,048,576 rows.
         fitting = ["store-100k", "store-1M"] if kind == "lines.xlsx" else sizes
-        grow([mine(size, kind) for size in fitting])
+        yield grow([mine(size, kind) for size in fitting])
     for kind in bench.choose(["sqlite", "csv", "parquet"], ["sqlite"]):
-        grow([inspect(size, kind) for size in sizes])
+        yield grow([inspect(size, kind) for size in sizes])

@@ -1,6 +1,5 @@
 """Targets, and the Markdown rows that say whether they are met."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 from .timing import Job
@@ -14,7 +13,7 @@ class Goal:
     kind: str  # "speed" is the others' time over the job's; "time" and "memory" are the reverse.
     others: list  # With none, the bound is on the job's own megabytes.
     bound: float | None = None
-    combine: Callable = min
+    is_sum: bool = False  # Otherwise the fastest of the others counts.
 
     def judge(self):
         """The ratio, the target and the verdict; None where a side is missing or unchecked."""
@@ -25,10 +24,8 @@ class Goal:
             megabytes = self.job.megabytes
             return f"{megabytes:,.0f} MB", f"< {self.bound:,} MB", verdict(megabytes < self.bound)
         measure = "megabytes" if self.kind == "memory" else "seconds"
-        theirs = self.combine(getattr(job, measure) for job in self.others)
-        counted = self.others
-        if self.combine is min:
-            counted = [min(self.others, key=lambda job: getattr(job, measure))]
+        counted = self.others if self.is_sum else [min(self.others, key=lambda job: job.seconds)]
+        theirs = sum(getattr(job, measure) for job in counted)
         is_speed, is_open = self.kind == "speed", any(job.is_cut_off for job in counted)
         ratio = (getattr(self.job, measure) / theirs) ** (-1 if is_speed else 1)
         names = " + ".join(self.name(job) for job in counted)
@@ -41,7 +38,7 @@ class Goal:
         return text, f"{'≥' if is_speed else '≤'} {self.bound:g}x", outcome
 
     def name(self, other):
-        return other.contender if other.workload == self.job.workload else other.workload
+        return other.workload if other.contender == self.job.contender else other.contender
 
 
 def verdict(is_met):

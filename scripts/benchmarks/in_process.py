@@ -1,8 +1,9 @@
 """Time one call without its imports; print the seconds and the number of rows.
 
-python in_process.py FUNCTION LEDGER ARGUMENT
+python in_process.py FUNCTION SOURCE ARGUMENT...
 """
 
+import importlib
 import json
 import sqlite3
 import sys
@@ -13,6 +14,39 @@ def sql(ledger, query):
     connection = sqlite3.connect(ledger)
     connection.execute("SELECT * FROM sqlite_master LIMIT 1")  # Parses the schema.
     return lambda: len(connection.execute(query).fetchall())
+
+
+def execute(store, query):
+    """Have the database make every value of a query, and hand none over."""
+    connection = sqlite3.connect(store)
+    columns = connection.execute(f"{query} LIMIT 0").description
+    counts = f"SELECT {', '.join(f'count({name})' for name, *_ in columns)} FROM ({query})"
+    return lambda: connection.execute(counts).fetchone()[0]
+
+
+def read_by_us(path):
+    from apriori_db.sources.lines import Guide
+    from apriori_db.sources.opening import open_source
+    from apriori_db.sources.selection import Selection
+    from apriori_db.watch import Watch
+
+    def read():
+        sizes, watch, selection = [], Watch(), Selection(basket=("basket",), item="item")
+        with open_source(path, selection, watch, Guide(None)) as source:
+            source.read(lambda batch: sizes.append(batch.num_rows), watch)
+        return sum(sizes)
+
+    for module in ("apriori_db.sources.files.opening", "pandas"):  # Reading would import them.
+        importlib.import_module(module)
+    return read
+
+
+def read_by_pyarrow(path):
+    from pyarrow import csv, json, parquet
+
+    readers = {"csv": csv.read_csv, "jsonl": json.read_json}
+    reader = readers.get(path.rpartition(".")[2], lambda path: parquet.ParquetFile(path).read())
+    return lambda: reader(path).num_rows
 
 
 def rules_total(ledger, confidence):
@@ -49,12 +83,17 @@ def mlxtend_frame(ledger, confidence):
     return lambda: len(derive())
 
 
+def printed_count(output):
+    """The answer of a job that this script has run."""
+    return {(): int(output.read_text().split()[1])}
+
+
 if __name__ == "__main__":
     function, *arguments = sys.argv[1:]
     if function == "mlxtend_csv":
         mlxtend_rules(*arguments)().to_csv(sys.stdout, index=False)
     else:
-        calls = (sql, rules_total, rules_frame, mlxtend_frame)
+        calls = (sql, execute, read_by_us, read_by_pyarrow, rules_total, rules_frame, mlxtend_frame)
         call = {call.__name__: call for call in calls}[function](*arguments)
         started = time.perf_counter()
         n_rows = call()

@@ -2,15 +2,21 @@
 
 import gzip
 import json
-import sqlite3
-from contextlib import closing
 from itertools import chain
 
 import numpy as np
 
+from .loading import load_postgres, load_sqlite
+from .shop import PAID_LINES
 
-def create_table(items):
-    return f"CREATE TABLE lines (basket INTEGER, item {'TEXT' if items.dtype == object else 'INT'})"
+
+def as_table(chunks):
+    """The chunks as the table `lines`, and the statement that makes it."""
+    chunks = iter(chunks)
+    first = next(chunks)
+    kind = "TEXT" if first[1].dtype == object else "INT"
+    tables = (("lines", {"basket": one[0], "item": one[1]}) for one in chain([first], chunks))
+    return tables, [f"CREATE TABLE lines (basket INTEGER, item {kind})"]
 
 
 def rows(chunks):
@@ -25,28 +31,15 @@ def grouped(chunks):
     return (basket.tolist() for basket in np.split(items[order], starts))
 
 
-def to_postgres(chunks, url):
-    import psycopg
-
-    with psycopg.connect(url, autocommit=True) as connection:
-        for index, chunk in enumerate(chunks):
-            if index == 0:
-                connection.execute(create_table(chunk[1]))
-            with connection.cursor().copy("COPY lines FROM STDIN") as copy:
-                copy.write("".join(f"{basket}\t{item}\n" for basket, item in rows([chunk])))
-        connection.execute("VACUUM ANALYZE lines")
-        connection.execute("CHECKPOINT")
+def to_postgres(workload, url):
+    if workload.shop:
+        workload.shop.create(url)
+    else:
+        load_postgres(url, *as_table(workload.chunks()), ["VACUUM ANALYZE lines", "CHECKPOINT"])
 
 
 def to_sqlite(chunks, path):
-    with closing(sqlite3.connect(path)) as connection, connection:
-        for index, (baskets, items) in enumerate(chunks):
-            if index == 0:
-                connection.execute(create_table(items))
-            values = np.stack([baskets.astype(object), items.astype(object)], axis=1)
-            for batch in np.array_split(values, len(values) // 400 + 1):
-                insert = f"INSERT INTO lines VALUES {','.join(['(?,?)'] * len(batch))}"
-                connection.execute(insert, batch.ravel().tolist())
+    load_sqlite(path, *as_table(chunks))
 
 
 def to_parquet(chunks, path):
@@ -122,10 +115,17 @@ WRITERS = {
 
 
 def cached_file(folder, workload, kind):
+    """A flat workload in any of `WRITERS`; a shop in "sqlite", or with a view in "view.sqlite"."""
+    kind = kind if "." in kind else f"{'shop' if workload.shop else 'lines'}.{kind}"
     path = folder / f"{workload.name}-{kind}"
     if not path.exists():
         unfinished = folder / f"unfinished-{path.name}"
         unfinished.unlink(missing_ok=True)
-        WRITERS[kind](workload.chunks(), unfinished)
+        if workload.shop:
+            workload.shop.create(str(unfinished))
+        else:
+            WRITERS[kind](workload.chunks(), unfinished)
+        if kind == "view.sqlite":
+            load_sqlite(unfinished, [], [f"CREATE VIEW paid_lines AS {PAID_LINES}"])
         unfinished.rename(path)
     return path

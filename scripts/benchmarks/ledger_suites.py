@@ -4,9 +4,10 @@ import json
 import shutil
 import sys
 
-from .bench import APRIORI, fetch
-from .goals import Goal, print_row, verdict
-from .timing import HERE, Job
+from .goals import Goal
+from .in_process import printed_count
+from .peers import fetch
+from .timing import Job
 
 TOP_PAIR = (
     "SELECT items FROM apriori_itemsets WHERE run_id = 1 AND size = 2"
@@ -19,15 +20,6 @@ QUERIES = {
     "sql-rejected": "SELECT labels, support_count FROM apriori_candidates"
     " WHERE run_id = 1 AND level = 3 AND NOT is_frequent",
 }
-# For each figure: the table that is weighed, the count of what it holds, and the most bytes each.
-SIZES = {
-    "bytes-per-pair": (
-        "apriori_rejected_pairs",
-        "apriori_candidates WHERE level = 2 AND support_count > 0 AND NOT is_frequent",
-        16,
-    ),
-    "bytes-per-line": ("apriori_basket_blocks", "apriori_transactions", 10),
-}
 WITH_CATEGORY = "SELECT basket, item, substr(item, -3) AS category FROM lines"
 
 
@@ -35,70 +27,48 @@ def top_pair(ledger):
     return json.loads(fetch(ledger, TOP_PAIR)[0][0])
 
 
-def in_process(*arguments):
-    return [sys.executable, "-P", HERE / "in_process.py", *arguments]
-
-
 def reading(bench):
-    """Start-up, reading a ledger of many runs, and the ledger's size. SQL is timed in process."""
+    """Start-up, and reading a ledger of many runs. SQL is timed in process."""
     workload, n_runs = bench.choose(("retail", 20), ("store-100k", 3))
-    click = Job("start-up", "import-click", lambda: [sys.executable, "-c", "import click"])
-    usage = Job("start-up", "help", lambda: [APRIORI, "--help"])
-    bench.compare([usage, click], [Goal(usage, "time", [click], 3)])
+    click = Job(
+        "start-up", "import-click", lambda: [sys.executable, "-c", "import click"], is_ours=False
+    )
+    usage = Job("start-up", "help", lambda: [*bench.program, "--help"])
+    yield [usage, click], [Goal(usage, "time", [click], 3)]
     for name in ("runs", "show", "itemsets", "candidates"):
         demo = bench.command("demo", name, name)
         large = bench.command(workload, name, name, n_runs=n_runs)
-        bench.compare([demo, large], [Goal(large, "time", [demo], 1.5)])
+        yield [demo, large], [Goal(large, "time", [demo], 1.5)]
 
     def query(name, n_runs):
         def prepare():
             ledger = bench.ledger(workload, n_runs)
-            return in_process("sql", ledger, QUERIES[name].format(item=top_pair(ledger)[0]))
+            return bench.in_process("sql", ledger, QUERIES[name].format(item=top_pair(ledger)[0]))
 
         return Job(workload, f"{name}-{n_runs}-run", prepare, times_itself=True)
 
     for name in QUERIES:
         one, many = query(name, 1), query(name, n_runs)
-        bench.compare([one, many], [Goal(many, "time", [one], 1.5)])
-    for name in SIZES:
-        if bench.wants(workload, name):
-            weigh(bench, workload, name)
-
-
-def weigh(bench, workload, name):
-    table, held, bound = SIZES[name]
-    query = (
-        f"SELECT sum(pgsize), (SELECT count(*) FROM {held})"
-        f" FROM dbstat JOIN sqlite_master USING (name) WHERE tbl_name = '{table}'"
-    )
-    try:
-        [(n_bytes, count)] = fetch(bench.ledger(workload), query)
-        each = n_bytes / count
-    except Exception as error:
-        print_row(workload, name, "", "failed", "", error, "", "")
-        bench.n_failed += 1
-    else:
-        cells = f"{each:.1f} bytes", f"≤ {bound}", verdict(each <= bound)
-        print_row(workload, name, f"{count:,}", "", "", *cells)
+        yield [one, many], [Goal(many, "time", [one], 1.5)]
 
 
 def features(bench):
     """Each feature on a small and a large run, and rules against mlxtend's."""
     for workload in bench.choose(["store-10k", "retail"], ["store-10k"]):
-        compare_features(bench, workload)
+        yield from compare_features(bench, workload)
     large = bench.choose("retail", "store-100k")
     for name in ("why", "recommend"):
         demo, job = (about_top_pair(bench, workload, name) for workload in ("demo", large))
-        bench.compare([demo, job], [Goal(job, "time", [demo], 1.5)])
+        yield [demo, job], [Goal(job, "time", [demo], 1.5)]
     many_rules = {"groceries": "0.001", "T10I4D100K": "0.5"}
     for workload, confidence in bench.choose(many_rules, {"store-100k": "0.5"}).items():
-        compare_rules(bench, workload, confidence)
+        yield from compare_rules(bench, workload, confidence)
 
 
 def about_top_pair(bench, workload, name):
     def prepare():
         ledger = bench.ledger(workload)
-        return [APRIORI, name, *top_pair(ledger), "--db", ledger]
+        return [*bench.program, name, *top_pair(ledger), "--db", ledger]
 
     return Job(workload, name, prepare)
 
@@ -112,19 +82,19 @@ def compare_features(bench, workload):
 
     def rerun():
         copy = shutil.copy(bench.ledger(workload), bench.empty("sqlite"))
-        return [APRIORI, "rerun", "--db", copy]
+        return [*bench.program, "rerun", "--db", copy]
 
     def write(command, suffix):
         path = bench.scratch / f"written.{suffix}"
 
         def prepare():
             path.unlink(missing_ok=True)
-            return [APRIORI, command, path, "--db", bench.ledger(workload)]
+            return [*bench.program, command, path, "--db", bench.ledger(workload)]
 
         return Job(workload, f"{command}-{suffix}", prepare)
 
     base, verify = mine("mine", question="itemsets"), bench.command(workload, "verify", "verify")
-    bench.compare([base, verify], [Goal(verify, "time", [base], 10)])
+    yield [base, verify], [Goal(verify, "time", [base], 10)]
     for job in [
         bench.command(workload, "diff", "diff", "1", "2", n_runs=2),
         Job(workload, "rerun", rerun),
@@ -139,19 +109,16 @@ def compare_features(bench, workload):
         write("report", "html"),
         *(write("export", suffix) for suffix in ("csv", "json", "parquet", "xlsx")),
     ]:
-        bench.compare([job])
+        yield [job], []
 
 
 def compare_rules(bench, workload, confidence):
-    def printed_count(output):
-        return {(): int(output.read_text().split()[1])}
-
     def csv_rows(output):
         return {(): output.read_text().count("\n") - 1}
 
     def script(function, answer=printed_count):
         def prepare():
-            return in_process(function, bench.ledger(workload), confidence)
+            return bench.in_process(function, bench.ledger(workload), confidence)
 
         name = function.replace("_", "-")
         return Job(workload, name, prepare, answer, "rules", times_itself=answer is printed_count)
@@ -161,6 +128,28 @@ def compare_rules(bench, workload, confidence):
     command = bench.command(workload, "rules-csv", "rules", *options)
     command.answer, command.question = csv_rows, "rules"
     their_csv = script("mlxtend_csv", csv_rows)
+    theirs.is_ours = their_csv.is_ours = False
     pairs = [(total, theirs), (frame, theirs), (command, their_csv)]
     goals = [Goal(job, "speed", [other], bench.choose(2, None)) for job, other in pairs]
-    bench.compare([total, frame, theirs, command, their_csv], goals)
+    yield [total, frame, theirs, command, their_csv], goals
+
+
+def questions(bench):
+    """On 3.8 million itemsets: questions against a small run, and whole runs against mining."""
+    large, small = bench.choose("mushroom-5%", "mushroom"), "mushroom-40%"
+    mine = bench.ours(large, "mine", "sqlite", question=None)
+    mine.repeat = 1
+    yield [mine], []
+    asked = {
+        "why": ["why", "85", "86"],
+        "rejected-pairs": ["candidates", "--level", "2", "--rejected"],
+        "recommend": ["recommend", "85", "86"],
+    }
+    for name, words in asked.items():
+        base, job = (bench.command(size, name, *words, n_runs=2) for size in (small, large))
+        yield [base, job], [Goal(job, kind, [base], 1.5) for kind in ("time", "memory")]
+    rules, report = ["rules", "--min-confidence", "0.5"], ["report", bench.scratch / "large.html"]
+    for words in (["diff", "1", "2"], ["verify"], rules, report):
+        job = bench.command(large, words[0], *words, n_runs=2)
+        job.repeat, job.may_refuse = 1, words[0] in ("rules", "report")
+        yield [job], [Goal(job, "memory", [mine], 1), Goal(job, "time", [mine])]

@@ -1,6 +1,6 @@
-"""One peer's whole job, as a script: read `lines`, mine, write the itemsets to `peer_itemsets`.
+"""One peer's whole job, as a script: read the lines, mine, write the itemsets to `peer_itemsets`.
 
-    python peers.py PEER ALGORITHM LOADER SOURCE TARGET SUPPORT
+    python peers.py PEER ALGORITHM LOADER LAYOUT SOURCE TARGET SUPPORT
 
 Each library is imported where it is used, so that no peer pays for another's.
 """
@@ -9,9 +9,13 @@ import gc
 import json
 import os
 import sys
-from itertools import chain, pairwise
+from collections import Counter
+from contextlib import closing
+from itertools import accumulate, chain, pairwise
 
 SEPARATOR = ","  # SQLite joins fastest with its default. No workload has one in an item.
+# The table, the basket and the item. A shop's cancelled orders are left out.
+LAYOUTS = {"flat": ("lines", "basket", "item"), "shop": ("order_lines", "order_id", "product_id")}
 
 
 def connect(database):
@@ -28,6 +32,11 @@ def connect(database):
     return connection
 
 
+def fetch(database, query):
+    with closing(connect(str(database))) as connection:
+        return connection.execute(query).fetchall()
+
+
 def joined(source, column):
     if source.startswith("postgresql:"):
         return f"string_agg({column}::text, '{SEPARATOR}')"
@@ -37,50 +46,63 @@ def joined(source, column):
 class Grouped:
     """Baskets as lists of text, grouped by the database. Needs no import."""
 
-    def __init__(self, source):
-        query = f"SELECT {joined(source, 'item')} FROM lines GROUP BY basket"
-        self.baskets = [text.split(SEPARATOR) for (text,) in connect(source).execute(query)]
+    def __init__(self, source, layout="flat"):
+        table, basket, item = LAYOUTS[layout]
+        if layout == "shop":
+            table += " JOIN orders ON orders.id = order_id WHERE status <> 'cancelled'"
+        query = f"SELECT {joined(source, item)} FROM {table} GROUP BY {basket}"
+        self.baskets = [text.split(SEPARATOR) for (text,) in fetch(source, query)]
         self.n_baskets = len(self.baskets)
 
     def lists(self, min_count):
         return self.baskets
 
+    def sparse(self, min_count):
+        counts = Counter(chain.from_iterable(self.baskets))
+        names = [name for name, count in counts.items() if count >= min_count]
+        codes = {name: code for code, name in enumerate(names)}
+        rows = [sorted({codes[name] for name in own if name in codes}) for own in self.baskets]
+        return [0, *accumulate(map(len, rows))], list(chain.from_iterable(rows)), names
+
 
 class Columns:
     """Whole columns, read as strings in parallel ranges, then coded and sorted in NumPy."""
 
-    def __init__(self, source):
+    def __init__(self, source, layout="flat"):
         import numpy as np
 
-        baskets, codes, self.names = self.read(source)
+        baskets, codes, self.names = self.read(source, layout)
         baskets <<= 24
         baskets |= codes
         baskets.sort()
         self.lines = baskets[np.append(True, baskets[1:] != baskets[:-1])]
         self.n_baskets = int(np.count_nonzero(np.diff(self.lines >> 24))) + 1
 
-    def read(self, source):
+    def read(self, source, layout):
         from concurrent.futures import ThreadPoolExecutor
 
         import numpy as np
 
-        connection = connect(source)
-        (sample,) = connection.execute("SELECT item FROM lines LIMIT 1").fetchone()
+        table, basket, item = LAYOUTS[layout]
+        is_kept = self.kept_orders(source) if layout == "shop" else None
+        [(sample,)] = fetch(source, f"SELECT {item} FROM {table} LIMIT 1")
         if source.startswith("postgresql:"):
-            size = "SELECT pg_relation_size('lines') / 8192"
+            size = f"SELECT pg_relation_size('{table}') / 8192"
             step, within = 2_000, "ctid >= '({},0)' AND ctid < '({},0)'"
         else:
-            size = "SELECT max(rowid) FROM lines"
+            size = f"SELECT max(rowid) FROM {table}"
             step, within = 300_000, "rowid > {} AND rowid <= {}"
-        (end,) = connection.execute(size).fetchone()
-        columns = f"{joined(source, 'basket')}, {joined(source, 'item')}"
+        [(end,)] = fetch(source, size)
+        columns = f"{joined(source, basket)}, {joined(source, item)}"
 
         def read_range(start):
-            query = f"SELECT {columns} FROM lines WHERE {within.format(start, start + step)}"
-            baskets, items = connect(source).execute(query).fetchone()
+            query = f"SELECT {columns} FROM {table} WHERE {within.format(start, start + step)}"
+            [(baskets, items)] = fetch(source, query)
             baskets = np.fromstring(baskets or "", np.int64, sep=SEPARATOR)
             if isinstance(sample, int):
-                return baskets, np.fromstring(items or "", np.int32, sep=SEPARATOR)
+                items = np.fromstring(items or "", np.int32, sep=SEPARATOR)
+                kept = slice(None) if is_kept is None else is_kept[baskets]
+                return baskets[kept], items[kept]
             import pyarrow as pa
             import pyarrow.compute as pc
 
@@ -98,6 +120,18 @@ class Columns:
         import pyarrow as pa
 
         return np.concatenate(baskets), *self.decode(pa.chunked_array(items))
+
+    @staticmethod
+    def kept_orders(source):
+        """Whether each order counts, by its key. That is quicker than a join in the database."""
+        import numpy as np
+
+        last = "(SELECT max(id) FROM orders)"
+        query = f"SELECT {last}, {joined(source, 'id')} FROM orders WHERE status = 'cancelled'"
+        [(last, cancelled)] = fetch(source, query)
+        is_kept = np.ones(last + 1, bool)
+        is_kept[np.fromstring(cancelled or "", np.int64, sep=SEPARATOR)] = False
+        return is_kept
 
     @staticmethod
     def decode(items):
@@ -131,7 +165,7 @@ class Columns:
 
 
 class Parquet(Columns):
-    def read(self, source):
+    def read(self, source, layout):
         import numpy as np
         import pyarrow.parquet as pq
 
@@ -213,9 +247,9 @@ def write(target, rows):
             connection.executemany("INSERT INTO peer_itemsets VALUES (?, ?)", rows)
 
 
-def main(peer, algorithm, loader, source, target, percent):
+def main(peer, algorithm, loader, layout, source, target, percent):
     gc.disable()  # Millions of small lists and no cycles: collecting would only cost time.
-    data = {"grouped": Grouped, "columns": Columns, "parquet": Parquet}[loader](source)
+    data = {"grouped": Grouped, "columns": Columns, "parquet": Parquet}[loader](source, layout)
     min_count = -(-data.n_baskets * round(float(percent.rstrip("%")) * 10_000) // 1_000_000)
     miners = {miner.__name__: miner for miner in (pyfim, rusket, mlxtend, efficient_apriori)}
     found = miners[peer.replace("-", "_")](algorithm, data, min_count)

@@ -4,15 +4,14 @@ python -m scripts.benchmarks.shop N_LINES SQLITE_FILE_OR_POSTGRES_URL [--uuids]
 """
 
 import argparse
-import io
-import sqlite3
-from contextlib import closing
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from uuid import UUID
 
 import numpy as np
+
+from .loading import load_postgres, load_sqlite
 
 FIRST_DAY = np.datetime64("2025-01-01")
 N_DAYS = 365
@@ -49,6 +48,16 @@ INDEXES = """
 CREATE INDEX orders_by_date ON orders (ordered_at);
 CREATE INDEX lines_by_order ON order_lines (order_id);
 """
+PAID_KEYS = """
+SELECT order_id, product_id
+FROM order_lines JOIN orders ON orders.id = order_id
+WHERE status = 'paid'
+"""
+PAID_LINES = """
+SELECT order_id, product_id, name
+FROM order_lines JOIN orders ON orders.id = order_id JOIN products ON products.id = product_id
+WHERE status = 'paid'
+"""
 
 
 @dataclass(frozen=True)
@@ -62,14 +71,14 @@ class Shop:
         tables = chain(self.catalogue(), *map(self.day, range(n_days)))
         if database.startswith("postgresql:"):
             schema = TABLES.format(key="UUID" if self.has_uuids else "INTEGER", serial="SERIAL")
-            _to_postgres(database, tables, [schema], [INDEXES, "VACUUM ANALYZE", "CHECKPOINT"])
+            load_postgres(database, tables, [schema], [INDEXES, "VACUUM ANALYZE", "CHECKPOINT"])
         else:
             schema = TABLES.format(key="TEXT" if self.has_uuids else "INTEGER", serial="INTEGER")
-            _to_sqlite(database, tables, [schema], [INDEXES])
+            load_sqlite(database, tables, [schema], [INDEXES])
 
     def add_day(self, database, number):
         """Add a day's orders. The first night after the year is number `N_DAYS`."""
-        load = _to_postgres if database.startswith("postgresql:") else _to_sqlite
+        load = load_postgres if database.startswith("postgresql:") else load_sqlite
         load(database, self.day(number))
 
     def catalogue(self):
@@ -174,51 +183,6 @@ class Shop:
 
 def _texts(template, numbers):
     return np.array([template.format(number) for number in numbers.tolist()], object)
-
-
-def _to_sqlite(path, tables, before=(), after=()):
-    with closing(sqlite3.connect(path)) as connection:
-        connection.executescript("".join(["PRAGMA synchronous = OFF;", *before]))
-        for table, columns in tables:
-            insert_rows(connection, table, columns)
-        connection.commit()
-        connection.executescript("".join(after))
-
-
-def insert_rows(connection, table, columns):
-    """Insert arrays by name into SQLite, many rows a statement, which halves the time."""
-    rows = np.stack([values.astype(object) for values in columns.values()], axis=1)
-    row = f"({','.join('?' * len(columns))})"
-    for start in range(0, len(rows), 200):
-        batch = rows[start : start + 200]
-        insert = f"INSERT INTO {table} ({','.join(columns)}) VALUES {','.join([row] * len(batch))}"
-        connection.execute(insert, batch.ravel().tolist())
-
-
-def _to_postgres(url, tables, before=(), after=()):
-    import psycopg
-
-    with psycopg.connect(url, autocommit=True) as connection:
-        connection.execute("SET session_replication_role = replica")  # Checks no foreign key.
-        for statement in before:
-            connection.execute(statement)
-        for table, columns in tables:
-            copy_rows(connection, table, columns)
-        for statement in after:
-            connection.execute(statement)
-
-
-def copy_rows(connection, table, columns):
-    """Copy arrays by name into Postgres."""
-    import pyarrow as pa
-    from pyarrow import csv
-
-    text = io.BytesIO()
-    csv.write_csv(pa.table(columns), text)
-    with connection.cursor().copy(
-        f"COPY {table} ({','.join(columns)}) FROM STDIN CSV HEADER"
-    ) as to:
-        to.write(text.getbuffer())
 
 
 if __name__ == "__main__":

@@ -23,6 +23,9 @@ class Job:
     question: str = "itemsets"  # Jobs with one workload and question must give one answer.
     patience: int = 10  # Multiplies the time limit.
     times_itself: bool = False  # The first word that it prints is its time.
+    is_ours: bool = True
+    may_refuse: bool = False  # Whether a refusal at a stated limit counts as an answer.
+    repeat: int | None = None  # In place of --repeat.
     times: list = field(default_factory=list)
     megabytes: float = 0
     is_cut_off: bool = False
@@ -49,15 +52,17 @@ class Timer:
         self.first_answers = {}
 
     def alternate(self, jobs):
-        for _ in range(self.repeat):
+        """Run the jobs in turn, so that all end in the last round, which checks their answers."""
+        repeats = {job: self.repeat if job.repeat is None else job.repeat for job in jobs}
+        for n_left in range(max(repeats.values(), default=0), 0, -1):
             for job in jobs:
-                if not (job.failure or job.is_cut_off):
+                if n_left <= repeats[job] and not (job.failure or job.is_cut_off):
                     try:
-                        self.run(job)
+                        self.run(job, is_last=n_left == 1)
                     except Exception as error:  # One broken cell must not cost the others.
                         job.failure = str(error).strip() or repr(error)
 
-    def run(self, job):
+    def run(self, job, is_last):
         report, output = self.scratch / "report", self.scratch / "output"
         limit = self.limit * job.patience
         command = [sys.executable, "-S", HERE / "stopwatch.py", report, limit, *job.prepare()]
@@ -73,9 +78,9 @@ class Timer:
         if seconds >= limit:
             job.times, job.is_cut_off = [limit], True
             return
-        if code:
+        if code and not (job.may_refuse and code == 1 and "--max-" in last_words):
             raise JobError(f"exit {code:.0f}: {last_words}")
-        if job.answer and not job.times:
+        if job.answer and is_last:
             self.check(job, job.answer(output))
         job.times.append(float(output.read_text().split()[0]) if job.times_itself else seconds)
 
@@ -87,4 +92,4 @@ class Timer:
             check_same(expected, found, spare_universal="pyfim" in first + job.contender)
         except JobError as error:
             raise JobError(f"differs from {first}: {error}") from None
-        job.n_found = found[()] if job.question == "rules" else len(found) - 1
+        job.n_found = found[()] if job.question in ("rules", "rows") else len(found) - 1

@@ -1,4 +1,4 @@
-"""What is mined: each workload is a table `lines(basket, item)` and a threshold."""
+"""What is mined: each workload is a shop or a table `lines(basket, item)`, and a threshold."""
 
 import csv
 import gzip
@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from . import generate
+from .shop import Shop
 
 SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 
@@ -18,9 +19,10 @@ SHARED = Path(__file__).resolve().parents[3] / "shared" / "data"
 class Workload:
     name: str
     support: str
-    chunks: Callable  # Gives pairs of arrays: integer baskets, and integer or text items.
-    n_lines: int = 0  # Roughly; the targets depend on it.
+    chunks: Callable | None  # Gives pairs of arrays: integer baskets, and integer or text items.
+    n_lines: int = 0  # Roughly.
     shared_file: Path | None = None
+    shop: Shop | None = None
 
     @property
     def is_available(self):
@@ -63,15 +65,27 @@ def shape(name, support, make):
     return Workload(name, support, lambda: [make()])
 
 
+def shop(name, support, n_lines, has_uuids=False):
+    return Workload(name, support, None, n_lines, shop=Shop(n_lines, has_uuids))
+
+
 WORKLOADS = {
     workload.name: workload
     for workload in [
+        shop("shop-100k", "0.2%", 10**5),
+        shop("shop-1M", "0.1%", 10**6),
+        shop("shop-10M", "0.1%", 10**7),
+        shop("shop-100M", "0.1%", 10**8),
+        shop("shop-100k-uuid", "0.2%", 10**5, has_uuids=True),
+        shop("shop-10M-uuid", "0.1%", 10**7, has_uuids=True),
         public("groceries", "0.1%", basket_per_line, "groceries.csv", 43_367),
         public("online-retail", "1%", invoices, "online_retail.csv.gz", 531_285),
         public("retail", "0.1%", fimi, "retail.dat.gz", 908_576),
         public("T10I4D100K", "0.1%", fimi, "T10I4D100K.dat.gz", 1_010_228),
         public("chess", "70%", fimi, "chess.dat", 118_252),
         public("mushroom", "20%", fimi, "mushroom.dat", 186_852),
+        public("mushroom-5%", "5%", fimi, "mushroom.dat", 186_852),
+        public("mushroom-40%", "40%", fimi, "mushroom.dat", 186_852),
         public("retail-x10", "0.2%", partial(fimi, copies=10), "retail.dat.gz", 9_085_760),
         Workload("store-10k", "2%", partial(store, 10**4), 10**4),
         Workload("store-100k", "0.2%", partial(store, 10**5), 10**5),
