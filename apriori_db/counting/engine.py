@@ -1,38 +1,33 @@
-"""What the level loop needs of a database that counts."""
+"""What a run needs of a database that counts."""
 
-from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
-from typing import Protocol
+from typing import Any, Protocol
 
 from sqlalchemy import FromClause
 
 from apriori_db.counting.counter import SqlCounter
-from apriori_db.counting.workspace import Workspace
+from apriori_db.counting.primitives import Primitives
 from apriori_db.databases.statements import Query
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.mining.universe import Universe
 from apriori_db.sources.lines import Source
-from apriori_db.watch import Watch
 
 
 class Lease(Protocol):
-    """A job's proof that it is alive, by which later jobs tell what they may clear away."""
+    """A process's proof that it is alive, by which later ones tell what they may clear away."""
 
     token: str
 
     def is_abandoned(self, token: str) -> bool:
-        """Say whether a token belongs to a dead job of the same ledger."""
+        """Say whether a token belongs to a dead process of the same ledger."""
 
 
-class CountingEngine(ABC):
+class CountingEngine(Primitives[Any]):
     description: str
     """What the run records: no password, and enough to open it again."""
     is_ledger_server = False
     """Whether baskets can pass between engine and ledger without leaving the server."""
-
-    def __init__(self, watch: Watch) -> None:
-        self.watch = watch
 
     def running(self, lease: Lease) -> AbstractContextManager[None]:
         """Connect, and on leaving drop every work table. Only `holds` works outside this."""
@@ -53,8 +48,12 @@ class CountingEngine(ABC):
     @contextmanager
     def counter(self, dataset: Dataset, universe: Universe, counting: str) -> Iterator[SqlCounter]:
         """Count on a dataset, in the form that `--counting` names. Several may be open at once."""
-        with closing(self.workspace(dataset)) as workspace:
-            yield SqlCounter(workspace, universe, counting)
+        with (
+            self.staged(dataset) as staged,
+            closing(SqlCounter(self, dataset, staged, universe, counting)) as counter,
+        ):
+            yield counter
 
-    @abstractmethod
-    def workspace(self, dataset: Dataset) -> Workspace: ...
+    def staged(self, dataset: Dataset) -> AbstractContextManager[FromClause | None]:
+        """Give the dataset's (basket, items) in the engine's database, if it is counted there."""
+        return nullcontext(dataset.staged)

@@ -5,31 +5,34 @@ from numpy.typing import NDArray
 
 from apriori_db.mining.levels import Counted, Counts
 
+_DENSE_CELLS = 1 << 25
+
 
 class PairTotals:
     """Sums in a square array while the items are few, and by merging sorted pairs otherwise."""
 
-    _DENSE_CELLS = 1 << 25
-
-    def __init__(self, places: NDArray[np.intp]) -> None:
-        """`places` gives, for each code, the number that its item has in the result."""
-        self._places, self._n_items = places, (n_items := len(places))
-        self._dense = np.zeros(n_items**2, np.int32) if n_items**2 <= self._DENSE_CELLS else None
+    def __init__(self, ids: NDArray[np.integer]) -> None:
+        """`ids` gives the item that each code stands for."""
+        self._ids = np.sort(ids).astype(np.int32)
+        self._places, n_cells = self._ids.searchsorted(ids), len(ids) ** 2
+        self._dense = np.zeros(n_cells, np.int32) if n_cells <= _DENSE_CELLS else None
         self._keys, self._counts = np.empty((2, 0), np.int64)
 
     def add(self, first: Counts, second: Counts, counts: Counts) -> None:
         """Take distinct pairs of codes."""
         first, second = self._places.take(first), self._places.take(second)
-        keys = np.minimum(first, second) * self._n_items + np.maximum(first, second)
+        keys = np.minimum(first, second) * len(self._ids) + np.maximum(first, second)
         if self._dense is not None:
-            self._dense[keys] += counts.astype(np.int32)
+            np.add.at(self._dense, keys, counts.astype(np.int32))
         elif len(keys):
-            keys = np.concatenate((self._keys, keys))
-            order = np.argsort(keys, kind="stable")
-            keys = keys[order]
-            starts = np.flatnonzero(np.diff(keys, prepend=-1))
-            self._counts = np.add.reduceat(np.concatenate((self._counts, counts))[order], starts)
-            self._keys = keys[starts]
+            order = np.argsort(keys)
+            keys, counts = (
+                np.append(self._keys, keys[order]),
+                np.append(self._counts, counts[order]),
+            )
+            order = np.argsort(keys, kind="stable")  # This only merges the two sorted runs.
+            starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
+            self._keys, self._counts = keys[order[starts]], np.add.reduceat(counts[order], starts)
 
     def counted(self) -> Counted:
         if self._dense is None:
@@ -37,8 +40,6 @@ class PairTotals:
         else:
             keys = np.flatnonzero(self._dense > 0).astype(np.int32)
             counts = self._dense.take(keys).astype(np.int64)
-        pairs = np.empty((len(keys), 2), np.int32)
-        pairs[:, 0] = first = keys // self._n_items
-        first *= self._n_items
-        np.subtract(keys, first, out=pairs[:, 1], casting="unsafe")
-        return Counted(pairs, counts)
+        first = keys // max(1, len(self._ids))
+        second = keys - first * len(self._ids)
+        return Counted(np.column_stack((self._ids.take(first), self._ids.take(second))), counts)

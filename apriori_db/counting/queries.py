@@ -1,104 +1,216 @@
-"""The counting queries, built once for every engine.
+"""All the SQL that counts.
 
-They read these work tables, in which items go by dense codes:
+It reads these work tables, each of which holds one slice of the baskets. Items go by dense codes.
 
-    lines(basket, item)                one row for each item of each basket
-    bitmaps(item, block, bits)         which baskets of a block hold the item (or itemset)
-    candidates(id, item_1, item_2...)  one level's itemsets
+    lines(basket, item)              one row for each item of each basket
+    baskets(basket, items)           the same lines, a basket's packed in one value
+    postings(item, baskets)          the same lines, an item's in one JSON array
+    bitmaps(item, span, bits)        which baskets of a span hold the item
+    candidates(id, item_1, ...)      the itemsets to count; or (id, prefix, item)
+    prefixes(id, item_1, ...)        what several candidates start with
+    codes(item, code)                the codes of a staged dataset's items
 """
 
-from collections.abc import Callable
+from functools import reduce
 
-from sqlalchemy import FromClause, column, func, select, table
-from sqlalchemy.sql.expression import TableClause
+from sqlalchemy import (
+    BigInteger,
+    FromClause,
+    Integer,
+    LargeBinary,
+    cast,
+    func,
+    literal,
+    literal_column,
+    select,
+    true,
+)
 
 from apriori_db.databases.statements import Expression, Query
 
-CommonBits = Callable[[list[Expression]], Expression]
-"""Spells the number of bits that some bitmaps all have set."""
+_FIRST_COLUMN: Expression = literal_column("1")
+_SECOND_COLUMN: Expression = literal_column("2")
 
 
-def work_table(name: str, *columns: str, schema: str | None = None) -> TableClause:
-    return table(name, *map(column, columns), schema=schema)
+class Bits:
+    """The operations on bitmaps, as Postgres and DuckDB write them."""
+
+    def common(self, bitmaps: list[Expression]) -> Expression:
+        return reduce(lambda ours, theirs: ours.op("&")(theirs), bitmaps)
+
+    def count_common(self, bitmaps: list[Expression]) -> Expression:
+        return func.bit_count(self.common(bitmaps))
+
+    def of_places(self, place: Expression, n_places: int) -> Expression:
+        """Give the aggregate that sets a bit for each row."""
+        none_set: Expression = literal_column(f"0::bit({n_places})")
+        return func.bit_or(func.set_bit(none_set, cast(place, Integer), 1))
 
 
-LINES = work_table("lines", "basket", "item")
-BITMAPS = work_table("bitmaps", "item", "block", "bits")
+class SQLiteBits(Bits):
+    def common(self, bitmaps: list[Expression]) -> Expression:
+        return func.bits_and(*bitmaps)
+
+    def count_common(self, bitmaps: list[Expression]) -> Expression:
+        return func.common_bits(*bitmaps)
 
 
-def candidate_columns(size: int) -> list[str]:
+class TrinoBits(Bits):
+    def common(self, bitmaps: list[Expression]) -> Expression:
+        return reduce(func.bitwise_and, bitmaps)
+
+    def count_common(self, bitmaps: list[Expression]) -> Expression:
+        return func.bit_count(self.common(bitmaps), 64)
+
+    def of_places(self, place: Expression, n_places: int) -> Expression:
+        return func.bitwise_or_agg(func.bitwise_left_shift(cast(literal(1), BigInteger), place))
+
+
+# Pairs. Each query takes those whose lesser code is below `n_firsts`.
+
+
+def pairs_by_rows(lines: FromClause, n_firsts: int) -> Query:
+    a, b = lines.alias("a"), lines.alias("b")
+    return _pairs(a, b, a.c.basket == b.c.basket, func.count(), n_firsts)
+
+
+def pairs_by_bitmaps(bitmaps: FromClause, bits: Bits, n_firsts: int) -> Query:
+    a, b = bitmaps.alias("a"), bitmaps.alias("b")
+    support_count = func.sum(bits.count_common([a.c.bits, b.c.bits]))
+    return _pairs(a, b, a.c.span == b.c.span, support_count, n_firsts)
+
+
+def _pairs(
+    a: FromClause, b: FromClause, together: Expression, support_count: Expression, n_firsts: int
+) -> Query:
+    named = a.c.item.label("item_1"), b.c.item.label("item_2"), support_count.label("support_count")
+    joined = select(*named).join_from(a, b, together & (a.c.item < b.c.item))
+    return joined.where(a.c.item < n_firsts).group_by(a.c.item, b.c.item)
+
+
+def pairs_by_postings(postings: FromClause, baskets: FromClause) -> Query:
+    """On SQLite, join each line to its own basket, and tally those for each first item."""
+    a, b = postings.alias("a"), baskets.alias("b")
+    line = func.json_each(a.c.baskets).table_valued("value").alias("line")
+    partners = cast(func.group_concat(b.c["items"], ""), LargeBinary)
+    return (
+        select(a.c.item, func.tally_later_items(a.c.item, partners).label("support_counts"))
+        .select_from(a.join(line, true()).join(b, b.c.basket == line.c.value))
+        .group_by(a.c.item)
+    )
+
+
+def pairs_by_packed_baskets(baskets: FromClause, code_bytes: int, n_firsts: int) -> Query:
+    """On Postgres, join each line to the later items of its own basket, and group by both items.
+
+    Grouping by one item and then by the other keeps each hash table small enough for the cache.
+    """
+
+    def places(packed: Expression, but_last: int) -> Expression:
+        last = func.length(packed) - (1 + but_last) * code_bytes
+        return func.generate_series(0, last, code_bytes).label("place")
+
+    def code(packed: Expression, place: Expression) -> Expression:
+        own = [place, *(place + step for step in range(1, code_bytes))]
+        octets: list[Expression] = [func.get_byte(packed, each, type_=Integer) for each in own]
+        return reduce(lambda high, low: high * 256 + low, octets)
+
+    a = select(baskets.c["items"], places(baskets.c["items"], but_last=1)).subquery("a")
+    item, later = code(a.c["items"], a.c.place), a.c.place + (code_bytes + 1)
+    partners = func.string_agg(func.substr(a.c["items"], later), "").label("partners")
+    by_first = select(item.label("item"), partners).where(item < n_firsts).group_by(_FIRST_COLUMN)
+    first = by_first.subquery("by_first")
+    b = select(places(first.c.partners, but_last=0)).correlate(first).lateral("b")
+    by_second = select(code(first.c.partners, b.c.place).label("item"), func.count().label("n"))
+    second = by_second.correlate(first).group_by(_FIRST_COLUMN).lateral("by_second")
+    return select(
+        first.c.item.label("item_1"),
+        second.c.item.label("item_2"),
+        second.c.n.label("support_count"),
+    ).join_from(first, second, true())
+
+
+# Larger itemsets
+
+
+def itemset_columns(size: int) -> list[str]:
     return ["id", *(f"item_{place}" for place in range(1, size + 1))]
 
 
-def pairs_by_rows(lines: FromClause) -> Query:
-    a, b = lines.alias("a"), lines.alias("b")
-    joined = a.join(b, (a.c.basket == b.c.basket) & (a.c.item < b.c.item))
-    return _pair_counts(a.c.item, b.c.item, func.count()).select_from(joined)
-
-
-def pairs_by_bitmaps(bitmaps: FromClause, common_bits: CommonBits) -> Query:
-    a, b = bitmaps.alias("a"), bitmaps.alias("b")
-    joined = a.join(b, (a.c.block == b.c.block) & (a.c.item < b.c.item))
-    support_count = func.sum(common_bits([a.c.bits, b.c.bits]))
-    return _pair_counts(a.c.item, b.c.item, support_count).select_from(joined)
-
-
-def _pair_counts(first: Expression, second: Expression, support_count: Expression) -> Query:
-    named = first.label("item_1"), second.label("item_2"), support_count.label("support_count")
-    return select(*named).group_by(first, second)
-
-
-def first_of(pair_query: Query) -> Expression:
-    """Give the column that a pair query's first item comes from."""
-    first: Expression = pair_query.selected_columns.item_1.element
-    return first
-
-
-def with_firsts(pair_query: Query, firsts: range, n_items: int) -> Query:
-    """Narrow a pair query to some first items."""
-    if len(firsts) == n_items:
-        return pair_query
-    return pair_query.where(first_of(pair_query).between(firsts[0], firsts[-1]))
-
-
 def itemsets_by_rows(candidates: FromClause, lines: FromClause) -> Query:
-    candidate, _, joined = _copy_for_each_item(candidates, lines, "basket", filtered=False)
-    return _itemset_counts(candidate, func.count()).select_from(joined)
+    found, _ = _joined(candidates, [lines] * (len(candidates.c) - 1), "basket")
+    return _by_candidate(found, func.count())
 
 
-def itemsets_by_bitmaps(
-    candidates: FromClause, bitmaps: FromClause, common_bits: CommonBits, *, filtered: bool = False
+def itemsets_by_bitmaps(candidates: FromClause, bitmaps: list[FromClause], bits: Bits) -> Query:
+    """Count candidates, given the table of bitmaps that each of their columns refers to."""
+    found, copies = _joined(candidates, bitmaps, "span")
+    return _by_candidate(found, func.sum(bits.count_common([copy.c.bits for copy in copies])))
+
+
+def prefix_bitmaps(prefixes: FromClause, bitmaps: FromClause, bits: Bits) -> Query:
+    """Select (id, span, bits) for each prefix, to be joined as if it were an item."""
+    found, copies = _joined(prefixes, [bitmaps] * (len(prefixes.c) - 1), "span")
+    common = bits.common([copy.c.bits for copy in copies])
+    return found.add_columns(copies[0].c.span, common.label("bits"))
+
+
+def _joined(
+    itemsets: FromClause, tables: list[FromClause], shared: str
+) -> tuple[Query, list[FromClause]]:
+    """Select the itemsets' ids, joined to a table for each item, all on the `shared` column."""
+    joined = itemset = itemsets.alias("itemset")
+    copies: list[FromClause] = [own.alias(f"t{place}") for place, own in enumerate(tables, 1)]
+    for item, copy in zip(list(itemset.c)[1:], copies, strict=True):
+        matches = (copy.c.id if "id" in copy.c else copy.c.item) == item
+        if copy is not copies[0]:
+            matches &= copy.c[shared] == copies[0].c[shared]
+        joined = joined.join(copy, matches)  # type: ignore[assignment]
+    return select(itemset.c.id).select_from(joined), copies
+
+
+def _by_candidate(found: Query, support_count: Expression) -> Query:
+    return found.add_columns(support_count.label("support_count")).group_by(*found.selected_columns)
+
+
+# Single items' tables, made from a dataset that is staged in the server
+
+
+def coded_lines(lines: FromClause, codes: FromClause, *, may_repeat: bool) -> Query:
+    query = select(lines.c.basket, codes.c.code.label("item"))
+    query = query.join_from(lines, codes, codes.c.item == lines.c.item)
+    return query.distinct() if may_repeat else query
+
+
+def baskets_with_firsts(
+    baskets: FromClause, lines: FromClause, codes: FromClause, n_firsts: int
 ) -> Query:
-    candidate, copies, joined = _copy_for_each_item(candidates, bitmaps, "block", filtered=filtered)
-    support_count: Expression = func.sum(common_bits([copy.c.bits for copy in copies]))
-    if filtered:
-        support_count = func.coalesce(support_count, 0)
-    return _itemset_counts(candidate, support_count).select_from(joined)
+    firsts = select(codes.c.item).where(codes.c.code < n_firsts)
+    holding = select(lines.c.basket).where(lines.c.item.in_(firsts))
+    return select(baskets).where(baskets.c.basket.in_(holding))
 
 
-def _itemset_counts(candidate: FromClause, support_count: Expression) -> Query:
-    return select(candidate.c.id, support_count.label("support_count")).group_by(candidate.c.id)
+def bitmaps_of(lines: FromClause, bits: Bits, span_baskets: int) -> Query:
+    span = lines.c.basket.op("/")(span_baskets).label("span")
+    own = bits.of_places(lines.c.basket % span_baskets, span_baskets).label("bits")
+    return select(lines.c.item, span, own).group_by(_FIRST_COLUMN, _SECOND_COLUMN)
 
 
-def _copy_for_each_item(
-    candidates: FromClause, by_item: FromClause, shared: str, *, filtered: bool
-) -> tuple[FromClause, list[FromClause], FromClause]:
-    """Join one copy of a table for each item of a candidate, all on the `shared` column.
+def packed_baskets(lines: FromClause, code_bytes: int) -> Query:
+    items = f"string_agg(int{code_bytes}send(item::int{code_bytes}), '' ORDER BY item)"
+    packed: Query = select(lines.c.basket, literal_column(items).label("items"))
+    return packed.group_by(lines.c.basket).having(func.count() > 1)
 
-    If `filtered`, the later copies hold only the items that are wanted of them. Their joins are
-    then outer ones, or a planner would count the filter twice and hash the wrong side.
-    """
-    candidate = candidates.alias("candidate")
-    first, *later = list(candidate.c)[1:]
-    copies: list[FromClause] = [by_item.alias("t1")]
-    joined = candidate.join(copies[0], copies[0].c.item == first)
-    for place, item in enumerate(later, 2):
-        if filtered:
-            is_wanted = by_item.c.item.in_(select(candidates.c[item.name]))
-            copy: FromClause = select(by_item).where(is_wanted).subquery(f"t{place}")
-        else:
-            copy = by_item.alias(f"t{place}")
-        matches = (copy.c.item == item) & (copy.c[shared] == copies[0].c[shared])
-        joined = joined.join(copy, matches, isouter=filtered)
-        copies.append(copy)
-    return candidate, copies, joined
+
+def item_counts(lines: FromClause) -> Query:
+    return select(lines.c.item, func.count().label("support_count")).group_by(lines.c.item)
+
+
+def basket_sizes(lines: FromClause) -> Query:
+    sizes = (
+        select(func.count().label("size"))
+        .select_from(lines)
+        .group_by(lines.c.basket)
+        .subquery("sizes")
+    )
+    return select(sizes.c.size, func.count().label("n_baskets")).group_by(sizes.c.size)

@@ -1,144 +1,92 @@
-"""What an engine must do for one dataset, and what its work costs."""
+"""Counting in slices: fill a slice's work tables, run a self-join, and add up the answers."""
 
-from abc import ABC, abstractmethod
-from dataclasses import dataclass
-from functools import reduce
-from itertools import accumulate
-from typing import Any, Literal
+from itertools import product
 
 import numpy as np
-from numpy.typing import NDArray
-from sqlalchemy import func
+from sqlalchemy import FromClause
 
+from apriori_db.counting import queries
+from apriori_db.counting.baskets.base import BITS_AT_ONCE, Baskets, Bounds
+from apriori_db.counting.costs import Form
 from apriori_db.counting.pair_totals import PairTotals
-from apriori_db.databases.statements import Expression
-from apriori_db.datasets.dataset import Dataset, Part, PartLoader, sorted_distinct
-from apriori_db.datasets.spool import Spool
+from apriori_db.counting.recoding import Marks
+from apriori_db.databases.work_tables.base import Columns, WorkTables
 from apriori_db.mining.levels import Counts, Itemsets
-from apriori_db.watch import Watch
 
-Form = Literal["rows", "bitmaps", "plain"]
-LOOKUPS_A_BITMAP = 4
-"""What it costs to load a bitmap, beyond setting its bits."""
+_CANDIDATES_AT_ONCE = 250_000
 
 
-@dataclass(frozen=True, kw_only=True)
-class Costs:
-    """Rough nanoseconds for each unit of an engine's work, to choose a form by."""
+def count_pairs(baskets: Baskets, form: Form, firsts: range, totals: PairTotals) -> None:
+    """Add the pairs whose lesser code is among `firsts`. For rows, those start at 0."""
+    engine, used = baskets.engine, np.arange(len(baskets.recoding)) >= firsts.start
 
-    line: float
-    """A line on the outer side of the pair join."""
-    pair: float
-    """A pair that the join yields."""
-    indexed_line: float
-    """Making a line ready for look-ups by item and basket."""
-    line_lookup: float
-    bit: float
-    """Setting a line's bit."""
-    bitmap_lookup: float
-    bitmap_byte: float
-    second_query: float
-    """What it adds to use both forms at level 2, however little the second does."""
+    def count(tables: WorkTables, bounds: Bounds) -> Columns:
+        if form == "rows":
+            return baskets.pairs(tables, bounds, firsts.stop)
+        if form == "plain":
+            return engine.pairs_of_lines(tables, baskets.lines(tables, bounds, used), firsts.stop)
+        bitmaps = baskets.bitmaps(tables, bounds, used)
+        return tables.fetch(queries.pairs_by_bitmaps(bitmaps, engine.bits, firsts.stop))
+
+    for columns in baskets.each_slice(count, _slices(baskets, form, used)):
+        totals.add(*columns)
 
 
-@dataclass(frozen=True)
-class Recoding:
-    """For each item of the dataset, its own code and its category's; -1 where it has none.
+def count_itemsets(baskets: Baskets, form: Form, candidates: Itemsets) -> Counts:
+    """Count candidates, given as codes. Those that share a prefix must be neighbours."""
+    engine, (n_candidates, size) = baskets.engine, candidates.shape
+    slices = _slices(baskets, form, _used(baskets, candidates))
+    n_prefixes = np.cumsum(_starts_prefix(candidates))
+    by_prefixes = form == "bitmaps" and baskets.costs.prefixes_pay(
+        n_candidates, n_prefixes[-1], size
+    )
+    # A slice takes the candidates in pieces, so that they and their prefixes' bitmaps fit.
+    piece_of = np.arange(n_candidates) // _CANDIDATES_AT_ONCE * engine.is_sliced
+    if by_prefixes:
+        in_slice = baskets.shape.n_baskets // max(1, len(slices)) + 1
+        piece_of += n_prefixes // max(1, BITS_AT_ONCE // 2 // in_slice) * engine.is_sliced
+    pieces = np.split(np.arange(n_candidates), np.flatnonzero(np.diff(piece_of)) + 1)
 
-    Codes rise with support, so that the last few have most of the lines.
-    """
+    def load(tables: WorkTables, role: str, itemsets: Itemsets) -> FromClause:
+        columns = queries.itemset_columns(itemsets.shape[1])
+        return engine.load_itemsets(tables, role, columns, np.sort(itemsets))  # Rarest first.
 
-    own: NDArray[np.int32]
-    category: NDArray[np.int32]
-    n_codes: int
+    def count(tables: WorkTables, share: tuple[Bounds, Counts]) -> Columns:
+        bounds, piece = share
+        own = candidates[piece]
+        used = _used(baskets, own)
+        if form != "bitmaps":
+            lines = baskets.lines(tables, bounds, used)
+            query = queries.itemsets_by_rows(load(tables, "candidates", own), lines)
+        elif not by_prefixes:
+            bitmaps = [baskets.bitmaps(tables, bounds, used)] * size
+            query = queries.itemsets_by_bitmaps(
+                load(tables, "candidates", own), bitmaps, engine.bits
+            )
+        else:
+            items, is_new = baskets.bitmaps(tables, bounds, used), _starts_prefix(own)
+            prefixes = engine.derive_prefixes(
+                tables, load(tables, "prefixes", own[is_new, :-1]), items
+            )
+            rows = np.column_stack((np.cumsum(is_new) - 1, own[:, -1]))
+            extended = engine.load_itemsets(tables, "candidates", ["id", "prefix", "item"], rows)
+            query = queries.itemsets_by_bitmaps(extended, [prefixes, items], engine.bits)
+        ids, counts = tables.fetch(query)
+        return [piece[ids], counts]
 
-    @property
-    def has_categories(self) -> bool:
-        return bool((self.category >= 0).any())
-
-    def rows(self) -> NDArray[Any]:
-        """List it as (item, code)."""
-        items = np.tile(np.arange(len(self.own)), 2)
-        codes = np.concatenate((self.own, self.category))
-        return np.stack((items[codes >= 0], codes[codes >= 0]), axis=1)
-
-    def apply(self, part: Part) -> Part:
-        """Recode some baskets. Those left empty are dropped."""
-        baskets = np.repeat(np.arange(len(part.sizes)) << 32, part.sizes)
-
-        def lines(codes: NDArray[np.int32]) -> NDArray[np.int64]:
-            own = codes.take(part.items)
-            return (baskets | own).compress(own >= 0)
-
-        found = lines(self.own)
-        if self.has_categories:
-            found = np.concatenate((found, lines(self.category)))
-        return Part.of_lines(sorted_distinct(found))
-
-
-@dataclass(frozen=True)
-class Shape:
-    """The size of what is left to count: baskets with two or more frequent items."""
-
-    n_items: int
-    n_baskets: int
-    n_lines: int
-    n_pairs: int
+    totals = np.zeros(n_candidates, np.int64)
+    for places, counts in baskets.each_slice(count, list(product(slices, pieces))):
+        totals[places] += counts
+    return totals
 
 
-class Workspace(ABC):
-    """One dataset inside an engine."""
+def _slices(baskets: Baskets, form: Form, used: Marks) -> list[Bounds]:
+    return baskets.bitmap_slices(used) if form == "bitmaps" else baskets.row_slices()
 
-    costs: Costs
 
-    def __init__(self, dataset: Dataset, watch: Watch) -> None:
-        self.dataset, self.watch = dataset, watch
-        self.shape = Shape(0, 0, 0, 0)
-        self.parts: list[PartLoader] = []
-        self.first_baskets = [0]
-        """The number of each narrowed part's first basket, and then the number of baskets."""
-        self.spool = Spool()
+def _used(baskets: Baskets, candidates: Itemsets) -> Marks:
+    return np.bincount(candidates.ravel(), minlength=len(baskets.recoding)) > 0
 
-    def close(self) -> None:
-        self.spool.close()
 
-    def count_codes(self, recoding: Recoding) -> Counts:
-        """Count the baskets that hold each code."""
-        counts = np.zeros(recoding.n_codes, np.int64)
-        for part in self.watch.map(lambda load: recoding.apply(load()), self.dataset.parts):
-            counts += np.bincount(part.items, minlength=recoding.n_codes)
-        return counts
-
-    def narrow(self, recoding: Recoding) -> None:
-        """Keep only the coded items, and the baskets with two or more. This sets `shape`."""
-
-        def narrowed(load: PartLoader) -> tuple[PartLoader, tuple[int, int, int]]:
-            part = recoding.apply(load())
-            sizes = part.sizes[part.sizes > 1]
-            part = Part(sizes, part.items.compress(np.repeat(part.sizes > 1, part.sizes)))
-            totals = len(sizes), len(part.items), int((sizes * (sizes - 1) // 2).sum())
-            return self.spool.put_part(part), totals
-
-        found = list(self.watch.map(narrowed, self.dataset.parts))
-        self.parts = [load for load, totals in found if totals[0]]
-        self.first_baskets = [0, *accumulate(totals[0] for _, totals in found if totals[0])]
-        self.shape = Shape(recoding.n_codes, *map(sum, zip(*(t for _, t in found), strict=True)))
-
-    def common_bits(self, bits: list[Expression]) -> Expression:
-        """Spell the number of bits that some bitmaps all have set."""
-        return func.bit_count(reduce(lambda ours, theirs: ours.op("&")(theirs), bits))
-
-    @abstractmethod
-    def block_baskets(self, n_items: int) -> int:
-        """Say how many baskets one bitmap would cover."""
-
-    @abstractmethod
-    def pairs(self, form: Form, firsts: range, totals: PairTotals) -> str:
-        """Count the pairs whose lesser code is among `firsts`, and give the SQL.
-
-        For bitmaps, `firsts` runs up to the last code; for rows, it starts at 0.
-        """
-
-    @abstractmethod
-    def itemsets(self, form: Form, candidates: Itemsets) -> tuple[Counts, str]:
-        """Count each candidate, given as codes, and give the SQL too."""
+def _starts_prefix(candidates: Itemsets) -> Marks:
+    return np.append(True, (candidates[1:, :-1] != candidates[:-1, :-1]).any(axis=1))

@@ -5,19 +5,18 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, literal_column, text
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.backend import Backend, driver_of
-from apriori_db.databases.statements import Expression
+from apriori_db.databases.statements import Expression, run
 from apriori_db.errors import require
 
 # Each end notices within a minute that the other has vanished without closing the connection.
 _KEEPALIVES = {"keepalives_idle": "30", "keepalives_interval": "10", "keepalives_count": "3"}
-_SESSION = {f"tcp_{name}": value for name, value in _KEEPALIVES.items()} | {
-    "client_connection_check_interval": "500",
-    "idle_session_timeout": "0",  # A job's connections take turns, and each may wait long.
-}
-_SET_SESSION = "; ".join(f"SET {name} = {value}" for name, value in _SESSION.items())
+_END_WITH_THE_CLIENT = "SET LOCAL client_connection_check_interval = 500" + "".join(
+    f"; SET LOCAL tcp_{name} = {value}" for name, value in _KEEPALIVES.items()
+)
 
 
 class Postgres(Backend):
@@ -35,11 +34,26 @@ class Postgres(Backend):
         )
 
         @event.listens_for(engine, "connect")
-        def end_statements_with_the_client(driver: Any, _: object) -> None:
-            # Not every version of the server, nor every platform, has these.
+        def try_settings(driver: Any, record: Any) -> None:
+            # Not every version of the server, nor every platform, has them.
             with suppress(psycopg.errors.InvalidParameterValue, psycopg.errors.UndefinedObject):
-                driver.execute(_SET_SESSION)
-            driver.commit()
+                driver.execute(_END_WITH_THE_CLIENT)
+                record.info["has_settings"] = True
+            driver.rollback()
+
+        @event.listens_for(engine, "begin")
+        def apply_settings(connection: Connection) -> None:
+            """Set them in each transaction, as a pooler would hand a session's on to others."""
+            if not connection.info.get("has_settings"):
+                return
+            try:
+                run(connection, _END_WITH_THE_CLIENT)
+            except DBAPIError as error:
+                # Our connections take turns, and the server may close one that has waited long.
+                was_idle = isinstance(error.orig, psycopg.errors.IdleSessionTimeout)
+                if not was_idle or "isolation_level" in connection.get_execution_options():
+                    raise
+                run(connection, _END_WITH_THE_CLIENT)  # This connects again.
 
         return engine
 

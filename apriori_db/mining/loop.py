@@ -15,8 +15,8 @@ from apriori_db.mining.universe import Universe
 
 
 @dataclass(frozen=True)
-class Answer:
-    """Supports, and how the engine got them."""
+class Supports:
+    """Counted itemsets, and how the engine counted them."""
 
     counted: Counted
     method: str
@@ -26,16 +26,16 @@ class Answer:
 class Counter(Protocol):
     """Counts supports in one dataset."""
 
-    def items(self) -> Answer:
+    def items(self) -> Supports:
         """Count every item that is not excluded."""
 
     def pairs_within_baskets(self, items: Counted) -> int:
         """Say how many pairs of these items the baskets hold, repeats included."""
 
-    def pairs(self, items: Counted) -> Answer:
+    def pairs(self, items: Counted) -> Supports:
         """Count the pairs of these items. Those that never occur are left out."""
 
-    def itemsets(self, items: Counted, candidates: Itemsets) -> Answer:
+    def itemsets(self, items: Counted, candidates: Itemsets) -> Supports:
         """Count the given itemsets, each made of three or more of these items."""
 
 
@@ -84,23 +84,23 @@ class Miner:
         self.announce(size)
         started = time.perf_counter()
         if size == 1:
-            answer = self.counter.items()
-            n_candidates = len(answer.counted)
+            supports = self.counter.items()
+            n_candidates = len(supports.counted)
         elif size == 2:
             if not (n_candidates := self.n_pairs(lattice[1])):
                 return None
-            answer = self._count_pairs(lattice[1], n_candidates)
+            supports = self._count_pairs(lattice[1], n_candidates)
         else:
             candidates = self._candidates(lattice)
             if not (n_candidates := len(candidates)):
                 return None
-            answer = self.counter.itemsets(lattice[1], candidates)
+            supports = self.counter.itemsets(lattice[1], candidates)
         return Level(
-            counted=answer.counted,
+            counted=supports.counted,
             n_candidates=n_candidates,
             min_count=min_count,
-            method=answer.method,
-            sql=answer.sql,
+            method=supports.method,
+            sql=supports.sql,
             seconds=time.perf_counter() - started,
         )
 
@@ -109,15 +109,15 @@ class Miner:
         with_own_category = int(np.isin(self.universe.categories[ids], ids, kind="table").sum())
         return len(ids) * (len(ids) - 1) // 2 - with_own_category
 
-    def _count_pairs(self, items: Counted, n_pairs: int) -> Answer:
+    def _count_pairs(self, items: Counted, n_pairs: int) -> Supports:
         limit = self.settings.candidate_limit(2)
         if n_pairs > limit and self.counter.pairs_within_baskets(items) > limit:
             raise _too_many(2, limit, items.counts, fitting=int((2 * limit) ** 0.5))
-        answer = self.counter.pairs(items)
+        supports = self.counter.pairs(items)
         if not self.universe.is_category.any():
-            return answer
-        allowed = self.universe.may_pair(*answer.counted.itemsets.T)
-        return replace(answer, counted=answer.counted.where(allowed))
+            return supports
+        allowed = self.universe.may_pair(*supports.counted.itemsets.T)
+        return replace(supports, counted=supports.counted.where(allowed))
 
     def _candidates(self, lattice: Lattice) -> Itemsets:
         last = lattice.levels[-1]

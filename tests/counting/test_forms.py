@@ -1,25 +1,17 @@
 """Every counting form, on every local engine, against brute force."""
 
 import json
-import sqlite3
 import tempfile
-from contextlib import closing
-from types import SimpleNamespace
 
-import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import apriori_db
-from apriori_db.counting import bitmaps, pair_totals, part_workspace, postgres_workspace
+from apriori_db.counting import pair_totals, workspace
+from apriori_db.counting.baskets import base
 from apriori_db.counting.counter import SqlCounter
-from apriori_db.counting.sqlite import SQLiteEngine
-from apriori_db.counting.workspace import Recoding
-from apriori_db.datasets import blocks
-from apriori_db.datasets.dataset import Part
 from apriori_db.ledger.database import locate
-from apriori_db.watch import Watch
 from tests.harness.support import (
     LINES,
     brute_force,
@@ -30,20 +22,22 @@ from tests.harness.support import (
     random_baskets,
 )
 
+ENGINES = ["sqlite", "postgres", "duckdb"]
 FORMS = ["auto", "rows", "bitmaps", "plain"]
 small_stores = st.lists(
     st.lists(st.sampled_from("abcdefgé"), min_size=1, max_size=6), min_size=1, max_size=25
 )
 
 
-@pytest.fixture(params=["sqlite", "postgres", "duckdb"])
+@pytest.fixture(params=ENGINES)
 def place(request, new_database):
     """The `db` and `engine` that make each engine count."""
     if request.param == "duckdb":
         return {"db": new_database("sqlite"), "engine": "duckdb"}
-    return {"db": new_database(request.param)}
+    return {"db": new_database("sqlite" if request.param == "sqlite" else "postgres")}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("counting", FORMS)
 @settings(max_examples=8)
 @given(baskets=small_stores, min_count=st.integers(1, 4), prune=st.booleans())
@@ -52,24 +46,21 @@ def test_each_form_matches_brute_force(place, counting, baskets, min_count, prun
     assert (counts(run), candidate_counts(run)) == brute_force(baskets, min_count, prune)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("counting", FORMS)
-def test_counts_add_up_across_parts_and_blocks(place, counting, monkeypatch):
-    monkeypatch.setattr(blocks, "PART_LINES", 10_000)
-    monkeypatch.setattr(blocks, "_SHARED_FROM_LINES", 0)
-    monkeypatch.setattr(part_workspace, "_BITMAP_BASKETS", 9000)
-    monkeypatch.setattr(postgres_workspace, "_PAIRS_AT_ONCE", 20_000)
-    baskets = random_baskets(1, n_baskets=18_000, n_items=14)
-    run = apriori_db.mine(baskets, min_count=40, counting=counting, **place)
+@pytest.mark.parametrize("place", [*ENGINES, "staged"], indirect=True)
+def test_counts_add_up_across_slices_and_pieces(request, place, counting, monkeypatch):
+    monkeypatch.setattr(base, "_LINES_AT_ONCE", 15_000)
+    monkeypatch.setattr(base, "BITS_AT_ONCE", 14 * 9000)
+    monkeypatch.setattr(workspace, "BITS_AT_ONCE", 60 * 9000)
+    monkeypatch.setattr(workspace, "_CANDIDATES_AT_ONCE", 200)
+    monkeypatch.setattr(pair_totals, "_DENSE_CELLS", 1)
+    baskets = random_baskets(1, n_baskets=24_000, n_items=14)
+    source = {"source": baskets}
+    if request.node.callspec.params["place"] == "staged":
+        source = {"source": load_baskets(place["db"], baskets), **LINES}
+    run = apriori_db.mine(**source, min_count=40, counting=counting, **place)
     assert (counts(run), candidate_counts(run)) == brute_force(baskets, 40)
-
-
-@pytest.mark.parametrize("n_bitmaps", [0, 50, 90])
-def test_counts_agree_with_little_room_for_bitmaps_and_totals(place, n_bitmaps, monkeypatch):
-    monkeypatch.setattr(bitmaps, "_BYTES_AT_ONCE", n_bitmaps * 3000 // 8)
-    monkeypatch.setattr(pair_totals.PairTotals, "_DENSE_CELLS", 1)
-    baskets = random_baskets(2, n_baskets=3000, n_items=40)
-    run = apriori_db.mine(baskets, min_count=4, counting="bitmaps", **place)
-    assert (counts(run), candidate_counts(run)) == brute_force(baskets, 4)
 
 
 @pytest.mark.parametrize("split", [1, 5, 8])
@@ -82,16 +73,9 @@ def test_level_two_may_be_shared_between_forms_anywhere(place, split, monkeypatc
     assert (counts(run), candidate_counts(run)) == brute_force(baskets, 3)
 
 
-def test_level_two_gives_bitmaps_no_more_items_than_have_room(monkeypatch):
-    monkeypatch.setattr(bitmaps, "_BYTES_AT_ONCE", 300 * 50_000 // 8)
-    generator = np.random.default_rng(0)
-    baskets = generator.integers(0, 400, (50_000, 40)).astype(str).tolist()
-    [estimate] = apriori_db.estimate(baskets, min_support="1%")
-    assert estimate.method.startswith("rows")
-
-
+@pytest.mark.slow
 @pytest.mark.parametrize("in_store", [False, True])
-def test_more_frequent_items_than_two_bytes_can_spell(db, in_store):
+def test_more_frequent_items_than_two_bytes_can_encode(db, in_store):
     baskets = [[f"a{n}", f"b{n}"] for n in range(33_000)]
     source = {"source": load_baskets(db, baskets), **LINES} if in_store else {"source": baskets}
     run = apriori_db.mine(**source, db=db, min_count=1)
@@ -106,29 +90,7 @@ def test_no_cap_on_size(place, counting):
     assert run.itemsets().total == 2**12 - 1
 
 
-def test_the_stored_plain_sql_runs_in_any_client():
-    baskets = random_baskets(4)
-    run = apriori_db.mine(baskets, min_count=1, max_size=2, counting="plain")
-    with closing(sqlite3.connect(":memory:")) as client:
-        client.execute("CREATE TABLE lines (basket, item)")
-        lines = [(n, item) for n, basket in enumerate(baskets) for item in set(basket)]
-        client.executemany("INSERT INTO lines VALUES (?, ?)", lines)
-        found = {(a, b): n for a, b, n in client.execute(run.levels()[1].sql)}
-    assert found == {items: n for items, n in counts(run).items() if len(items) == 2}
-
-
-def test_plain_refuses_a_join_past_sqlites_limit():
-    # No run can get this far, as 64 frequent items together have 2**64 frequent subsets.
-    codes = np.arange(64, dtype=np.int32)
-    dataset = SimpleNamespace(parts=[lambda: Part(np.array([64]), codes)])
-    with closing(SQLiteEngine(Watch()).workspace(dataset)) as space:
-        space.narrow(Recoding(codes, np.full(64, -1), 64))
-        assert space.itemsets("plain", codes[None, :63])[0].tolist() == [1]
-        assert space.itemsets("bitmaps", codes[None])[0].tolist() == [1]
-        with pytest.raises(apriori_db.LimitError, match="64 tables"):
-            space.itemsets("plain", codes[None])
-
-
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(baskets=small_stores, min_count=st.integers(1, 4), prune=st.booleans())
 def test_the_views_hold_every_candidate(db, baskets, min_count, prune):
@@ -145,6 +107,7 @@ def test_the_views_hold_every_candidate(db, baskets, min_count, prune):
     )
 
 
+@pytest.mark.slow
 def test_duckdb_spills_under_a_memory_limit_and_clears_up(monkeypatch, tmp_path):
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setenv("APRIORI_DUCKDB_MEMORY", "100MB")

@@ -14,19 +14,19 @@ def choose_engine(
     """Give the engine named by `--engine`; by default, the ledger's own database."""
     name = name or ledger.dialect.name
     if name == "sqlite":
-        from apriori_db.counting.sqlite import SQLiteEngine
+        from apriori_db.counting.engines.sqlite import SQLiteEngine
 
         return SQLiteEngine(watch)
     if name == "duckdb":
-        from apriori_db.counting.duckdb import DuckDBEngine
+        from apriori_db.counting.engines.duckdb import DuckDBEngine
 
         return DuckDBEngine(watch)
     if name == ledger.dialect.name:
-        from apriori_db.counting.postgres import PostgresEngine
+        from apriori_db.counting.engines.postgres import PostgresEngine
 
         return PostgresEngine(watch, ledger, schema)
     if name.startswith("trino://"):
-        from apriori_db.counting.trino import TrinoEngine
+        from apriori_db.counting.engines.trino import TrinoEngine
 
         return TrinoEngine(watch, to_url(name))
     raise UsageError(

@@ -3,13 +3,14 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
-from sqlalchemy import FromClause, Integer, cast, func, literal_column, or_, select, true
+from sqlalchemy import FromClause, Integer, and_, cast, func, literal_column, or_, select, true
 from sqlalchemy.sql.expression import TableClause
 
-from apriori_db.counting.staging import Staging
 from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.datasets.blocks import BLOCK_BASKETS
+from apriori_db.datasets.staging.base import Staging
 from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
 
@@ -51,45 +52,44 @@ class TrinoStaging(Staging):
         below: Expression = literal_column("bound -> substr(bound, 9) < sort_key")
         key_range = func.cardinality(func.filter(sample.c.bounds, below)).label("key_range")
         ranged = select(baskets, key_range).join_from(baskets, sample, true()).subquery("ranged")
-        before = func.sum(func.count()).over(order_by=ranged.c.key_range) - func.count()
-        starts = select(ranged.c.key_range, before.label("n_before")).group_by(ranged.c.key_range)
+        group_id, in_range = ranged.c.group_id, (ranged.c.group_id, ranged.c.key_range)
+        so_far = func.sum(func.count()).over(partition_by=group_id, order_by=ranged.c.key_range)
+        starts = select(*in_range, (so_far - func.count()).label("n_before")).group_by(*in_range)
         start = starts.subquery("starts")
-        within = func.row_number().over(partition_by=ranged.c.key_range, order_by=ranged.c.sort_key)
+        within = func.row_number().over(partition_by=in_range, order_by=ranged.c.sort_key)
         number = cast(start.c.n_before + within - 1, Integer).label("basket")
-        query = select(number, ranged.c.key, ranged.c["items"]).join_from(
-            ranged, start, start.c.key_range == ranged.c.key_range
+        query = select(number, group_id, ranged.c.key, ranged.c["items"]).join_from(
+            ranged, start, and_(*(start.c[each.name] == each for each in in_range))
         )
         numbered = self.tables.create_as("dataset", query)
         self.tables.drop(baskets)
         return numbered
 
-    def lines_of(self, baskets: FromClause) -> FromClause:
-        return unpacked(baskets)
+    @staticmethod
+    def lines_of(baskets: FromClause) -> FromClause:
+        line = func.unnest(baskets.c["items"]).table_valued("item").render_derived("line")
+        own = [each for each in baskets.c if each.name != "items"]
+        return select(*own, line.c.item).join_from(baskets, line, true()).subquery("unpacked")
 
-    def hash_blocks(self, baskets: TableClause) -> tuple[list[bytes], None]:
-        # Trino's own JSON spells escapes otherwise than the fingerprint's does.
+    def hash_blocks(self, baskets: TableClause) -> tuple[list[Any], None]:
+        # Trino's own JSON writes escapes otherwise than the fingerprint's does.
         escapes = f"CAST(JSON '{json.dumps(_JSON_ESCAPES)}' AS MAP(VARCHAR, VARCHAR))"
         key = rf"""regexp_replace(key, '(["\\\x00-\x1f])', found -> {escapes}[found[1]])"""
         entry = _joined("'\"'", key, "'\":['", "array_join(items, ',')", "']'")
         block = _joined("'{'", f"array_join(array_agg({entry} ORDER BY basket), ',')", "'}'")
         hashed = self.tables.run(
-            f"SELECT basket / {BLOCK_BASKETS}, sha256(to_utf8({block})) "
-            f"FROM {self.tables.quoted(baskets)} GROUP BY 1"
+            f"SELECT group_id, basket / {BLOCK_BASKETS}, sha256(to_utf8({block})) "
+            f"FROM {self.tables.quoted(baskets)} GROUP BY 1, 2"
         )
-        return [digest for _, digest in sorted(hashed)], None
+        return hashed, None
 
     def _refuse_nul(self, keys: Sequence[Expression], others: Sequence[Expression]) -> None:
         """Refuse the lines that reading them here would, as `verify` must read them."""
         texts = [func.coalesce(self.reader.key(keys), "").label("basket"), *others]
         has_nul = or_(*(func.strpos(text, func.chr(0)) > 0 for text in texts))
-        for row in self._rows(select(*texts).where(has_nul).limit(1)):
+        for row in self.tables.rows(select(*texts).where(has_nul).limit(1)):
             role, text = next(each for each in row._mapping.items() if "\0" in each[1])
             raise SourceError(f"The {role} {text[:60]!r} holds a NUL character; remove it.")
-
-
-def unpacked(baskets: FromClause) -> FromClause:
-    line = func.unnest(baskets.c["items"]).table_valued("item").render_derived("line")
-    return select(baskets.c.basket, line.c.item).join_from(baskets, line, true()).subquery("lines")
 
 
 def _joined(*texts: str) -> str:

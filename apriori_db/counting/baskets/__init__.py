@@ -1,0 +1,1 @@
+"""Filling the work tables of a slice, from baskets on this machine or staged in the server."""

@@ -1,0 +1,145 @@
+"""Counting on Postgres."""
+
+import secrets
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+from sqlalchemy import ARRAY, JSON, Engine, FromClause, Integer, cast, func, select, true
+from sqlalchemy.exc import SQLAlchemyError
+
+from apriori_db.counting import queries
+from apriori_db.counting.bitmaps import Bitmaps
+from apriori_db.counting.costs import Costs
+from apriori_db.counting.engine import CountingEngine, Lease
+from apriori_db.counting.primitives import Found
+from apriori_db.databases.connect import cancellable
+from apriori_db.databases.statements import Query
+from apriori_db.databases.work_tables.base import PREFIX, Columns
+from apriori_db.databases.work_tables.postgres import TEMPORARY_SCHEMA, Connections, PostgresTables
+from apriori_db.datasets.dataset import Dataset, Part
+from apriori_db.datasets.staging.postgres import PostgresStaging
+from apriori_db.sources.lines import Source
+from apriori_db.sources.stores.source import StoreSource
+from apriori_db.watch import Watch
+
+
+class PostgresEngine(CountingEngine):
+    description = "postgresql"
+    is_ledger_server = True
+    costs = Costs(
+        line=200,
+        pair=120,
+        indexed_line=250,
+        line_lookup=80,
+        bit=30,
+        bitmap_lookup=80,
+        bitmap_byte=0.4,
+        stored_bitmap=8,
+        second_query=3e7,
+        span_baskets=8192,  # A longer bitmap would be stored out of line.
+        slice_baskets=1 << 16,
+    )
+    unpacked = staticmethod(PostgresStaging.lines_of)
+
+    def __init__(self, watch: Watch, database: Engine, schema: str | None) -> None:
+        super().__init__(watch)
+        self._database, self._schema = database, schema
+
+    @contextmanager
+    def running(self, lease: Lease) -> Iterator[None]:
+        with cancellable(self._database, self.watch) as connection:
+            self._tables = PostgresTables(connection, f"{PREFIX}{lease.token}_", self._schema)
+            self._connections = Connections(self._tables, self.watch)
+            if self._schema == TEMPORARY_SCHEMA:
+                self._tables.begin()  # Temporary tables must end with their transaction.
+            else:
+                self._tables.sweep(lease.is_abandoned)
+            try:
+                yield
+            finally:
+                self._connections.release()
+                with suppress(SQLAlchemyError):  # The server may be gone.
+                    connection.rollback()
+                self._tables.close()
+
+    def holds(self, source: Source) -> bool:
+        # Another role, or other options, might see other rows under the same name.
+        ours = self._database.url._replace(password=None)
+        return isinstance(source, StoreSource) and source.engine.url._replace(password=None) == ours
+
+    def stage(self, source: Source, most_groups: int | None) -> list[Dataset]:
+        assert isinstance(source, StoreSource)
+        datasets = PostgresStaging(source, self._connections).datasets(most_groups)
+        self._connections.release()
+        return datasets
+
+    def unpack(self, blocks: Query) -> FromClause:
+        stored = blocks.subquery()
+        basket = func.json_each_text(cast(stored.c.baskets, JSON)).table_valued("value")
+        items = cast(func.translate(basket.c.value, "[]", "{}"), ARRAY(Integer)).label("items")
+        query = select(cast(func.row_number().over(), Integer).label("basket"), items)
+        baskets = self._tables.create_as("dataset", query.join_from(stored, basket, true()))
+        self._tables.index(baskets, "basket")
+        return baskets
+
+    @contextmanager
+    def staged(self, dataset: Dataset) -> Iterator[FromClause | None]:
+        yield dataset.staged
+        self._connections.release()
+
+    def lasting_tables(self) -> PostgresTables | None:
+        if self._schema == TEMPORARY_SCHEMA:  # In one long transaction, their locks would pile up.
+            return None
+        prefix = f"{self._tables.prefix}{secrets.token_hex(4)}_"
+        return PostgresTables(self._tables.connection, prefix, self._schema)
+
+    def each_slice(
+        self, work: Callable[[PostgresTables, Any], Found], slices: Sequence[Any]
+    ) -> Iterable[Found]:
+        def by_hashing(tables: PostgresTables, own: Any) -> Found:
+            # The planner expects few rows of a self-join, and would sort them, bitmaps and all.
+            tables.set(enable_sort="off")
+            return work(tables, own)
+
+        return self._connections.each_slice(by_hashing, slices)
+
+    def load_bitmaps(self, tables: PostgresTables, bitmaps: Bitmaps) -> FromClause:
+        table = tables.create("bitmaps", item="INTEGER", span="INTEGER", bits="VARBIT")
+        n_rows, n_bytes = bitmaps.bits.shape
+        values = np.empty((n_rows, 2 + n_bytes // 2), ">u2")
+        values[:, :2], values[:, 2:] = (0, 8 * n_bytes), bitmaps.bits.view(">u2")
+        keys = np.column_stack((bitmaps.items, bitmaps.spans))
+        tables.copy(table, keys, np.full(n_rows, values.shape[1]), values.ravel())
+        tables.filled(table)
+        return table
+
+    def pairs_of_part(
+        self, tables: PostgresTables, part: Part, n_codes: int, n_firsts: int
+    ) -> Columns:
+        width, baskets = (
+            _code_bytes(n_codes),
+            tables.create("baskets", basket="INTEGER", items="BYTEA"),
+        )
+        values = part.items.astype(f">u{width}").view(">u2")
+        tables.copy(baskets, np.arange(len(part.sizes))[:, None], part.sizes * (width // 2), values)
+        return tables.fetch(queries.pairs_by_packed_baskets(baskets, width, n_firsts))
+
+    def pairs_of_staged(
+        self,
+        tables: PostgresTables,
+        lines: FromClause,
+        bounds: Sequence[int],
+        n_codes: int,
+        n_firsts: int,
+    ) -> Columns:
+        width = _code_bytes(n_codes)
+        tables.set(enable_sort="on")
+        baskets = tables.create_as("baskets", queries.packed_baskets(lines, width), *bounds)
+        tables.run("SET LOCAL enable_sort TO off")
+        return tables.fetch(queries.pairs_by_packed_baskets(baskets, width, n_firsts))
+
+
+def _code_bytes(n_codes: int) -> int:
+    return 2 if n_codes < 1 << 15 else 4

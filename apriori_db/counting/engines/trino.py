@@ -1,0 +1,116 @@
+"""Counting on a Trino cluster, in ordinary tables of the schema that its URL names."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from typing import Any
+
+import numpy as np
+from sqlalchemy import URL, FromClause, func, inspect, select
+from sqlalchemy.exc import DBAPIError
+
+from apriori_db.counting import queries
+from apriori_db.counting.costs import Costs
+from apriori_db.counting.engine import CountingEngine, Lease
+from apriori_db.counting.primitives import Found
+from apriori_db.databases.connect import backend_of, cause_of, open_engine
+from apriori_db.databases.urls import describe
+from apriori_db.databases.work_tables.base import PREFIX
+from apriori_db.databases.work_tables.trino import TrinoTables
+from apriori_db.datasets.dataset import Dataset
+from apriori_db.datasets.staging.trino import TrinoStaging
+from apriori_db.errors import EngineError, suggest
+from apriori_db.sources.lines import Source
+from apriori_db.sources.stores.source import StoreSource
+from apriori_db.watch import Watch
+
+
+class TrinoEngine(CountingEngine):
+    bits = queries.TrinoBits()
+    is_sliced = False
+    costs = Costs(
+        line=100,
+        pair=60,
+        indexed_line=100,
+        line_lookup=60,
+        bit=100,
+        bitmap_lookup=60,
+        bitmap_byte=0,
+        stored_bitmap=8,
+        second_query=1e9,
+        span_baskets=64,
+    )
+    unpacked = staticmethod(TrinoStaging.lines_of)
+
+    def __init__(self, watch: Watch, url: URL) -> None:
+        super().__init__(watch)
+        self.description = describe(url)
+        self._database = open_engine(url, writable=True)
+
+    @contextmanager
+    def running(self, lease: Lease) -> Iterator[None]:
+        with (
+            self._database.connect() as connection,
+            closing(TrinoTables(connection, f"{PREFIX}{lease.token}_")) as self._tables,
+            # Innermost, so that the time limit does not cancel the dropping of the tables too.
+            self.watch.cancelling(lambda: backend_of(connection).cancel(connection)),
+        ):
+            self._check_schema()
+            self._tables.sweep(lease.is_abandoned)
+            yield
+
+    def holds(self, source: Source) -> bool:
+        if not isinstance(source, StoreSource) or source.engine.dialect.name != "trino":
+            return False
+        ours, theirs = self._database.url, source.engine.url
+        return (ours.host, ours.port, ours.username) == (theirs.host, theirs.port, theirs.username)
+
+    def stage(self, source: Source, most_groups: int | None) -> list[Dataset]:
+        assert isinstance(source, StoreSource)
+        return TrinoStaging(source, self._tables, self.watch).datasets(most_groups)
+
+    @contextmanager
+    def staged(self, dataset: Dataset) -> Iterator[FromClause]:
+        """Baskets from elsewhere are uploaded once, as that is Trino's slowest step."""
+        if dataset.staged is not None:
+            yield dataset.staged
+            return
+        lines, first = self._tables.create("uploaded", basket="INTEGER", item="INTEGER"), 0
+        for load in dataset.parts:
+            self.watch.check()
+            part = load()
+            baskets = np.arange(first, first := first + len(part.sizes)).repeat(part.sizes)
+            self._tables.append(lines, np.column_stack((baskets, part.items)))
+        items = func.array_agg(lines.c.item).label("items")
+        yield select(lines.c.basket, items).group_by(lines.c.basket).subquery("staged")
+        self._tables.drop(lines)
+
+    def each_slice(
+        self, work: Callable[[TrinoTables, Any], Found], slices: Sequence[Any]
+    ) -> Iterator[Found]:
+        for own in slices:
+            tables = TrinoTables(self._tables.connection, f"{self._tables.prefix}0_")
+            try:
+                found = work(tables, own)
+                tables.drop(*tables.made)
+            finally:
+                self._tables.made += tables.made  # After a failure, they go as the run ends.
+            yield found
+
+    def _check_schema(self) -> None:
+        """Make sure that work tables can be made and dropped, before any holds a basket."""
+        inspector = inspect(self._tables.connection)
+        schemas, schema = inspector.get_schema_names(), str(inspector.default_schema_name)
+        if schema.lower() not in schemas:
+            raise EngineError(
+                f"There is no schema {schema!r} for the work tables in {self.description}. "
+                + suggest(schema, schemas)
+            )
+        trial = self._tables.create("trial", empty="INTEGER")
+        try:
+            self._tables.drop(trial)
+        except DBAPIError as error:
+            raise EngineError(
+                f"Work tables cannot be dropped in {self.description}: {cause_of(error)}. Nothing "
+                f"was copied, but the empty table {trial.name} is left there. Allow DROP TABLE "
+                "(on Hive, hive.allow-drop-table=true), or give --engine another catalog."
+            ) from error

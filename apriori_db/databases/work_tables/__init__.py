@@ -1,0 +1,1 @@
+"""Tables that last no longer than a run, in the database that counts."""

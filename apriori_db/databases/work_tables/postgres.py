@@ -1,0 +1,180 @@
+"""Work tables on Postgres.
+
+The server may be a live shop's, behind a pooler. So no setting or temporary table outlives its
+transaction, and what must last longer is an unlogged table.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any, TypeVar
+
+import numpy as np
+import psycopg
+from numpy.typing import NDArray
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError, SQLAlchemyError
+from sqlalchemy.sql.expression import TableClause
+
+from apriori_db.databases.backend import driver_of
+from apriori_db.databases.connect import spare_connections
+from apriori_db.databases.statements import Query
+from apriori_db.databases.work_tables.base import PREFIX, Columns, Integers, ServerTables
+from apriori_db.watch import Watch
+
+Slice = TypeVar("Slice")
+Found = TypeVar("Found")
+
+TEMPORARY_SCHEMA = "pg_temp"
+PLANNING = {
+    "work_mem": "128MB",
+    "default_statistics_target": "10",
+    "jit": "off",
+    "enable_mergejoin": "off",
+    "enable_memoize": "off",
+    "enable_nestloop": "off",
+    "enable_parallel_hash": "off",  # It needs more shared memory than a container has.
+    "join_collapse_limit": "1",
+    "parallel_setup_cost": "100",
+    "parallel_tuple_cost": "0.001",
+    "min_parallel_table_scan_size": "256kB",
+}
+_COPY_START, _COPY_END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+
+
+class PostgresTables(ServerTables):
+    def __init__(self, connection: Connection, prefix: str, schema: str | None) -> None:
+        super().__init__(connection, prefix, schema)
+        self.kind = "TABLE" if schema == TEMPORARY_SCHEMA else "UNLOGGED TABLE"
+
+    def begin(self) -> None:
+        self.connection.begin()
+        self.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+        self.set(**PLANNING, synchronous_commit="off", idle_in_transaction_session_timeout="0")
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Work in a transaction of one snapshot, or go on in the one that is open."""
+        if self.connection.in_transaction():
+            yield
+            return
+        try:
+            self.begin()
+            yield
+            self.connection.commit()
+        finally:
+            with suppress(SQLAlchemyError):  # The server may be gone.
+                self.connection.rollback()
+
+    def set(self, **settings: str) -> None:
+        self.run("; ".join(f"SET LOCAL {name} = {value!r}" for name, value in settings.items()))
+
+    def execute(self, sql: str, values: Sequence[Any], *, binary: bool = False) -> list[Any]:
+        with self.transaction():
+            # A raw cursor binds to $1, and leaves % alone.
+            cursor = psycopg.RawCursor(driver_of(self.connection))
+            try:
+                cursor.execute(sql, values or None, binary=binary)
+            except psycopg.Error as error:
+                raise DBAPIError(None, None, error) from error
+            return cursor.fetchall() if cursor.description else []
+
+    def append(self, table: TableClause, rows: Integers) -> None:
+        self.copy(table, rows)
+
+    def copy(
+        self,
+        table: TableClause,
+        integers: Integers,
+        sizes: Integers | None = None,
+        values: NDArray[np.uint16] | None = None,
+    ) -> None:
+        """Load rows of integers in COPY's binary format, which here is all 2-byte words.
+
+        With `sizes`, each row ends with a column of so many words, taken in turn from `values`.
+        """
+        n_rows, n_integers = integers.shape
+        fields = np.full((n_rows, 2 * n_integers + (sizes is not None)), 4, ">i4")
+        fields[:, 1 : 2 * n_integers : 2] = integers
+        if sizes is not None:
+            fields[:, -1] = 2 * sizes
+        words = np.empty((n_rows, 1 + 2 * fields.shape[1]), ">u2")
+        words[:, 0], words[:, 1:] = len(table.c), fields.view(">u2")
+        if sizes is not None:
+            spans = np.column_stack((np.full(n_rows, words.shape[1]), sizes)).ravel()
+            is_value = np.tile([False, True], n_rows).repeat(spans)
+            heads, words = words.ravel(), np.empty(len(is_value), ">u2")
+            words[~is_value], words[is_value] = heads, values
+        sql = self.recorded(f"COPY {self.quoted(table)} FROM STDIN (FORMAT binary)")
+        with self.transaction(), driver_of(self.connection).cursor().copy(sql) as copy:
+            copy.write(b"".join((_COPY_START, words.tobytes(), _COPY_END)))
+
+    def filled(self, table: TableClause) -> None:
+        # Statistics of baskets and bitmaps are slow and of no use.
+        names = [f'"{each.name}"' for each in table.c if each.name not in ("items", "bits", "key")]
+        self.run(f"ANALYZE {self.quoted(table)} ({', '.join(names)})")
+
+    def index(self, table: TableClause, *columns: str) -> None:
+        self.run(f"CREATE INDEX ON {self.quoted(table)} ({', '.join(columns)})")
+
+    def fetch(self, query: Query, *values: int) -> Columns:
+        """Fetch in binary bundles, as a Python object per row would cost more than the count."""
+        names = query.selected_columns.keys()
+        row = " || ".join(f"int4send({name}::integer)" for name in names)
+        sql = self.recorded(
+            f"SELECT string_agg({row}, '') FROM ({self.sql(query)}) AS counted "
+            f"GROUP BY {names[0]} / 64"
+        )
+        bundles = b"".join(bundle for (bundle,) in self.execute(sql, values, binary=True))
+        return list(np.frombuffer(bundles, ">i4").reshape(-1, len(names)).T.astype(np.int64))
+
+
+class Connections:
+    """The connections that share some work, a slice at a time.
+
+    A parallel plan would build every group in every worker, and then merge them on one core.
+    """
+
+    def __init__(self, tables: PostgresTables, watch: Watch) -> None:
+        self.tables, self.watch = tables, watch
+        self._held = ExitStack()
+        self._spares: list[Connection] | None = None
+        may_create = "SELECT has_database_privilege(current_database(), 'TEMPORARY')"
+        ((self._has_temporary,),) = tables.run(may_create)
+
+    def each_slice(
+        self, work: Callable[[PostgresTables, Slice], Found], slices: Sequence[Slice]
+    ) -> Iterable[Found]:
+        """Work on each slice in a transaction, with tables that end with it."""
+        first = self.tables.connection
+        # No other connection sees the tables of an open transaction.
+        if self._spares is None and len(slices) > 1 and not first.in_transaction():
+            self._spares = spare_connections(first.engine, self.watch, self._held)
+
+        def on_one_core(numbered: tuple[int, Connection], own: Slice) -> Found:
+            with self._slice_tables(*numbered) as tables:
+                tables.set(max_parallel_workers_per_gather="0")
+                return work(tables, own)
+
+        return self.watch.map_with(enumerate([first, *(self._spares or ())]), on_one_core, slices)
+
+    def release(self) -> None:
+        """Close the spare connections, since the ledger may need their places."""
+        self._spares = None
+        with suppress(SQLAlchemyError):  # The server may be gone.
+            self._held.close()
+
+    @contextmanager
+    def _slice_tables(self, number: int, connection: Connection) -> Iterator[PostgresTables]:
+        tables = PostgresTables(connection, PREFIX, TEMPORARY_SCHEMA)
+        if not self._has_temporary:
+            tables = PostgresTables(
+                connection, f"{self.tables.prefix}{number}_", self.tables.schema
+            )
+        if connection.in_transaction():
+            with connection.begin_nested() as savepoint:
+                yield tables
+                savepoint.rollback()  # Unlike a DROP, this frees the locks.
+        else:
+            with tables.transaction():
+                yield tables
+                tables.drop(*tables.made)

@@ -1,0 +1,31 @@
+"""Work tables on Trino: ordinary ones, as it has no other kind."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from sqlalchemy.sql.expression import TableClause
+
+from apriori_db.databases.statements import Query
+from apriori_db.databases.work_tables.base import Columns, Integers, ServerTables
+
+_VALUES_AT_ONCE = 70_000  # At 13 characters each, within Trino's million for a statement.
+
+
+class TrinoTables(ServerTables):
+    def execute(self, sql: str, values: Sequence[Any]) -> list[Any]:
+        result = self.connection.exec_driver_sql(sql, tuple(values))
+        return list(result) if result.returns_rows else []
+
+    def append(self, table: TableClause, rows: Integers) -> None:
+        """Send each column as one JSON text, as Trino plans every value of a VALUES list apart."""
+        arrays = ", ".join(["CAST(json_parse(?) AS ARRAY(INTEGER))"] * rows.shape[1])
+        sql = f"INSERT INTO {self.quoted(table)} SELECT * FROM UNNEST({arrays})"
+        at_once = _VALUES_AT_ONCE // rows.shape[1]
+        for start in range(0, len(rows), at_once):
+            self.run(sql, *map(str, rows[start : start + at_once].T.tolist()))
+
+    def fetch(self, query: Query, *values: int) -> Columns:
+        result = self.connection.exec_driver_sql(self.recorded(self.sql(query)), values)
+        pages = [np.array(list(map(tuple, page))) for page in result.partitions(100_000)]
+        return list(np.vstack([np.empty((0, len(query.selected_columns)), np.int64), *pages]).T)

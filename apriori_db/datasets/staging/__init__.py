@@ -1,0 +1,1 @@
+"""Making datasets inside the engine, when the source is there too."""
