@@ -177,6 +177,27 @@ def test_a_missing_work_schema_is_named(cluster):
 
 
 @on_cluster
+@pytest.mark.parametrize("counting", ["rows", "bitmaps"])
+def test_iceberg_holds_the_source_and_the_work_tables(cluster, counting):
+    lines = [(number, item) for number, basket in enumerate(BASKETS) for item in basket]
+    url = cluster.load_rows(cluster.new_schema("iceberg"), lines, "basket INTEGER, item VARCHAR")
+    run = apriori_db.mine(url, min_count=3, max_size=3, engine=url, counting=counting, **LINES)
+    expected = brute_force(BASKETS, 3)[1]
+    assert candidate_counts(run) == {items: n for items, n in expected.items() if len(items) <= 3}
+    assert cluster.tables(url) == ["lines"]
+
+
+@on_cluster
+def test_a_catalog_that_refuses_to_drop_is_found_out_before_any_copy(cluster):
+    work = cluster.new_schema("hive")
+    with pytest.raises(apriori_db.EngineError, match="allow-drop-table") as caught:
+        apriori_db.mine(f"{cluster.address}/tpch/tiny", min_count=18, engine=work, **ORDERS)
+    (left,) = cluster.tables(work)
+    assert left in str(caught.value)
+    assert cluster.query(f"SELECT count(*) FROM {schema_of(work)}.{left}") == [(0,)]
+
+
+@on_cluster
 def test_ctrl_c_stops_the_statement_on_the_cluster(cluster, work):
     command = [*COMMAND, "mine", f"{cluster.address}/tpch/sf1000", *ENDLESS, "--engine", work]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:

@@ -27,8 +27,8 @@ _FORKS.set_forkserver_preload(
         __name__,
         "apriori_db.api.revisiting",
         "apriori_db.cli.summaries",
-        "apriori_db.counting.postgres",
-        "apriori_db.counting.sqlite",
+        "apriori_db.counting.engines.postgres",
+        "apriori_db.counting.engines.sqlite",
     ]
 )
 

@@ -13,7 +13,15 @@ import pytest
 
 from tests.harness.servers import free_port
 
-_CONNECTORS = ("memory", "tpch")
+_CATALOGS = {
+    "memory": [],
+    "tpch": [],
+    "hive": ["hive.metastore=file", "hive.metastore.catalog.dir=file://{folder}/hive"],
+    "iceberg": [
+        "iceberg.catalog.type=TESTING_FILE_METASTORE",
+        "hive.metastore.catalog.dir=file://{folder}/iceberg",
+    ],
+}
 _PATIENCE_SECONDS = 180
 _JVM = "-Xmx1500m -Xss4m -XX:+UseSerialGC -XX:TieredStopAtLevel=1 -Djdk.attach.allowAttachSelf=true"
 
@@ -28,9 +36,13 @@ class Cluster:
         self.address = f"trino://test@127.0.0.1:{self._ports['coordinator']}"
         for name in ("plugin", "catalog"):
             (folder / name).mkdir()
-        for name in _CONNECTORS:  # Loading every plugin would double the time to start.
+        for (
+            name,
+            settings,
+        ) in _CATALOGS.items():  # Loading every plugin would double the time to start.
             (folder / "plugin" / name).symlink_to(self._home / "plugin" / name)
-            (folder / "catalog" / f"{name}.properties").write_text(f"connector.name={name}\n")
+            text = "\n".join([f"connector.name={name}", *settings]).format(folder=folder)
+            (folder / "catalog" / f"{name}.properties").write_text(text)
 
     def start(self):
         """Start whichever nodes are down, and wait until the worker can answer."""
@@ -62,11 +74,11 @@ class Cluster:
         with closing(connect("127.0.0.1", self._ports["coordinator"], "admin")) as connection:
             return [tuple(row) for row in connection.cursor().execute(sql).fetchall()]
 
-    def new_schema(self):
+    def new_schema(self, catalog="memory"):
         """Make an empty schema, and give its URL."""
         name = f"test_{next(self._numbers)}"
-        self.query(f"CREATE SCHEMA memory.{name}")
-        return f"{self.address}/memory/{name}"
+        self.query(f"CREATE SCHEMA {catalog}.{name}")
+        return f"{self.address}/{catalog}/{name}"
 
     def tables(self, url):
         return [name for (name,) in self.query(f"SHOW TABLES FROM {schema_of(url)}")]

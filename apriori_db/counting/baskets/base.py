@@ -3,6 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
+from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ class Baskets(ABC):
         scripts = set()
         done = self.engine.each_slice(lambda own, each: (work(own, each), own.statements), slices)
         for found, statements in done:
-            if (script := tuple(dict.fromkeys(statements))) not in scripts:
+            if (script := tuple(sql for sql, _ in groupby(statements))) not in scripts:
                 scripts.add(script)
                 self._statements.extend(script)
             yield found

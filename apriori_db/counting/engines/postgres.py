@@ -137,7 +137,7 @@ class PostgresEngine(CountingEngine):
         width = _code_bytes(n_codes)
         tables.set(enable_sort="on")
         baskets = tables.create_as("baskets", queries.packed_baskets(lines, width), *bounds)
-        tables.run("SET LOCAL enable_sort TO off")
+        tables.set(enable_sort="off")
         return tables.fetch(queries.pairs_by_packed_baskets(baskets, width, n_firsts))
 
 

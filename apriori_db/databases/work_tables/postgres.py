@@ -48,6 +48,7 @@ class PostgresTables(ServerTables):
 
     def begin(self) -> None:
         self.connection.begin()
+        self.recorded("BEGIN")
         self.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         self.set(**PLANNING, synchronous_commit="off", idle_in_transaction_session_timeout="0")
 
@@ -61,6 +62,7 @@ class PostgresTables(ServerTables):
             self.begin()
             yield
             self.connection.commit()
+            self.recorded("COMMIT")
         finally:
             with suppress(SQLAlchemyError):  # The server may be gone.
                 self.connection.rollback()
