@@ -14,49 +14,51 @@ _PSQL_OPENING = r"""\set QUIET on
 BEGIN ISOLATION LEVEL REPEATABLE READ;
 SET LOCAL standard_conforming_strings = on;
 SET LOCAL jit = off;"""
-_PSQL_TUNING = """ANALYZE lines, claims;
+_PSQL_TUNING = """ANALYZE apriori_lines, apriori_claims;
 SET LOCAL join_collapse_limit = 1;"""
-_SQLITE_TUNING = "CREATE INDEX temp.by_item ON lines (item, basket);"
+_SQLITE_TUNING = """COMMIT; -- The ledger is free from here on.
+BEGIN;
+CREATE INDEX temp.apriori_by_item ON apriori_lines (item, basket);"""
 _SCRIPT = """\
 -- Recounts run {run_id} from its stored baskets. No output means that every count is right.
 -- Each line of output is a difference: level|items|stored count|recount
 {opening}
 
 -- One row for each item of each basket.
-CREATE TEMP TABLE lines AS
+CREATE TEMP TABLE apriori_lines AS
 {lines};
 
 -- What the views say of each candidate.
-CREATE TEMP TABLE claims AS
+CREATE TEMP TABLE apriori_claims AS
 SELECT level, items, support_count, is_frequent FROM {candidates} WHERE run_id = {run_id}
 UNION
 SELECT size, items, support_count, TRUE FROM {itemsets} WHERE run_id = {run_id};
 
 {tuning}
-CREATE TEMP TABLE recounts (items TEXT, n BIGINT);
+CREATE TEMP TABLE apriori_recounts (items TEXT, n BIGINT);
 {recounts}
 SELECT c.level, c.items, c.support_count, coalesce(r.n, 0)
-FROM claims AS c LEFT JOIN recounts AS r ON r.items = c.items
+FROM apriori_claims AS c LEFT JOIN apriori_recounts AS r ON r.items = c.items
 WHERE coalesce(c.support_count, -1) <> coalesce(r.n, 0)
   OR c.is_frequent <> (coalesce(r.n, 0) >= {min_count})
 ORDER BY 1, 2;
 
 -- No basket or candidate is missing, or added.
 SELECT 0, 'baskets', {n_baskets}, n
-FROM (SELECT count(DISTINCT basket) AS n FROM lines) AS counted WHERE n <> {n_baskets};
+FROM (SELECT count(DISTINCT basket) AS n FROM apriori_lines) AS counted WHERE n <> {n_baskets};
 WITH levels (level, n) AS (VALUES {levels})
 SELECT l.level, 'candidates', l.n, count(DISTINCT c.items)
-FROM levels AS l LEFT JOIN claims AS c ON c.level = l.level
+FROM levels AS l LEFT JOIN apriori_claims AS c ON c.level = l.level
 GROUP BY l.level, l.n HAVING count(DISTINCT c.items) <> l.n ORDER BY 1;
 ROLLBACK;"""
 _RECOUNT = """
-CREATE TEMP TABLE level{size} AS
+CREATE TEMP TABLE apriori_level{size} AS
 SELECT DISTINCT items, {columns}
-FROM claims WHERE level = {size};
-ANALYZE level{size};
-INSERT INTO recounts
+FROM apriori_claims WHERE level = {size};
+ANALYZE apriori_level{size};
+INSERT INTO apriori_recounts
 SELECT c.items, count(*)
-FROM level{size} AS c CROSS JOIN {joined}
+FROM apriori_level{size} AS c CROSS JOIN {joined}
 WHERE {conditions}
 GROUP BY c.items;
 """
@@ -106,6 +108,6 @@ def _recount(size: int, on_postgres: bool) -> str:
     return _RECOUNT.format(
         size=size,
         columns=", ".join(f"{item.format(place)} AS item{place}" for place in places),
-        joined=" CROSS JOIN ".join(f"lines AS l{place}" for place in places),
+        joined=" CROSS JOIN ".join(f"apriori_lines AS l{place}" for place in places),
         conditions=" AND ".join(conditions),
     )

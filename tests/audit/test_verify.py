@@ -129,6 +129,7 @@ def test_every_table_of_a_run_or_its_dataset_is_tampered_with():
     assert {f"apriori_{name}" for name in EDITS} == {table.name for table in tables}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", EDITS)
 def test_tampering_is_named(db, name):
     mine(db, min_support="25%", exclude="g", min_confidence=0.7)

@@ -311,3 +311,20 @@ def test_every_result_is_a_frame_even_when_empty():
     assert len(run.diff(apriori_db.mine(baskets_of("c*2"), min_count=2)).to_pandas()) == 4
     empty, whole = run.rules(0, limit=0).to_pandas(), run.rules(0).to_pandas()
     assert (len(empty), empty.lift.dtype, list(empty)) == (0, float, list(whole))
+
+
+def test_a_number_in_text_is_no_formula():
+    numbers, formulas = (
+        ["-7", "+7", "-0.5", "-1e-3"],
+        ["-", "-7+A1", "-7\n", "+44 20", "-inf", "-\u0667"],
+    )
+    write_csv(file := io.StringIO(newline=""), ["a"], [[text] for text in numbers + formulas])
+    file.seek(0)
+    assert [text for (text,) in csv.reader(file)][1:] == numbers + ["'" + f for f in formulas]
+
+
+def test_parquet_needs_no_duckdb(monkeypatch):
+    run = apriori_db.mine(baskets_of("a"), min_count=1)
+    monkeypatch.setitem(sys.modules, "duckdb", None)
+    run.export("out.parquet")
+    assert read_back("out.parquet")[0]["items"] == ["a"]
