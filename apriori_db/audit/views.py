@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterator
-from functools import cache
 from types import SimpleNamespace
 
 from alembic.migration import MigrationContext
@@ -26,7 +25,6 @@ def view_problems(stored: StoredRun) -> Iterator[str]:
     return (f"The view {name} has been redefined or dropped." for name in changed)
 
 
-@cache
 def view_queries(dialect: str) -> dict[str, str]:
     """Give each view's latest query, from a dry run of the migrations."""
     statements: list[str] = []

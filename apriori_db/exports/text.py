@@ -3,12 +3,16 @@
 import csv
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from math import isfinite, isnan
 from types import SimpleNamespace
 from typing import Any, TextIO
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from apriori_db.datasets.json_arrays import escaped, lists_of
 from apriori_db.results.columns import python_values
 from apriori_db.results.rows import Rows
 
@@ -36,7 +40,7 @@ def plain(value: Any) -> Any:
     if isinstance(value, Decimal):
         return int(value) if value.is_finite() and value == int(value) else plain(float(value))
     if isinstance(value, tuple | list):
-        return list(map(plain, value))
+        return [each if type(each) is str else plain(each) for each in value]
     if isinstance(value, Mapping):
         return {name: plain(each) for name, each in value.items()}
     return value
@@ -46,7 +50,7 @@ def write_json(file: TextIO, names: Sequence[str], rows: Records) -> None:
     """Write an array of objects, one to a line."""
     separator = "\n"
     file.write("[")
-    for row in _converted(rows, plain, tuple):
+    for row in _converted(rows, plain, flat=False):
         file.write(separator + _encode(dict(zip(names, row, strict=True))))
         separator = ",\n"
     file.write("\n]\n")
@@ -67,16 +71,22 @@ def write_csv(
     # Only with its own line ending, CR LF, does the writer quote a lone carriage return.
     writer = csv.writer(SimpleNamespace(write=lambda line: file.write(line[:-2] + "\n")))
     writer.writerow(map(cell, names))
-    writer.writerows(_converted(rows, cell, lambda items: clean(compact_json(items))))
+    writer.writerows(_converted(rows, cell, flat=True))
 
 
-def _converted(
-    rows: Records, value: Callable[[Any], Any], itemset: Callable[[tuple[str, ...]], Any]
-) -> Iterator[Sequence[Any]]:
+def _converted(rows: Records, convert: Callable[[Any], Any], *, flat: bool) -> Records:
+    """Convert each value. Under `flat`, the itemsets of `Rows` come as JSON text already."""
     if not isinstance(rows, Rows):
-        yield from (list(map(value, row)) for row in rows)
+        yield from (list(map(convert, row)) for row in rows)
         return
-    converters = [itemset if kind == tuple[str, ...] else value for kind in rows.types.values()]
     for batch in rows.batches():
-        columns = map(python_values, batch.columns, converters)
-        yield from zip(*(column.tolist() for column in columns), strict=True)
+        columns = map(as_json_text, batch.columns) if flat else batch.columns
+        yield from zip(*(python_values(own, convert).tolist() for own in columns), strict=True)
+
+
+def as_json_text(column: pa.Array) -> pa.Array:
+    """Write a column of itemsets as the views do, and leave any other as it is."""
+    if not pa.types.is_list(column.type):
+        return column
+    items = lists_of(column.value_lengths().to_numpy(), escaped(column.flatten()))
+    return pc.binary_join_element_wise('["', pc.binary_join(items, '","'), '"]', "")
