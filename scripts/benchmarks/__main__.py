@@ -16,7 +16,7 @@ from pathlib import Path
 
 from tests.harness.servers import postgres_binaries
 
-from . import file_suites, ledger_suites, mining_suites, shop_suites
+from . import file_suites, finding_suites, ledger_suites, mining_suites, night_suites, shop_suites
 from .bench import Bench, Stores
 from .goals import COLUMNS, Goal, print_job, print_row
 from .timing import JobError, Timer
@@ -31,6 +31,13 @@ USUAL = {
     "shop-postgres": shop_suites.shop_postgres,
     "readers": file_suites.readers,
     "questions": ledger_suites.questions,
+    "nights": night_suites.nights,
+    "nights-100M": night_suites.nights_100m,
+    "nights-postgres": night_suites.nights_postgres,
+    "nights-long": night_suites.nights_long,
+    "findings": finding_suites.findings,
+    "offers": finding_suites.offers,
+    "split": file_suites.split,
 }
 BESIDE_RELEASE = {
     "sqlite": mining_suites.sqlite,
@@ -52,7 +59,7 @@ def parse_options():
     parser = argparse.ArgumentParser(
         prog="scripts/benchmark",
         formatter_class=argparse.RawDescriptionHelpFormatter,
-        epilog="\n".join(f"{name:14} {suite.__doc__}" for name, suite in SUITES.items())
+        epilog="\n".join(f"{name:16} {suite.__doc__}" for name, suite in SUITES.items())
         + f"\n\nThese also run on release {RELEASE}: {', '.join(BESIDE_RELEASE)}.",
     )
     add = parser.add_argument
@@ -61,6 +68,7 @@ def parse_options():
     add("--workload", action="append", choices=[*WORKLOADS, "demo", "start-up"])
     add("--contender", action="append", help="as printed; repeat it to keep both sides of a ratio")
     add("--repeat", type=int, default=3, help="runs to take the median of (default: 3)")
+    add("--nights", type=int, default=30, help="nights to take the median of (default: 30)")
     add("--limit", type=float, default=120, help="seconds before a peer is stopped (default: 120)")
     data = os.environ.get("APRIORI_BENCHMARK_DATA", ROOT / ".cache" / "benchmark")
     add("--data", type=Path, default=data, help="where inputs are kept ($APRIORI_BENCHMARK_DATA)")

@@ -26,6 +26,17 @@ def readers(bench):
         yield [ours, theirs], [Goal(ours, "time", [theirs], 1.5)]
 
 
+def split(bench):
+    """`mine --max-size 1 --split` of a file with an order a row, at two sizes ten times apart."""
+    sizes = bench.choose(["store-1M", "store-10M"], ["store-10k", "store-100k"])
+
+    def mine(size, kind, *options):
+        return bench.ours(size, kind, kind, "--max-size", "1", *options, question="items")
+
+    small, large = (mine(size, "cells.csv", "--split", ";") for size in sizes)
+    yield [mine(sizes[0], "lines.csv"), small, large], [Goal(large, "time", [small], 10)]
+
+
 def imports(bench):
     """`import` of a CSV file against `pandas.read_csv` plus the database's own bulk load."""
     workload = bench.choose("store-10M", "store-100k")

@@ -10,7 +10,7 @@ COLUMNS = ["workload", "contender", "found", "seconds", "peak MB", "ratio", "tar
 @dataclass
 class Goal:
     job: Job
-    kind: str  # "speed" is the others' time over the job's; "time" and "memory" are the reverse.
+    kind: str  # "speed" is the others' time over the job's; the other kinds are the reverse.
     others: list  # With none, the bound is on the job's own megabytes.
     bound: float | None = None
     is_sum: bool = False  # Otherwise the fastest of the others counts.
@@ -18,13 +18,17 @@ class Goal:
     def judge(self):
         """The ratio, the target and the verdict; None where a side is missing or unchecked."""
         sides = [self.job, *self.others]
-        if self.job.is_cut_off or any(job.failure or not job.times for job in sides):
+        if self.job.is_cut_off or any(
+            job.failure or not (job.times or job.megabytes) for job in sides
+        ):
             return None
         if not self.others:
             megabytes = self.job.megabytes
             return f"{megabytes:,.0f} MB", f"< {self.bound:,} MB", verdict(megabytes < self.bound)
-        measure = "megabytes" if self.kind == "memory" else "seconds"
-        counted = self.others if self.is_sum else [min(self.others, key=lambda job: job.seconds)]
+        measure = "megabytes" if self.kind in ("memory", "size") else "seconds"
+        counted = self.others
+        if len(counted) > 1 and not self.is_sum:
+            counted = [min(counted, key=lambda job: job.seconds)]
         theirs = sum(getattr(job, measure) for job in counted)
         is_speed, is_open = self.kind == "speed", any(job.is_cut_off for job in counted)
         ratio = (getattr(self.job, measure) / theirs) ** (-1 if is_speed else 1)
@@ -55,9 +59,12 @@ def print_job(job, goals):
         print_row(job.workload, job.contender, "", "failed", "", job.failure[:200], "", "")
         return
     found = "" if job.n_found is None else f"{job.n_found:,}"
-    seconds = f"{job.seconds:.{4 if job.seconds < 0.1 else 2}f}"
+    seconds = f"{job.seconds:.{5 if job.seconds < 0.1 else 2}f}" if job.times else ""
     if job.is_cut_off:
         seconds = f"> {job.seconds:g} s"
+    elif job.shows_worst:
+        seconds += f" (worst {max(job.times):.2f})"
+    megabytes = f"{job.megabytes:,.0f}" if job.megabytes else ""
     judged = [cells for goal in goals if goal.job is job and (cells := goal.judge())]
     cells = ["<br>".join(column) for column in zip(*judged, strict=True)] or ["", "", ""]
-    print_row(job.workload, job.contender, found, seconds, f"{job.megabytes:,.0f}", *cells)
+    print_row(job.workload, job.contender, found, seconds, megabytes, *cells)

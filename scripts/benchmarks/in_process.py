@@ -11,8 +11,11 @@ import time
 
 
 def sql(ledger, query):
-    connection = sqlite3.connect(ledger)
-    connection.execute("SELECT * FROM sqlite_master LIMIT 1")  # Parses the schema.
+    connect = sqlite3.connect
+    if ledger.startswith("postgresql:"):
+        connect = importlib.import_module("psycopg").connect
+    connection = connect(ledger)
+    connection.execute(f"EXPLAIN {query}").fetchall()  # Reads the schema.
     return lambda: len(connection.execute(query).fetchall())
 
 

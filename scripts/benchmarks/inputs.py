@@ -81,6 +81,11 @@ def one_hot(chunks, n_columns=50):
         yield ",".join("01"[column in present] for column in range(n_columns)) + "\n"
 
 
+def cells(chunks):
+    yield "basket,item\n"
+    yield from (f"{key},{'; '.join(basket)}\n" for key, basket in enumerate(grouped(chunks)))
+
+
 def objects(chunks):
     return (f'{{"basket": {basket}, "item": "{item}"}}' for basket, item in rows(chunks))
 
@@ -112,6 +117,7 @@ WRITERS = {
     "baskets.dat": text(fimi),
     "one-hot.csv": text(one_hot),
 }
+CELLS = {"cells.csv": text(cells)}  # It needs --split, which release 0.1.0 lacks.
 
 
 def cached_file(folder, workload, kind):
@@ -124,7 +130,7 @@ def cached_file(folder, workload, kind):
         if workload.shop:
             workload.shop.create(str(unfinished))
         else:
-            WRITERS[kind](workload.chunks(), unfinished)
+            (WRITERS | CELLS)[kind](workload.chunks(), unfinished)
         if kind == "view.sqlite":
             load_sqlite(unfinished, [], [f"CREATE VIEW paid_lines AS {PAID_LINES}"])
         unfinished.rename(path)

@@ -26,6 +26,7 @@ class Job:
     is_ours: bool = True
     may_refuse: bool = False  # Whether a refusal at a stated limit counts as an answer.
     repeat: int | None = None  # In place of --repeat.
+    shows_worst: bool = False
     times: list = field(default_factory=list)
     megabytes: float = 0
     is_cut_off: bool = False
