@@ -3,10 +3,14 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from apriori_db.api.job import open_job, with_query_text
-from apriori_db.api.options import Plan
+from apriori_db.api.plan import Plan
+from apriori_db.api.planning import check_items, large_enough
+from apriori_db.api.task import Task, open_task
+from apriori_db.datasets.dataset import Dataset
 from apriori_db.ledger.database import LedgerLocation, locate
+from apriori_db.mining.loop import Miner
 from apriori_db.sources.opening import SourceLike
+from apriori_db.watch import ProgressCallback
 
 # Rough bytes, from the packed forms in the ledger and the widest work tables of any engine.
 _STORED_ITEM, _STORED_BASKET, _STORED_PAIR = 100, 12, 10
@@ -37,48 +41,44 @@ def estimate(
     *,
     db: LedgerLocation = None,
     schema: str | None = None,
-    by: str | None = None,
+    progress: ProgressCallback | None = None,
     **options: Any,
 ) -> list[Estimate]:
     """Read a source as `mine` would, and estimate each run that it would make."""
-    plan = Plan.of(with_query_text(source, {**options, "by": by}))
-    estimates = []
-    with open_job(locate(db, schema), options, stores=False) as job:
-        found = job.input(source, plan)
+    plan = Plan.of(options, source)
+    with open_task(locate(db, schema), plan.execution, progress, stores=False) as task:
+        found = task.input(source, plan.selection, plan.execution.dataset)
+        check_items(found, plan, plan.settings.exclude)
+        found = large_enough(found, plan)
+        task.start()
         plan = replace(plan, selection=found.selection)
-        for dataset in found.datasets:
-            n_items, n_baskets, n_lines = (
-                len(dataset.items.texts),
-                dataset.n_baskets,
-                dataset.n_lines,
-            )
-            with job.miner(dataset, plan.universe(dataset), plan) as (miner, counter):
-                min_count = plan.settings.count_needed(n_baskets) or miner.top_threshold(
-                    plan.settings.top or 1
-                )
-                items = counter.items().counted
-                items = items.where(items.counts >= min_count)
-                n_pairs, n_within = miner.n_pairs(items), counter.pairs_within_baskets(items)
-                method = "+".join(counter.plan_for_pairs(items))
-            stored_line = len(str(n_items)) + 1
-            snapshot = n_lines * stored_line + n_baskets * _STORED_BASKET if plan.snapshot else 0
-            estimates.append(
-                Estimate(
-                    by_value=dataset.group,
-                    n_baskets=n_baskets,
-                    n_lines=n_lines,
-                    n_items=n_items,
-                    n_rows_dropped=dataset.n_rows_dropped,
-                    min_count=min_count,
-                    n_frequent_items=len(items),
-                    n_candidate_pairs=n_pairs,
-                    n_pairs_within_baskets=n_within,
-                    method=method,
-                    is_within_limit=min(n_pairs, n_within) <= plan.settings.candidate_limit(2),
-                    ledger_bytes=snapshot
-                    + n_items * _STORED_ITEM
-                    + min(n_pairs, n_within) * _STORED_PAIR,
-                    work_bytes=n_lines * _WORK_LINE + n_baskets * _WORK_BASKET,
-                )
-            )
-    return estimates
+        return [_estimate(task, dataset, plan) for dataset in found.datasets]
+
+
+def _estimate(task: Task, dataset: Dataset, plan: Plan) -> Estimate:
+    n_items, n_baskets, n_lines = len(dataset.items.texts), dataset.n_baskets, dataset.n_lines
+    universe = plan.universe(dataset)
+    with task.engine.counter(dataset, universe, plan.execution.counting) as counter:
+        miner = Miner(counter, universe, plan.settings, lambda _: task.watch.check())
+        settings, items = plan.settings, counter.items().counted
+        min_count = settings.count_needed(n_baskets) or miner.top_threshold(settings.top or 1)
+        items = items.where(items.counts >= min_count)
+        n_pairs, n_within = miner.n_pairs(items), counter.pairs_within_baskets(items)
+        method = "+".join(counter.plan_for_pairs(items))
+    snapshot = n_lines * (len(str(n_items)) + 1) + n_baskets * _STORED_BASKET
+    counts = n_items * _STORED_ITEM + min(n_pairs, n_within) * _STORED_PAIR
+    return Estimate(
+        by_value=dataset.group,
+        n_baskets=n_baskets,
+        n_lines=n_lines,
+        n_items=n_items,
+        n_rows_dropped=dataset.n_rows_dropped,
+        min_count=min_count,
+        n_frequent_items=len(items),
+        n_candidate_pairs=n_pairs,
+        n_pairs_within_baskets=n_within,
+        method=method,
+        is_within_limit=min(n_pairs, n_within) <= plan.settings.candidate_limit(2),
+        ledger_bytes=counts + snapshot * plan.execution.snapshot,
+        work_bytes=n_lines * _WORK_LINE + n_baskets * _WORK_BASKET,
+    )

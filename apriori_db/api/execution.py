@@ -6,6 +6,11 @@ from apriori_db.errors import UsageError
 from apriori_db.options import option
 
 FORMS = ("auto", "rows", "bitmaps", "plain")
+RESUME_OPTIONS = (
+    *("max_size", "max_candidates", "max_rules", "min_confidence"),
+    *("engine", "counting", "timeout"),
+)
+"""What may change between a run's attempts."""
 
 
 @dataclass(frozen=True, kw_only=True)

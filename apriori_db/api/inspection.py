@@ -6,7 +6,7 @@ from typing import Any
 
 from sqlalchemy import Connection
 
-from apriori_db.api.options import selection_from
+from apriori_db.api.plan import selection_from
 from apriori_db.databases.urls import is_url
 from apriori_db.datasets.figures import BasketSizes, TopItem, sizes_and_threshold, top_items
 from apriori_db.datasets.packing import packed

@@ -15,8 +15,8 @@ from apriori_db.errors import LedgerError
 from apriori_db.ledger.database import DIED, LedgerDatabase, LedgerLocation, locate
 from apriori_db.ledger.datasets import DatasetInfo, list_datasets, unname_dataset
 from apriori_db.ledger.reading import RunInfo, list_runs
+from apriori_db.ledger.runs import UNFINISHED, delete_runs, unit_of
 from apriori_db.ledger.schema import REVISION, runs
-from apriori_db.ledger.writing import delete_run
 
 
 class Ledger:
@@ -44,14 +44,21 @@ class Ledger:
         self._database.mark_dead_runs()
         return Run(self._database, run_id)
 
+    def unit(self, run_id: int | None = None) -> list[Run]:
+        """Open a run, and the others that the same `by` made."""
+        records = unit_of(self._database, self.run(run_id).info.unit_id)
+        return [Run(self._database, record.run_id) for record in records]
+
     def unfinished_run(self) -> Run:
         """Open the latest run that was interrupted or failed."""
         self._database.mark_dead_runs()
-        return self._latest("interrupted", "failed")
+        return self._latest(*UNFINISHED)
 
-    def delete(self, run_id: int) -> None:
-        """Delete a run. Its dataset goes too, if that has no name and no other run."""
-        delete_run(self._database, self.run(run_id).id)
+    def delete(self, *more: int, run_id: int | None = None) -> None:
+        """Delete runs, all or none. A dataset goes too, if it has no name and no other run."""
+        ids = [self.run(each).id for each in (*more, run_id) if each is not None]
+        with self._database.writing() as connection:
+            delete_runs(connection, list(dict.fromkeys(ids)))
 
     def datasets(self) -> list[DatasetInfo]:
         with self._database.reading() as connection:

@@ -20,7 +20,7 @@ from apriori_db.results.itemsets import Candidate, Itemset, select_candidates, s
 from apriori_db.results.offers import Offer, recommend
 from apriori_db.results.rows import Rows
 from apriori_db.results.rules import Rule, RuleFilter, rules_at, select_rules
-from apriori_db.watch import ProgressCallback, Watch
+from apriori_db.watch import ProgressCallback
 
 if TYPE_CHECKING:
     import pandas
@@ -186,7 +186,7 @@ class Run:
         if (stored := self._afresh(pinned=True)).record.status == "running":
             raise LedgerError(f"Run {self.id} is still running. Verify it once it has ended.")
         try:
-            return verify(stored, source, {"progress": progress})
+            return verify(stored, source, progress)
         finally:
             stored.confirm()  # What another process has just done is no tampering.
 
@@ -196,30 +196,40 @@ class Run:
 
         return recount_script(self._afresh())
 
-    def rerun(self, source: "SourceLike | None" = None, **overrides: Any) -> "Run":
+    def rerun(
+        self,
+        source: "SourceLike | None" = None,
+        *,
+        progress: ProgressCallback | None = None,
+        **overrides: Any,
+    ) -> "Run":
         """Make a new run with these settings, on the source as it is today."""
         from apriori_db.api.revisiting import rerun
 
-        return rerun(self._stored, source, overrides)
+        return Run(self._stored.database, *rerun(self._stored, source, overrides, progress))
 
     def resume(
         self,
         source: "SourceLike | None" = None,
         *,
-        max_size: int | None = None,
-        **options: Any,
+        progress: ProgressCallback | None = None,
+        **changes: Any,
     ) -> "Run":
-        """Go on from the last committed level. Only a run with no snapshot reads its source."""
+        """Go on from the last committed level, and with the other runs of the same `by`.
+
+        Only a run with no snapshot reads its source.
+        """
         from apriori_db.api.revisiting import resume
 
-        return resume(self._afresh(), source, {**options, "max_size": max_size})
+        resume(self._afresh(), source, changes, progress)
+        return Run(self._stored.database, self.id)
 
     def _save(self, rules: RuleSet, threshold: Fraction) -> None:
         database, runs = self._stored.database, schema.runs
         before = select(runs.c.n_rules, runs.c.min_confidence).where(runs.c.run_id == self.id)
         with database.writing() as connection:
             old = connection.execute(before.with_for_update()).first()
-            replace_rules(database, connection, self.id, rules, threshold, Watch())
+            replace_rules(database, connection, self.id, rules, threshold)
         self._stored = StoredRun(database, self.id)
         log.info("Stored %s rules of run %d in apriori_rules.", f"{len(rules):,}", self.id)
         if old and old.min_confidence is not None:

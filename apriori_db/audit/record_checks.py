@@ -22,12 +22,15 @@ def status_problems(run: StoredRun) -> Iterator[str]:
 def confidence_problems(run: StoredRun, settings: Settings) -> Iterator[str]:
     """Unless `rules --save` has replaced them, the rules are those that the options ask for."""
     stored, asked = run.record.min_confidence, settings.min_confidence
-    saved_at = getattr(run.record, "rules_saved_at", "unknown")
-    if saved_at is not None:
-        if stored is None and saved_at != "unknown":
+    if saved_at := run.record.rules_saved_at:
+        if stored is None:
             yield f"The rules that were saved at {saved_at} have been erased."
-    elif stored is not None and (asked is None or Fraction(stored) != exact_share(asked, "It")):
-        yield f"The run has min_confidence {stored}, but it was mined with {asked}."
+    elif stored is not None:
+        if asked is None or Fraction(stored) != exact_share(asked, "It"):
+            yield f"The run has min_confidence {stored}, but it was mined with {asked}."
+    # A run of 0.1.0 that passed --max-rules was complete with no rules.
+    elif asked is not None and run.record.status == "complete" and run.record.version != "0.1.0":
+        yield f"The run was mined with --min-confidence {asked}, but its rules have been erased."
 
 
 def spelling_problems(run: StoredRun) -> Iterator[str]:

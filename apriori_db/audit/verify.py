@@ -1,6 +1,5 @@
 """Verifying a run: its baskets, the totals and threshold on its record, and then its rows."""
 
-import hashlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import islice
@@ -12,7 +11,7 @@ from apriori_db.audit.record_checks import confidence_problems, spelling_problem
 from apriori_db.audit.recount import Recount
 from apriori_db.audit.row_checks import RowChecker
 from apriori_db.audit.views import view_problems
-from apriori_db.datasets.dataset import Dataset, fingerprint
+from apriori_db.datasets.dataset import Dataset
 from apriori_db.ledger import schema
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.settings import Settings
@@ -42,8 +41,7 @@ def find_problems(
     run: StoredRun, dataset: Dataset, universe: Universe, settings: Settings, watch: Watch
 ) -> tuple[str, ...]:
     """Compare a run with its baskets. `universe` is made afresh from those baskets."""
-    digests = (hashlib.sha256(block).digest() for block in dataset.blocks())
-    if fingerprint(dataset.items, digests) != run.record.fingerprint:
+    if dataset.fingerprint != run.record.fingerprint:
         return ("The stored baskets have been changed: they no longer give the run's fingerprint.",)
     watch.stage("Recounting")
     return tuple(islice(_problems(run, dataset, universe, settings, watch), MOST_PROBLEMS))
@@ -63,7 +61,7 @@ def _problems(
     support = None if settings.support is None else float(settings.support)
     yield from _differences("run", record, **sizes, min_support=support)
     if record.dataset_id is not None:
-        yield from _dataset_problems(run, sizes, item_counts)
+        yield from _dataset_problems(run, dataset, sizes, item_counts)
     if not run.levels and record.status != "complete":
         return
     if (needed := settings.count_needed(recount.n_baskets)) not in (None, record.min_count):
@@ -78,27 +76,22 @@ def _problems(
 
 
 def _dataset_problems(
-    run: StoredRun, sizes: dict[str, int], item_counts: list[int]
+    run: StoredRun, dataset: Dataset, sizes: dict[str, int], item_counts: list[int]
 ) -> Iterator[str]:
     """Check what the fingerprint leaves out, since later runs of the dataset rely on it."""
+    own = select(schema.datasets).where(schema.datasets.c.dataset_id == run.record.dataset_id)
     with run.database.reading() as connection:
-        records, items = (
-            connection.execute(
-                select(table)
-                .where(table.c.dataset_id == run.record.dataset_id)
-                .order_by(*table.primary_key)
-            ).all()
-            for table in (schema.datasets, schema.dataset_items)
-        )
-    if len(records) != 1 or len(items) != len(item_counts):
-        yield "The run's dataset has rows missing or added."
+        record = connection.execute(own).first()
+    if record is None:
+        yield "The run's dataset is missing."
         return
-    yield from _differences(
-        "dataset", *records, **sizes, n_lines=sum(item_counts), fingerprint=run.record.fingerprint
-    )
-    for item_id, (row, count) in enumerate(zip(items, item_counts, strict=True)):
-        owner = f"dataset's item {{{row.item}}}"
-        yield from _differences(owner, row, item_id=item_id, support_count=count)
+    totals = {"n_baskets": sizes["n_baskets"], "n_lines": sum(item_counts)}
+    yield from _differences("dataset", record, **sizes | totals, fingerprint=dataset.fingerprint)
+    yield from _differences("dataset's list of segments", dataset, **totals)
+    items = dataset.items
+    for text, stored, count in zip(items.texts, items.support_counts, item_counts, strict=True):
+        if stored != count:
+            yield f"The dataset's item {{{text}}} has support_count {stored}, not {count}."
 
 
 def _differences(owner: str, row: object, **true: object) -> Iterator[str]:

@@ -2,18 +2,12 @@
 
 import re
 from collections.abc import Iterator
-from types import SimpleNamespace
 
-from alembic.migration import MigrationContext
-from alembic.operations import Operations
-from alembic.script import ScriptDirectory
 from sqlalchemy import Connection
 
 from apriori_db.databases.statements import run
-from apriori_db.ledger.migrate import _ALEMBIC, alembic_config
+from apriori_db.ledger.migrate import view_queries
 from apriori_db.ledger.reading import StoredRun
-
-_CREATE_VIEW = re.compile(r"\s*CREATE (?:OR REPLACE )?VIEW (\w+) AS\s(.*);", re.DOTALL)
 
 
 def view_problems(stored: StoredRun) -> Iterator[str]:
@@ -23,19 +17,6 @@ def view_problems(stored: StoredRun) -> Iterator[str]:
     with stored.reading() as connection:
         changed = [name for name in queries if not is_intact(connection, name, queries[name])]
     return (f"The view {name} has been redefined or dropped." for name in changed)
-
-
-def view_queries(dialect: str) -> dict[str, str]:
-    """Give each view's latest query, from a dry run of the migrations."""
-    statements: list[str] = []
-    options = {"as_sql": True, "output_buffer": SimpleNamespace(write=statements.append, flush=int)}
-    context = MigrationContext.configure(
-        dialect_name=dialect, dialect_opts={"paramstyle": "named"}, opts=options
-    )
-    with _ALEMBIC, Operations.context(context):
-        for script in reversed([*ScriptDirectory.from_config(alembic_config()).walk_revisions()]):
-            script.module.upgrade()
-    return {found[1]: found[2] for found in map(_CREATE_VIEW.match, statements) if found}
 
 
 def _has_text(connection: Connection, name: str, query: str) -> bool:

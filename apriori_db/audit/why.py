@@ -1,16 +1,18 @@
 """The fate of any itemset in a run, from its stored supports alone."""
 
-import json
 from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
+from functools import reduce
 from itertools import combinations
 from typing import Literal
 
 import numpy as np
 
 from apriori_db.audit.why_sql import members_of, standalone_query
+from apriori_db.datasets.spool import Spool
 from apriori_db.errors import LedgerError, UsageError
-from apriori_db.ledger.datasets import stored_blocks
+from apriori_db.ledger.datasets import load_dataset
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.results.names import find_item, items_named
 
@@ -112,13 +114,18 @@ def baskets_holding(run: StoredRun, names: Sequence[str]) -> Iterator[str]:
             f"Run {run.run_id} kept no baskets (--no-snapshot). `rerun --snapshot` keeps them."
         )
     dataset_ids = np.cumsum(~run.universe.is_category) - 1
-    wanted = [set(dataset_ids[members_of(run, item)].tolist()) for item in items_named(run, names)]
-    with run.database.reading() as connection:
-        for block in stored_blocks(connection, run.record.dataset_id):
-            found = json.loads(block)
-            for members in wanted:
-                found = {key: own for key, own in found.items() if not members.isdisjoint(own)}
-            yield from found
+    wanted = [dataset_ids[members_of(run, item)] for item in items_named(run, names)]
+    with closing(Spool()) as spool:
+        try:
+            dataset = load_dataset(run.database, run.record.dataset_id, spool)
+            blocks = dataset.blocks
+        finally:
+            run.confirm()
+        for baskets in (load() for load in blocks):
+            lists = baskets["items"]
+            items, rows = dataset.ids[lists.flatten()], lists.value_parent_indices().to_numpy()
+            found = reduce(np.intersect1d, (rows[np.isin(items, own)] for own in wanted), rows)
+            yield from baskets["key"].take(found).to_pylist()
 
 
 def _count(run: StoredRun, ids: Sequence[int]) -> int:

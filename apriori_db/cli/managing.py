@@ -7,23 +7,23 @@ from apriori_db.cli import options
 
 
 @click.command()
-@options.run_id("no default")
+@click.option("--run", "run_ids", type=int, multiple=True, metavar="ID", help="A run; repeatable.")
 @click.option("--dataset", metavar="NAME", help="Remove an imported dataset instead.")
 @options.with_ledger
-def delete(ledger: "apriori_db.Ledger", run_id: int | None, dataset: str | None) -> None:
-    """Delete a run or an imported dataset. Baskets stay for as long as any run needs them.
+def delete(ledger: "apriori_db.Ledger", run_ids: tuple[int, ...], dataset: str | None) -> None:
+    """Delete runs or an imported dataset. Baskets stay for as long as any run needs them.
 
     \b
     Examples:
-      apriori-db delete --run 3
+      apriori-db delete --run 3 --run 4
       apriori-db delete --dataset 2011
     """
     from apriori_db.cli.messages import note
 
-    if run_id is not None and dataset is None:
-        ledger.delete(run_id)
-        note(f"Deleted run {run_id}.")
-    elif dataset is not None and run_id is None:
+    if run_ids and dataset is None:
+        ledger.delete(*run_ids)
+        note(f"Deleted run {', '.join(map(str, run_ids))}.")
+    elif dataset is not None and not run_ids:
         ledger.delete_dataset(dataset)
         note(f"Deleted the dataset {dataset!r}.")
     else:

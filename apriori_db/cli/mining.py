@@ -5,7 +5,7 @@ from typing import Any
 import click
 
 import apriori_db
-from apriori_db.api.execution import Execution
+from apriori_db.api.execution import RESUME_OPTIONS, Execution
 from apriori_db.cli import options
 from apriori_db.mining.settings import Settings
 from apriori_db.sources.selection import Selection
@@ -97,8 +97,8 @@ def rerun(run: "apriori_db.Run", source: str | None, form: str, **overrides: Any
 @click.command()
 @options.run_id("default: the latest unfinished one")
 @options.source_again
-@options.declared(Settings, "max_size", "max_candidates")
-@options.declared(Execution, "engine", "counting", "timeout")
+@options.declared(Settings, *RESUME_OPTIONS)
+@options.declared(Execution, *RESUME_OPTIONS)
 @options.output_format
 @options.with_ledger
 def resume(
@@ -117,7 +117,7 @@ def resume(
     stopped = ledger.unfinished_run() if run_id is None else ledger.run(run_id)
     with progress_display() as progress:
         finished = stopped.resume(source, progress=progress, **given)
-    print_runs([finished], form)
+    print_runs(ledger.unit(finished.id), form)
 
 
 @click.command()

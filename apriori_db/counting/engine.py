@@ -37,7 +37,7 @@ class CountingEngine(Primitives[Any]):
         """Say whether a source is in this very database, so that its baskets need not leave."""
         return False
 
-    def stage(self, source: Source, most_groups: int | None) -> list[Dataset]:
+    def stage(self, source: Source) -> list[Dataset]:
         """Make the datasets of a source that the engine holds."""
         raise NotImplementedError
 

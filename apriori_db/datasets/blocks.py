@@ -1,47 +1,76 @@
-"""The stored form of baskets: JSON objects like {"10248":[10,41,71],"10249":[13,50]}.
+"""Baskets as an Arrow batch with a row for each, and as the JSON that is hashed and stored.
 
-Baskets are ordered by the length of their key in bytes and then by its code points, and cut
-into blocks of BLOCK_BASKETS. The text is canonical, because the fingerprint hashes it.
+A block is an object such as {"10248":[10,41,71],"10249":[13,50]}. With amounts or customers, a
+basket reads "10248":[[10,41],[16800,98000],"VINET"], in ten-thousandths; one that was not asked
+for is [] or "". Baskets go by the length of their key in bytes and then by its code points, and
+their items by code point. The text is canonical, because fingerprints hash it.
 """
 
 import json
-import math
-import re
-from collections.abc import Iterable
+from typing import TypeAlias
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from apriori_db.datasets.dataset import Part
-from apriori_db.datasets.json_text import Words, as_words, parse_integers, spell_lists
-from apriori_db.watch import WORKERS
+from apriori_db.datasets.json_arrays import escaped, lists_of, parse_integers, with_commas
 
 BLOCK_BASKETS = 4096
-PART_LINES = 1_000_000
-"""About how many lines are worked on at once."""
-_SHARED_FROM_LINES = 300_000
-_KEY = re.compile(rb'"[^"\\]*(?:\\.[^"\\]*)*":\[')
-_BEFORE_KEY, _AFTER_KEY = as_words([b'],"']), as_words([b'":['])
+Baskets: TypeAlias = pa.RecordBatch
+"""The columns are `key` and `items`, and for detailed baskets `amounts` and `customer` too."""
 
 
-def blocks_per_part(n_baskets: int, n_lines: int) -> int:
-    """Size the parts so that memory is bounded and each worker gets as many."""
-    n_parts = WORKERS * math.ceil(n_lines / PART_LINES / WORKERS)
-    return math.ceil(n_baskets / BLOCK_BASKETS / (n_parts if n_lines > _SHARED_FROM_LINES else 1))
+def write_block(baskets: Baskets, item_texts: pa.Array) -> bytes:
+    """`item_texts` has the JSON that stands for each code."""
+    inner = [with_commas(baskets["items"], item_texts)]
+    if "amounts" in baskets.column_names:
+        amounts, customer = with_commas(baskets["amounts"]), escaped(baskets["customer"])
+        inner = ["[", *inner, "],[", amounts, '],"', customer, '"']
+    entries = pc.binary_join_element_wise('"', escaped(baskets["key"]), '":[', *inner, "]", "")
+    joined = pc.binary_join(lists_of(np.array([len(entries)]), entries), ",")
+    return b"".join((b"{", joined[0].as_buffer(), b"}"))
 
 
-def write_block(part: Part, keys: Words | list[str], item_words: Words) -> bytes:
-    """Spell one block. Keys given as words need no JSON escape; `item_words` spells each id."""
-    if not isinstance(keys, list):
-        numbers = item_words.take(part.items, axis=0)
-        return b"{" + spell_lists(part.sizes, numbers, _BEFORE_KEY, keys, _AFTER_KEY)[2:] + b"]}"
-    items, ends = part.items.tolist(), np.cumsum(part.sizes).tolist()
-    spans = zip(keys, [0, *ends], ends, strict=False)
-    baskets = {key: items[start:end] for key, start, end in spans}
-    return json.dumps(baskets, ensure_ascii=False, separators=(",", ":")).encode()
+def read_block(block: bytes) -> Baskets:
+    # With these two escapes written otherwise, every quote opens or closes a text.
+    is_escaped = b"\\" in block
+    if is_escaped:
+        block = block.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022")
+    pieces = pc.split_pattern(pa.array([block], pa.binary()).view(pa.string()), '"').values
+    is_detailed = pieces[2].as_py().startswith(":[[")
+
+    def every(first: int) -> pa.Array:
+        return pieces.take(np.arange(first, len(pieces), 4 if is_detailed else 2))
+
+    def texts(first: int) -> pa.Array:
+        if not is_escaped:
+            return every(first)
+        return pa.array([json.loads(f'"{text}"') for text in every(first).to_pylist()])
+
+    numbers = pc.ascii_trim(every(2), ":[],}")
+    sizes = pc.count_substring(numbers, ",").to_numpy() + 1
+    joined = pc.binary_join(lists_of(np.array([len(numbers)]), numbers), ",")
+    values = parse_integers(joined[0].as_buffer().to_pybytes())
+    if not is_detailed:
+        return pa.record_batch({"key": texts(1), "items": lists_of(sizes, values.astype(np.int32))})
+    n_amounts = sizes // 2 * ("],[" in numbers[0].as_py())
+    spans = np.column_stack((sizes - n_amounts, n_amounts)).ravel()
+    is_amount = np.tile([False, True], len(sizes)).repeat(spans)
+    return pa.record_batch(
+        {
+            "key": texts(1),
+            "items": lists_of(sizes - n_amounts, values[~is_amount].astype(np.int32)),
+            "amounts": lists_of(n_amounts, values[is_amount]),
+            "customer": texts(3),
+        }
+    )
 
 
-def read_blocks(blocks: Iterable[bytes]) -> Part:
-    """Read the baskets of some blocks, leaving out their keys."""
-    numbers = parse_integers(b",".join(_KEY.sub(b"-1,", block) for block in blocks))
-    starts = np.flatnonzero(numbers < 0)
-    return Part(np.diff(starts, append=len(numbers)) - 1, numbers[numbers >= 0].astype(np.int32))
+def as_numbers(codes: np.ndarray) -> pa.Array:
+    """Give the `item_texts` that write each item as a number."""
+    return pa.array(codes).cast(pa.string())
+
+
+def as_strings(texts: pa.Array) -> pa.Array:
+    """Give the `item_texts` that write each item out, whatever its code."""
+    return pc.binary_join_element_wise('"', escaped(texts), '"', "")

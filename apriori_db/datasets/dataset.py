@@ -1,13 +1,27 @@
-"""What a dataset is, wherever its baskets happen to be held."""
+"""A dataset: its items, and a list of immutable segments of whole baskets."""
 
 import hashlib
 import json
+import math
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Self
+from datetime import date
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
+from sqlalchemy import FromClause
+
+from apriori_db.datasets.blocks import Baskets
+from apriori_db.watch import WORKERS
+
+PART_LINES = 1_000_000
+"""About how many lines are worked on at once."""
+_SHARED_FROM_LINES = 300_000
 
 
 @dataclass(frozen=True)
@@ -20,6 +34,8 @@ class Items:
     support_counts: NDArray[np.int64]
     spellings: Mapping[int, list[str]] = field(default_factory=dict)
     """How the source writes an item, for those that it does not write just as their text."""
+    mixed: Mapping[int, list[str]] = field(default_factory=dict)
+    """The categories of each item whose lines disagree on that."""
 
 
 @dataclass(frozen=True)
@@ -52,37 +68,110 @@ class Part:
 
 
 PartLoader = Callable[[], Part]
+BlockLoader = Callable[[], Baskets]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Segment:
+    """One day's baskets, known by a digest of their content. An undated dataset is one segment."""
+
+    day: date | None
+    digest: str
+    n_baskets: int
+    n_lines: int
+    home: "Home" = field(compare=False, repr=False)
+
+
+class Home(ABC):
+    """Where some segments are held: on this machine, in an engine or in the ledger."""
+
+    texts: pa.Array
+    """The item that each code in these segments stands for."""
+    reaches_ledger = True
+    """False where baskets stay on a cluster, and only their fingerprint is kept."""
+
+    @abstractmethod
+    def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
+        """Bring baskets to this machine."""
+
+    def written(self, segment: Segment) -> Iterable[bytes] | FromClause | None:
+        """Give an undated segment's blocks as they were hashed: texts, or rows on the server."""
+        return None
+
+    def staged(self, segments: Sequence[Segment]) -> FromClause | None:
+        """Give (basket, items), if the baskets are on the engine's server and are to stay there."""
+        return None
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
-    """The baskets of one reading of a source."""
-
     items: Items
-    n_baskets: int
-    n_rows_dropped: int
+    segments: Sequence[Segment]
+    """By day, with the baskets that have none last. All have one home."""
     fingerprint: str
+    is_dated: bool = False
+    n_rows_dropped: int = 0
     group: str | None = None
-    """Under `--by`, the value that these baskets share."""
-    parts: Sequence[PartLoader] = ()
-    """The baskets, unless they stayed in the engine's database."""
-    blocks: Callable[[], Iterable[bytes]] = tuple
-    """The baskets as the ledger keeps them, unless they stayed in the engine's database."""
-    staged: Any = None
-    """Otherwise, the engine's work table that holds them."""
-    staged_blocks: Any = None
-    """And that which holds them as the ledger does, if the engine is the ledger's database."""
+    """Under `--by` or `--per`, the value that these baskets share."""
+
+    @property
+    def n_baskets(self) -> int:
+        return sum(segment.n_baskets for segment in self.segments)
 
     @property
     def n_lines(self) -> int:
-        return int(self.items.support_counts.sum())
+        return sum(segment.n_lines for segment in self.segments)
+
+    @property
+    def home(self) -> Home:
+        return self.segments[0].home
+
+    @cached_property
+    def ids(self) -> NDArray[np.int32]:
+        """The id of the item that each of the home's codes stands for, or -1."""
+        if not self.is_dated:
+            return np.arange(len(self.items.texts), dtype=np.int32)
+        return positions_in(pa.array(self.items.texts, pa.string()), self.home.texts)
+
+    @cached_property
+    def staged(self) -> FromClause | None:
+        return self.home.staged(self.segments)
+
+    @cached_property
+    def blocks(self) -> list[BlockLoader]:
+        return self.home.blocks(self.segments)
+
+    @cached_property
+    def parts(self) -> list[PartLoader]:
+        """The baskets in pieces that bound memory, and of which each worker gets as many."""
+        step = math.ceil(len(self.blocks) / n_parts_for(self.n_lines))
+        starts = range(0, len(self.blocks), step)
+        return [partial(self._part, self.blocks[start : start + step]) for start in starts]
+
+    def _part(self, blocks: list[BlockLoader]) -> Part:
+        lists = pa.concat_arrays([load()["items"] for load in blocks])
+        codes = lists.values.to_numpy()
+        sizes = np.diff(lists.offsets.to_numpy()).astype(np.int64)
+        return Part(sizes, self.ids.take(codes) if self.is_dated else codes)
 
 
-def fingerprint(items: Items, block_digests: Iterable[bytes]) -> str:
-    """Hash the items and, in order, the SHA-256 of each block of baskets."""
+def n_parts_for(n_lines: int) -> int:
+    if n_lines <= _SHARED_FROM_LINES:
+        return 1
+    return WORKERS * math.ceil(n_lines / PART_LINES / WORKERS)
+
+
+def fingerprint(items: Items, digests: Iterable[bytes]) -> str:
+    """Hash the items, and in order the SHA-256 of each block; if dated, that of each segment."""
     digest = hashlib.sha256(json.dumps([items.texts, items.labels, items.categories]).encode())
-    digest.update(b"".join(block_digests))
+    digest.update(b"".join(digests))
     return digest.hexdigest()
+
+
+def positions_in(known: pa.Array, values: pa.Array) -> NDArray[np.int32]:
+    """Give each value's position among the known ones, or -1."""
+    found: NDArray[np.int32] = pc.index_in(values, known).fill_null(-1).to_numpy()
+    return found
 
 
 def sorted_distinct(values: NDArray[np.int64]) -> NDArray[np.int64]:

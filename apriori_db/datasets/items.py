@@ -1,36 +1,46 @@
 """From a source's spellings of items to a dataset's items, with their labels and categories."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from itertools import compress
-from operator import ne
+from collections.abc import Mapping
+from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from apriori_db.datasets.dataset import Items
-from apriori_db.datasets.spellings import ranks_in, respeller, settle_case
+from apriori_db.datasets.dataset import Items, positions_in
+from apriori_db.datasets.spellings import ranked, respelt, settle_case
 from apriori_db.sources.lines import Catalog, Source
 
 ATTRIBUTES = ("label", "category")
-Tally = Iterable[tuple[int, str, int]]
-"""(item, value, number of lines)."""
+
+
+class Tally(NamedTuple):
+    """How many lines give the item of each rank each value. A pair may be listed several times."""
+
+    ranks: NDArray[np.integer]
+    values: pa.Array
+    n_lines: NDArray[np.integer]
 
 
 class ItemBook:
     """Every item that a reading met, ranked by code point. A dataset holds some or all of them."""
 
-    def __init__(self, spellings: list[str], source: Source, catalog: Catalog) -> None:
-        self._spellings, self._catalog = spellings, catalog
-        self._respell_value = respeller(source.tidies, ())
-        respell = respeller(source.tidies, catalog.equals.get("item", ()))
-        settled = [respell(text) for text in spellings]
+    def __init__(self, spellings: pa.Array, source: Source, catalog: Catalog) -> None:
+        self._spellings, self._tidies = spellings.cast(pa.string()), source.tidies
+        settled = respelt(spellings, "item", source.tidies, catalog.equals.get("item", ()))
         if source.tidies or source.selection.ignore_case:
-            settled = settle_case(settled, merge=source.selection.ignore_case)
-        self._is_respelt = np.fromiter(map(ne, spellings, settled), bool)
-        self.texts = sorted(set(settled) - {""})
-        self.ranks = ranks_in(self.texts, settled)
-        """The rank of the item that each spelling stands for; -1 for a blank."""
+            cased = settle_case(settled.to_pylist(), merge=source.selection.ignore_case)
+            settled = pa.array(cased, pa.string())
+        self.texts, self.ranks = ranked(settled)
+        """`ranks` has the rank of the item that each spelling stands for; -1 for a blank."""
+        self._is_respelt = pc.not_equal(self._spellings, settled).to_numpy(zero_copy_only=False)
+        self._looked_up = {}
+        for role, table in catalog.lookups.items():
+            raw, values = (table[name].combine_chunks() for name in ("item", "value"))
+            ranks = np.append(self.ranks, -1)[positions_in(self._spellings, raw.cast(pa.string()))]
+            self._looked_up[role] = Tally(ranks, values, np.ones(len(ranks), np.int64))
 
     def describe(
         self,
@@ -38,27 +48,33 @@ class ItemBook:
         support_counts: NDArray[np.int64],
         tallies: Mapping[str, Tally],
     ) -> Items:
-        """Describe a dataset's items, given each rank's id (or -1) and tallies by rank."""
-        texts = list(compress(self.texts, (ids >= 0).tolist()))
-        own_ids = np.append(ids, -1)[self.ranks]
-        is_respelt = np.isin(own_ids, own_ids[self._is_respelt]) & (own_ids >= 0)
+        """Describe a dataset's items, given each rank's id (or -1) and what its lines say."""
+        texts, ids = self.texts.filter(ids >= 0).to_pylist(), np.append(ids, -1)
+        own_ids = ids[self.ranks]
+        codes = np.flatnonzero(np.isin(own_ids, own_ids[self._is_respelt]) & (own_ids >= 0))
         spellings = defaultdict(list)
-        for code in sorted(np.flatnonzero(is_respelt).tolist(), key=self._spellings.__getitem__):
-            spellings[int(own_ids[code])].append(self._spellings[code])
+        for text, item in zip(self._spellings.take(codes).to_pylist(), own_ids[codes], strict=True):
+            spellings[int(item)].append(text)
 
-        def values(role: str) -> Iterator[tuple[int, str, int]]:
-            if role in self._catalog.lookups:
-                id_of = dict(zip(self._spellings, own_ids.tolist(), strict=True))
-                for raw, value in zip(
-                    *self._catalog.lookups[role].to_pydict().values(), strict=True
-                ):
-                    if id_of.get(raw, -1) >= 0:
-                        yield id_of[raw], self._respell_value(value), 1
-            for rank, value, lines in tallies.get(role, ()):
-                yield int(ids[rank]), self._respell_value(value), lines
-
-        labels, categories = (_commonest(values(role), len(texts)) for role in ATTRIBUTES)
-        return Items(texts, labels, categories, support_counts, dict(spellings))
+        chosen: dict[str, list[str | None]] = {role: [None] * len(texts) for role in ATTRIBUTES}
+        mixed: dict[int, list[str]] = defaultdict(list)
+        for role, tally in {**self._looked_up, **tallies}.items():
+            rows = np.flatnonzero(ids[tally.ranks] >= 0)
+            items = ids[tally.ranks[rows]]
+            values = respelt(tally.values.take(rows), role, self._tidies)
+            if np.bincount(items).max(initial=0) > 1:
+                items, values = _commonest_first(items, values, tally.n_lines[rows])
+            is_rival = np.bincount(items, minlength=len(texts))[items] > 1
+            for row in np.flatnonzero(is_rival).tolist() if role == "category" else ():
+                mixed[int(items[row])].append(values[row].as_py())
+            filled = np.flatnonzero(pc.binary_length(values).to_numpy())[::-1]
+            best = np.full(len(texts), -1)
+            best[items[filled]] = filled  # The last to be written is each item's first.
+            chosen[role] = values.take(pa.array(best, mask=best < 0)).to_pylist()
+        in_order = {item: sorted(own) for item, own in spellings.items()}
+        return Items(
+            texts, chosen["label"], chosen["category"], support_counts, in_order, dict(mixed)
+        )
 
 
 def dense_ids(present: NDArray[np.bool_]) -> NDArray[np.int32]:
@@ -66,15 +82,12 @@ def dense_ids(present: NDArray[np.bool_]) -> NDArray[np.int32]:
     return np.where(present, np.cumsum(present) - 1, -1).astype(np.int32)
 
 
-def _commonest(tally: Tally, n_items: int) -> list[str | None]:
-    """Give each item the value that has most lines; a tie goes to the least by code point."""
-    totals: dict[tuple[int, str], int] = defaultdict(int)
-    for item, value, lines in tally:
-        if value:
-            totals[item, value] += lines
-    chosen: list[str | None] = [None] * n_items
-    most = [0] * n_items
-    for (item, value), lines in totals.items():
-        if lines > most[item] or (lines == most[item] and value < (chosen[item] or "")):
-            chosen[item], most[item] = value, lines
-    return chosen
+def _commonest_first(
+    items: NDArray[np.int32], values: pa.Array, n_lines: NDArray[np.integer]
+) -> tuple[NDArray[np.int32], pa.Array]:
+    """List each item's values once, by falling lines; a tie goes to the least by code point."""
+    distinct, ranks = ranked(values)
+    pairs, places = np.unique(items.astype(np.int64) << 32 | ranks + 1, return_inverse=True)
+    pairs = pairs[np.argsort(-np.bincount(places, n_lines), kind="stable")]
+    with_blank = pa.concat_arrays([pa.array([""]), distinct])
+    return (pairs >> 32).astype(np.int32), with_blank.take(pairs & 0xFFFFFFFF)

@@ -1,221 +1,136 @@
-"""Grouping a source's lines into baskets, by a sort that spills to disk."""
+"""Grouping a source's lines into baskets on this machine, by a sort that spills to disk."""
 
 import hashlib
-from collections import Counter
-from collections.abc import Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
-from itertools import pairwise
+from dataclasses import dataclass, field
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from apriori_db.datasets.basket_keys import BasketKeys, KeyOrder
-from apriori_db.datasets.blocks import (
-    BLOCK_BASKETS,
-    blocks_per_part,
-    write_block,
-)
+from apriori_db.datasets.blocks import BLOCK_BASKETS, as_numbers, write_block
 from apriori_db.datasets.dataset import (
+    BlockLoader,
     Dataset,
+    Home,
     Part,
-    PartLoader,
+    Segment,
     fingerprint,
+    n_parts_for,
     sorted_distinct,
 )
-from apriori_db.datasets.items import ATTRIBUTES, ItemBook, Tally, dense_ids
-from apriori_db.datasets.joined import Joined
-from apriori_db.datasets.json_text import Words, number_words
-from apriori_db.datasets.spellings import ranks_in, respeller
+from apriori_db.datasets.items import ATTRIBUTES, Tally, dense_ids
+from apriori_db.datasets.json_arrays import lists_of
+from apriori_db.datasets.reading import Chunk, Reading, no_baskets
 from apriori_db.datasets.spool import Spool, Spooled
-from apriori_db.datasets.vocabulary import Vocabulary
-from apriori_db.errors import SourceError, UsageError
-from apriori_db.sources.lines import Batch, Catalog, Source
+from apriori_db.sources.lines import Source
 from apriori_db.watch import Watch
-
-Chunk = dict[str, Spooled]
-"""Lines as codes: an array for each role."""
 
 
 @contextmanager
-def packed(source: Source, watch: Watch, most_groups: int | None = None) -> Iterator[list[Dataset]]:
+def packed(source: Source, watch: Watch) -> Iterator[list[Dataset]]:
     """Read a source once. Give its dataset, or under `--by` one for each group that has baskets."""
     with closing(Spool()) as spool:
-        try:
-            datasets = _pack(source, spool, watch, most_groups)
-        except UnicodeDecodeError as error:
-            nearby = error.object[max(0, error.start - 20) : error.end + 20]
-            raise SourceError(
-                f"A value in {source.description} is not UTF-8 text, near {nearby!r}. "
-                "Use --query to convert its column, with hex() for example."
-            ) from error
+        with closing(Spool()) as scratch:
+            reading = Reading(source, scratch, watch)
+            groups = reading.groups().items()
+            found = (_Packer(reading, scratch, spool, watch).pack(*group) for group in groups)
+            if not (datasets := list(filter(None, found))):
+                raise no_baskets(source, reading.n_rows)
         yield datasets
 
 
-def check_groups(n_groups: int, most: int | None) -> None:
-    if most is not None and n_groups > most:
-        raise UsageError(f"--by gives {n_groups:,} groups; the limit is {most:,}.")
+@dataclass
+class _Spooled(Home):
+    texts: pa.Array
+    loaders: list[BlockLoader] = field(default_factory=list)
+    hashed: list[Spooled] = field(default_factory=list)
 
+    def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
+        return self.loaders
 
-def no_baskets(source: Source, n_rows: int) -> SourceError:
-    if n_rows:
-        reason = f"every row, of {n_rows:,}, has a NULL or blank basket or item"
-    else:
-        reason = "no row passes --where" if source.selection.where else "it has no rows"
-    return SourceError(f"There are no baskets in {source.description}: {reason}.")
-
-
-def _pack(source: Source, spool: Spool, watch: Watch, most_groups: int | None) -> list[Dataset]:
-    vocabularies = {role: Vocabulary() for role in ("item", "group", *ATTRIBUTES)}
-    chunks: list[Chunk] = []
-    with closing(Spool()) as scratch:
-        keys = BasketKeys(scratch)
-
-        def put(role: str, values: Joined) -> Spooled:
-            if role == "basket":
-                return keys.put(values)
-            return scratch.put(vocabularies[role].encode(values))
-
-        def take(batch: Batch) -> None:
-            if len(batch):
-                columns = zip(batch.column_names, batch.columns, strict=True)
-                chunks.append({role: put(role, _joined(role, own)) for role, own in columns})
-            watch.advance(len(batch))
-
-        watch.stage("Reading lines")
-        catalog = source.read(take, watch)
-        watch.stage("Grouping lines into baskets")
-        order = keys.order(source.tidies, catalog.equals.get("basket", ()), watch)
-        packer = _Packer(source, catalog, order, vocabularies, spool, scratch, watch)
-        groups = packer.split(chunks, most_groups) if source.selection.by else [(None, chunks)]
-        datasets = [found for group, own in groups if (found := packer.pack(own, group))]
-    if not datasets:
-        raise no_baskets(source, sum(chunk["item"].length for chunk in chunks))
-    return datasets
-
-
-def _joined(role: str, column: pa.Array) -> Joined:
-    texts = column.cast(pa.string()).fill_null("")
-    for bad in texts.filter(pc.match_substring(texts, "\0")).to_pylist():
-        raise SourceError(f"The {role} {bad[:60]!r} holds a NUL character; remove it.")
-    whole = pc.binary_join(pa.ListArray.from_arrays([0, len(texts)], texts), "\0")
-    return Joined(whole[0].as_buffer().to_pybytes(), b"\0")
+    def written(self, segment: Segment) -> Iterable[bytes]:
+        return (block.load().tobytes() for block in self.hashed)
 
 
 class _Packer:
-    def __init__(
-        self,
-        source: Source,
-        catalog: Catalog,
-        order: KeyOrder,
-        vocabularies: dict[str, Vocabulary],
-        spool: Spool,
-        scratch: Spool,
-        watch: Watch,
-    ) -> None:
-        self._vocabularies, self._spool, self._scratch = vocabularies, spool, scratch
-        self._order, self._watch = order, watch
-        self._respell = respeller(source.tidies, ())
-        self._book = ItemBook(vocabularies["item"].texts(), source, catalog)
+    """Packs one group. A line is `basket << 32 | item`, so that sorting lines makes baskets."""
 
-    def split(self, chunks: list[Chunk], most: int | None) -> list[tuple[str | None, list[Chunk]]]:
-        """Part the lines by their `--by` value."""
-        spellings = [
-            self._respell(text) for text in self._vocabularies["group"].texts(slice(1, None))
-        ]
-        names = sorted(set(spellings))
-        check_groups(len(names), most)
-        ranks = np.append(-1, ranks_in(names, spellings))  # Codes start at 1.
-        groups: list[list[Chunk]] = [[] for _ in names]
-        for chunk in chunks:
-            codes = {role: spooled.load() for role, spooled in chunk.items()}
-            of_line = ranks[codes.pop("group")]
-            order = np.argsort(of_line)
-            for rows in np.split(order, np.flatnonzero(np.diff(of_line[order])) + 1):
-                own = {role: self._scratch.put(column[rows]) for role, column in codes.items()}
-                groups[of_line[rows[0]]].append(own)
-            self._watch.check()
-        return list(zip(names, groups, strict=True))
+    def __init__(self, reading: Reading, scratch: Spool, spool: Spool, watch: Watch) -> None:
+        self._reading, self._scratch, self._spool, self._watch = reading, scratch, spool, watch
+        self._has_basket = np.zeros(len(reading.values["basket"]), bool)
+        self._has_item = np.zeros(len(reading.book.texts), bool)
+        self._tallies: dict[str, list[tuple[NDArray[np.int64], ...]]] = defaultdict(list)
 
-    def pack(self, chunks: list[Chunk], group: str | None) -> Dataset | None:
-        has_basket = np.zeros(self._order.n_ranks, bool)
-        has_item = np.zeros(len(self._book.texts), bool)
-        tallies: dict[str, Counter[int]] = {role: Counter() for role in ATTRIBUTES}
-        n_rows = sum(chunk["item"].length for chunk in chunks)
-
-        def sort(chunk: Chunk) -> tuple[Spooled, int, dict[str, dict[int, int]]]:
-            baskets = self._order.ranks(chunk["basket"].load())
-            items = self._book.ranks.take(chunk["item"].load())
-            usable = (baskets | items) >= 0
-            rows = slice(None) if usable.all() else usable
-            baskets, items = baskets[rows], items[rows]
-            has_basket[baskets] = has_item[items] = True
-            own = {r: _tally(items, chunk[r].load()[rows]) for r in ATTRIBUTES if r in chunk}
-            lines = baskets.astype(np.int64) << 32 | items
-            return self._scratch.put(sorted_distinct(lines)), len(items), own
-
-        runs, n_usable = [], 0
-        for run, usable, own in self._watch.map(sort, chunks):
-            runs.append(run)
-            n_usable += usable
-            for role, tally in own.items():
-                tallies[role].update(tally)
-        if not n_usable:
+    def pack(self, group: str | None, chunks: list[Chunk]) -> Dataset | None:
+        runs = list(self._watch.map(self._in_basket_order, chunks))
+        if not (n_usable := sum(run.length for run, _ in runs)):
             return None
-
-        item_ids = dense_ids(has_item)
-        ranks = np.flatnonzero(has_basket)
-        per_part = BLOCK_BASKETS * blocks_per_part(len(ranks), n_usable)
+        ids, ranks = dense_ids(self._has_item), np.flatnonzero(self._has_basket)
+        home = _Spooled(self._reading.book.texts.filter(self._has_item))
+        item_texts = as_numbers(np.arange(len(home.texts)))
+        per_part = BLOCK_BASKETS * math.ceil(len(ranks) / BLOCK_BASKETS / n_parts_for(n_usable))
         bounds = np.append(ranks[::per_part], ranks[-1] + 1) << 32
-        cuts = list(self._watch.map(lambda run: run.load().searchsorted(bounds).tolist(), runs))
-        n_items = int(has_item.sum())
-        item_words = number_words(np.arange(n_items))
+        cuts = list(self._watch.map(lambda run: run[0].load().searchsorted(bounds), runs))
 
-        def merge(n: int) -> tuple[PartLoader, NDArray[np.intp], list[tuple[Spooled, bytes]]]:
-            pieces = [run.load(*cut[n : n + 2]) for run, cut in zip(runs, cuts, strict=True)]
+        def merge(n: int) -> tuple[NDArray[np.intp], list[tuple[BlockLoader, Spooled, bytes]]]:
+            pieces = [run.load(*cut[n : n + 2]) for (run, _), cut in zip(runs, cuts, strict=True)]
             part = Part.of_lines(sorted_distinct(np.concatenate(pieces)))
-            if n_items < len(item_ids):
-                part = Part(part.sizes, item_ids.take(part.items))
-            own = ranks[n * per_part : (n + 1) * per_part]
-            blocks = [
-                (self._spool.put(np.frombuffer(block, np.uint8)), hashlib.sha256(block).digest())
-                for block in self._blocks(part, own, item_words)
-            ]
-            counts = np.bincount(part.items, minlength=n_items)
-            return self._spool.put_part(part), counts, blocks
+            items = part.items if self._has_item.all() else ids.take(part.items)
+            keys = self._reading.values["basket"].take(ranks[n * per_part : (n + 1) * per_part])
+            baskets = pa.record_batch({"key": keys, "items": lists_of(part.sizes, items)})
+            blocks = []
+            for start in range(0, len(baskets), BLOCK_BASKETS):
+                block = baskets.slice(start, BLOCK_BASKETS)
+                text = write_block(block, item_texts)
+                hashed = self._spool.put(np.frombuffer(text, np.uint8))
+                blocks.append((self._spool.put_batch(block), hashed, hashlib.sha256(text).digest()))
+            return np.bincount(items, minlength=len(home.texts)), blocks
 
-        support_counts = np.zeros(n_items, np.int64)
-        parts, blocks = [], []
-        for part, counts, own_blocks in self._watch.map(merge, range(len(bounds) - 1)):
-            parts.append(part)
-            support_counts += counts
-            blocks += own_blocks
-        spelt = {role: self._spelt(role, tally) for role, tally in tallies.items()}
-        described = self._book.describe(item_ids, support_counts, spelt)
+        counts, digests = np.zeros(len(home.texts), np.int64), []
+        for own, blocks in self._watch.map(merge, range(len(bounds) - 1)):
+            counts += own
+            for load, hashed, digest in blocks:
+                home.loaders.append(load)
+                home.hashed.append(hashed)
+                digests.append(digest)
+        items = self._reading.book.describe(ids, counts, self._summed_tallies())
+        found = fingerprint(items, digests)
+        whole = Segment(
+            day=None, digest=found, n_baskets=len(ranks), n_lines=int(counts.sum()), home=home
+        )
         return Dataset(
-            items=described,
-            n_baskets=len(ranks),
-            n_rows_dropped=n_rows - n_usable,
-            fingerprint=fingerprint(described, (digest for _, digest in blocks)),
+            items=items,
+            segments=[whole],
+            fingerprint=found,
+            n_rows_dropped=sum(n_dropped for _, n_dropped in runs),
             group=group,
-            parts=parts,
-            blocks=lambda: (block.load().tobytes() for block, _ in blocks),
         )
 
-    def _blocks(self, part: Part, ranks: NDArray[np.intp], item_words: Words) -> Iterator[bytes]:
-        line = 0
-        for start, stop in pairwise(range(0, len(ranks) + BLOCK_BASKETS, BLOCK_BASKETS)):
-            sizes = part.sizes[start:stop]
-            block = Part(sizes, part.items[line : line + sizes.sum()])
-            line += len(block.items)
-            yield write_block(block, self._order.spelt(ranks[start:stop]), item_words)
+    def _in_basket_order(self, chunk: Chunk) -> tuple[Spooled, int]:
+        """Set aside a chunk's usable lines, and count the others."""
+        baskets, items = chunk["basket"](), chunk["item"]()
+        usable = (baskets | items) >= 0
+        rows = slice(None) if usable.all() else usable
+        baskets, items = baskets[rows], items[rows].astype(np.int64)
+        self._has_basket[baskets] = self._has_item[items] = True
+        for role in chunk.keys() & ATTRIBUTES:
+            pairs = items << 32 | chunk[role]()[rows] + 1
+            self._tallies[role].append(np.unique(pairs, return_counts=True))
+        lines = baskets.astype(np.int64) << 32 | items
+        if (baskets[1:] < baskets[:-1]).any():
+            lines.sort()
+        return self._scratch.put(lines), len(usable) - len(lines)
 
-    def _spelt(self, role: str, tally: Counter[int]) -> Tally:
-        values = self._vocabularies[role].texts()
-        return ((pair >> 32, values[pair & 0xFFFFFFFF], lines) for pair, lines in tally.items())
-
-
-def _tally(items: NDArray[np.int32], values: NDArray[np.int32]) -> dict[int, int]:
-    pairs, lines = np.unique(items.astype(np.int64) << 32 | values, return_counts=True)
-    return dict(zip(pairs.tolist(), lines.tolist(), strict=True))
+    def _summed_tallies(self) -> dict[str, Tally]:
+        tallies = {}
+        for role, pieces in self._tallies.items():
+            pairs, n_lines = map(np.concatenate, zip(*pieces, strict=True))
+            pairs, places = np.unique(pairs, return_inverse=True)
+            values = pa.concat_arrays([pa.array([""]), self._reading.values[role]])
+            summed = np.bincount(places, n_lines).astype(np.int64)
+            tallies[role] = Tally(pairs >> 32, values.take(pairs & 0xFFFFFFFF), summed)
+        return tallies

@@ -1,20 +1,22 @@
-"""Deciding which source values are one item or one basket."""
+"""Deciding which of a source's values are one item or one basket."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from itertools import count, repeat
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from apriori_db.errors import SourceError
 from apriori_db.sources.lines import BLANKS, tidy
 
 log = logging.getLogger(__name__)
-Respell = Callable[[str], str]
+Equals = Iterable[tuple[str, str]]
 
 
-def respeller(tidies: bool, equals: Iterable[tuple[str, str]]) -> Respell:
+def respeller(tidies: bool, equals: Equals) -> Callable[[str], str]:
     """Make the function from a value to the spelling that stands for it; "" for a blank."""
     smaller: dict[str, str] = {}
 
@@ -30,9 +32,57 @@ def respeller(tidies: bool, equals: Iterable[tuple[str, str]]) -> Respell:
     return tidy if tidies else lambda text: smallest(text) if text.strip(BLANKS) else ""
 
 
-def ranks_in(ordered: list[str], texts: list[str]) -> NDArray[np.int32]:
-    rank_of = dict(zip(ordered, count()))
-    return np.fromiter(map(rank_of.get, texts, repeat(-1)), np.int32)
+def respelt(values: pa.Array, role: str, tidies: bool, equals: Equals = ()) -> pa.Array:
+    """Check values, and give the spelling that stands for each. Most are plain, and stay."""
+    values, equals = values.cast(pa.string()).fill_null(""), list(equals)
+    is_padded = pc.or_(pc.starts_with(values, " "), pc.ends_with(values, " "))
+    is_doubtful = pc.or_(is_padded, pc.invert(pc.ascii_is_printable(values)))
+    if equals:
+        listed = pa.array([text for pair in equals for text in pair])
+        is_doubtful = pc.or_(is_doubtful, pc.is_in(values, listed))
+    if not (doubtful := values.filter(is_doubtful).view(pa.binary()).to_pylist()):
+        return values
+    respell = respeller(tidies, equals)
+    settled = pa.array([respell(_checked(raw, role)) for raw in doubtful], pa.string())
+    return pc.replace_with_mask(values, is_doubtful, settled)
+
+
+def _checked(raw: bytes, role: str) -> str:
+    try:
+        text = raw.decode()
+    except UnicodeDecodeError as error:  # SQLite lets any bytes into text.
+        raise SourceError(
+            f"The {role} {raw[max(0, error.start - 20) : error.end + 20]!r} is not UTF-8 text. "
+            "Use --query to convert its column, with hex() for example."
+        ) from error
+    if "\0" in text:
+        raise SourceError(f"The {role} {text[:60]!r} holds a NUL character; remove it.")
+    return text
+
+
+def ranked(texts: pa.Array, *, by_length: bool = False) -> tuple[pa.Array, NDArray[np.int32]]:
+    """Sort the distinct texts by code point, and give each one's rank; -1 for the empty text."""
+    if by_length:
+        columns = pa.table({"length": pc.binary_length(texts), "text": texts})
+        order = pc.sort_indices(columns, [("length", "ascending"), ("text", "ascending")])
+    else:
+        order = pc.sort_indices(texts)
+    ordered = texts.take(order)
+    before = pa.concat_arrays([pa.array([""]), ordered])[: len(ordered)]
+    is_new = pc.not_equal(ordered, before)
+    ranks = np.empty(len(texts), np.int32)
+    ranks[order.to_numpy()] = np.cumsum(is_new.to_numpy(zero_copy_only=False)) - 1
+    return ordered.filter(is_new), ranks
+
+
+def ranked_keys(
+    values: pa.Array, role: str, tidies: bool, equals: Equals = ()
+) -> tuple[pa.Array, NDArray[np.int32]]:
+    """Rank a column's settled values as blocks order their keys. Numbers are in that order."""
+    equals = list(equals)
+    if pa.types.is_integer(values.type) and not equals:
+        return values, np.arange(len(values), dtype=np.int32)
+    return ranked(respelt(values, role, tidies, equals), by_length=True)
 
 
 def settle_case(texts: list[str], *, merge: bool) -> list[str]:

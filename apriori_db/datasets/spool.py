@@ -2,10 +2,12 @@
 
 import tempfile
 import threading
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 
 from apriori_db.datasets.dataset import Part, PartLoader
@@ -25,10 +27,9 @@ class Spool:
             self._end += self._file.write(np.ascontiguousarray(array).data)
         return Spooled(self, start, len(array), array.dtype)
 
-    def overwrite(self, spooled: "Spooled", array: NDArray[Any]) -> None:
-        with self._lock:
-            self._file.seek(spooled.offset)
-            self._file.write(array.data)
+    def put_batch(self, batch: pa.RecordBatch) -> Callable[[], pa.RecordBatch]:
+        spooled, schema = self.put(np.frombuffer(batch.serialize(), np.uint8)), batch.schema
+        return lambda: pa.ipc.read_record_batch(pa.py_buffer(spooled.load()), schema)
 
     def put_part(self, part: Part) -> PartLoader:
         sizes, items = self.put(part.sizes), self.put(part.items)

@@ -11,7 +11,8 @@ from contextlib import (
     contextmanager,
     suppress,
 )
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
+from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, Table, column, select, table, update
 
@@ -20,7 +21,6 @@ from apriori_db.databases.statements import Expression, Values
 from apriori_db.databases.urls import Location, describe, to_url
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger import schema
-from apriori_db.ledger.migrate import migrate
 from apriori_db.watch import current_watch
 
 LedgerLocation = Location | Engine | None
@@ -29,7 +29,14 @@ DIED = "Its process ended unexpectedly."
 
 
 def now() -> str:
-    return datetime.now(UTC).strftime("%Y-%m-%d %H:%M:%SZ")
+    return str(as_text(datetime.now(UTC)))
+
+
+def as_text(value: Any) -> Any:
+    """Write a time or a day as a SQLite ledger does. A Postgres ledger's views give real ones."""
+    if isinstance(value, datetime):
+        return f"{value.astimezone(UTC):%Y-%m-%d %H:%M:%SZ}"
+    return value.isoformat() if isinstance(value, date) else value
 
 
 class LedgerDatabase(ABC):
@@ -86,9 +93,12 @@ class LedgerDatabase(ABC):
                 "`apriori-db mine` makes one; --db or APRIORI_DB points to another."
             )
         if revision != schema.REVISION:
-            with self.migrating() as connection:  # Another process may have been first.
-                migrate(connection, self.revision_in(connection))
-        else:
+            from apriori_db.ledger.migrate import migrate
+
+            with self.migrating() as connection:
+                self.revision_in(connection)  # A newer release may have been first.
+                migrate(connection)
+        if revision is not None:
             self.mark_dead_runs()
 
     @contextmanager
@@ -136,7 +146,7 @@ class LedgerDatabase(ABC):
         """Let a user's query name the database's other tables too."""
 
     def refresh_statistics(self, connection: Connection, *tables: Table) -> None:  # noqa: B027
-        """Tell the planner of a new run's or dataset's rows."""
+        """Tell the planner of new rows in these tables; by default, in any."""
 
     @abstractmethod
     def identity(self) -> str:

@@ -1,39 +1,36 @@
 """Keeping, finding, loading and freeing datasets."""
 
-import hashlib
 import json
-from collections.abc import Iterable, Iterator
-from dataclasses import asdict, replace
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
 from functools import partial
-from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 from sqlalchemy import (
     Connection,
+    FromClause,
     Row,
     column,
     delete,
     exists,
-    func,
     insert,
-    literal,
     select,
     table,
     update,
 )
 
 from apriori_db.databases.statements import Query
-from apriori_db.datasets.blocks import blocks_per_part, read_blocks
-from apriori_db.datasets.dataset import Dataset, Items, PartLoader, fingerprint
+from apriori_db.datasets.dataset import Dataset, Segment
 from apriori_db.datasets.spool import Spool
-from apriori_db.errors import LedgerError, suggest
-from apriori_db.ledger import schema
-from apriori_db.ledger.database import LedgerDatabase, now
-from apriori_db.sources.selection import Selection
-from apriori_db.watch import Watch
-
-_BLOCKS_AT_ONCE = 16
+from apriori_db.errors import LedgerError, hide_passwords, suggest
+from apriori_db.ledger import registers, schema
+from apriori_db.ledger.database import LedgerDatabase, as_text, now
+from apriori_db.ledger.ids import next_id, take_turn
+from apriori_db.ledger.registers import free_editions, load_register, new_register, pack
+from apriori_db.ledger.segments import ChangedBasketsError, StoredSegments, keep_segments
+from apriori_db.sources.selection import SQL_OPTIONS, Selection
 
 
 class DatasetInfo(NamedTuple):
@@ -56,7 +53,12 @@ _VIEW = table("apriori_datasets", *map(column, (*DatasetInfo._fields, "dataset_i
 
 def list_datasets(connection: Connection) -> list[DatasetInfo]:
     rows = sorted(connection.execute(select(_VIEW)), key=lambda row: (row.dataset_id, row.dataset))
-    return [DatasetInfo(*row[:-2])._replace(is_named=bool(row.is_named)) for row in rows]
+    return [
+        DatasetInfo(*row[:-2])._replace(
+            is_named=bool(row.is_named), created_at=as_text(row.created_at)
+        )
+        for row in rows
+    ]
 
 
 def find_dataset(connection: Connection, name: str) -> Row[Any]:
@@ -67,77 +69,72 @@ def find_dataset(connection: Connection, name: str) -> Row[Any]:
     raise LedgerError(f"There is no dataset {name!r}. {suggest(name, (r.dataset for r in rows))}")
 
 
-def take_turn(connection: Connection) -> None:
-    connection.execute(update(schema.last_ids).values(only_row=1))
+@dataclass(frozen=True)
+class Kept:
+    """Where a dataset's items are in the ledger, and its id if its baskets are there too."""
 
+    dataset_id: int | None
+    register_id: int
+    edition: int
+    codes: NDArray[np.int64]
 
-def next_id(connection: Connection, name: str) -> int:
-    """Give an id that no run or dataset has ever had."""
-    last = schema.last_ids.c[name]
-    connection.execute(update(schema.last_ids).values({last: last + 1}))
-    return int(connection.execute(select(last)).scalar_one())
+    @property
+    def place(self) -> dict[str, int]:
+        return {"register_id": self.register_id, "edition": self.edition}
 
 
 def keep_dataset(
     database: LedgerDatabase,
     connection: Connection,
     dataset: Dataset,
-    origin: dict[str, Any],
-    watch: Watch,
-) -> int:
-    """Store a dataset unless the ledger has it already, and give its id."""
+    origin: dict[str, Any] | None,
+) -> Kept:
+    """Store a dataset unless the ledger has it already. With no `origin`, store just its items."""
     take_turn(connection)
     records, items = schema.datasets, dataset.items
-    same = select(records.c.dataset_id).where(records.c.fingerprint == dataset.fingerprint)
-    if (found := connection.scalar(same)) is not None:
-        return int(found)
+    same = select(records).where(records.c.fingerprint == dataset.fingerprint)
+    if found := connection.execute(same).first():
+        codes, _ = registers.unpack(_entries(connection, found.dataset_id))
+        if len(codes) != len(items.texts):
+            raise ChangedBasketsError
+        return Kept(found.dataset_id if origin else None, found.register_id, found.edition, codes)
+    register = new_register(connection)
+    codes = register.enter(database, connection, items)
+    if origin is None:
+        return Kept(None, **register.place, codes=codes)
     dataset_id = next_id(connection, "dataset_id")
-    sizes = {
+    record = {
+        "dataset_id": dataset_id,
+        "fingerprint": dataset.fingerprint,
         "n_baskets": dataset.n_baskets,
         "n_items": len(items.texts),
         "n_lines": dataset.n_lines,
     }
-    record = {"dataset_id": dataset_id, "fingerprint": dataset.fingerprint, **sizes, **origin}
-    connection.execute(insert(records), record)
+    connection.execute(insert(records), record | origin | register.place)
     load = partial(database.insert, connection, dataset_id=dataset_id)
-    load(
-        schema.dataset_items,
-        item_id=range(len(items.texts)),
-        item=items.texts,
-        label=items.labels,
-        category=items.categories,
-        support_count=items.support_counts.tolist(),
-    )
-    if dataset.staged is None:
-        blocks, first = map(bytes.decode, dataset.blocks()), 0
-        while some := list(islice(blocks, _BLOCKS_AT_ONCE)):
-            watch.check()
-            load(schema.basket_blocks, block=range(first, first := first + len(some)), baskets=some)
-    elif dataset.staged_blocks is not None:
-        staged = select(literal(dataset_id), dataset.staged_blocks)
-        connection.execute(
-            insert(schema.basket_blocks).from_select(schema.basket_blocks.c.keys(), staged)
-        )
-    else:
-        raise LedgerError("The dataset was deleted while it was being opened.")
-    database.refresh_statistics(connection, *schema.DATASET_TABLES)
-    return dataset_id
+    load(schema.dataset_entries, entries=[pack(codes, items.support_counts)])
+    load(schema.dataset_segments, segment_id=keep_segments(database, connection, dataset, register))
+    return Kept(dataset_id, **register.place, codes=codes)
 
 
 def origin_of(dataset: Dataset, source: str, selection: Selection) -> dict[str, Any]:
     """Record where a dataset came from."""
     return {
         "source": source,
-        "selection": json.dumps(
-            {**asdict(selection), "by_value": dataset.group}, ensure_ascii=False
-        ),
+        "selection": options_json({**asdict(selection), "by_value": dataset.group}),
         "n_rows_dropped": dataset.n_rows_dropped,
         "created_at": now(),
     }
 
 
+def options_json(options: dict[str, Any]) -> str:
+    """Write options for the record, less any password in their SQL."""
+    masked = {name: hide_passwords(options[name]) for name in SQL_OPTIONS if options.get(name)}
+    return json.dumps(options | masked, ensure_ascii=False)
+
+
 def name_dataset(
-    connection: Connection, dataset_id: int, name: str, origin: dict[str, Any]
+    connection: Connection, dataset_id: int | None, name: str, origin: dict[str, Any]
 ) -> None:
     names = schema.dataset_names
     named = connection.scalar(select(names.c.dataset_id).where(names.c.name == name))
@@ -169,77 +166,58 @@ def unname_dataset(connection: Connection, name: str) -> None:
 
 
 def free_if_unused(connection: Connection, dataset_id: int) -> None:
-    users = (schema.runs, schema.dataset_names)
-    if not any(
-        connection.scalar(select(exists().where(each.c.dataset_id == dataset_id))) for each in users
-    ):
-        for each in schema.DATASET_TABLES:
-            connection.execute(delete(each).where(each.c.dataset_id == dataset_id))
-
-
-def blocks_query(dataset_id: int, schema_name: str | None = None) -> Query:
-    blocks = table(
-        schema.basket_blocks.name, *map(column, schema.basket_blocks.c.keys()), schema=schema_name
+    """Delete a dataset that has no name and no run, with all that no other shares."""
+    records, members = schema.datasets, schema.dataset_segments
+    users = (
+        exists().where(t.c.dataset_id == dataset_id) for t in (schema.runs, schema.dataset_names)
     )
-    return (
-        select(blocks.c.baskets).where(blocks.c.dataset_id == dataset_id).order_by(blocks.c.block)
-    )
+    unused = select(records.c.register_id).where(records.c.dataset_id == dataset_id)
+    if (register_id := connection.scalar(unused.where(*(~use for use in users)))) is None:
+        return
+    own = select(members.c.segment_id).where(members.c.dataset_id == dataset_id)
+    unshared = own.except_(select(members.c.segment_id).where(members.c.dataset_id != dataset_id))
+    for each in (schema.segment_blocks, schema.segments):
+        connection.execute(delete(each).where(each.c.segment_id.in_(unshared)))
+    for each in schema.DATASET_TABLES:
+        connection.execute(delete(each).where(each.c.dataset_id == dataset_id))
+    free_editions(connection, register_id)
 
 
-def stored_blocks(connection: Connection, dataset_id: int) -> Iterator[bytes]:
-    with connection.execute(blocks_query(dataset_id).execution_options(yield_per=16)) as result:
-        for (block,) in result:
-            yield block.encode()
-
-
-def describe_dataset(connection: Connection, dataset_id: int) -> Dataset:
-    """Load all of a dataset but its baskets."""
-    records, items = schema.datasets, schema.dataset_items
-    record = connection.execute(select(records).where(records.c.dataset_id == dataset_id)).first()
-    rows = select(items).where(items.c.dataset_id == dataset_id).order_by(items.c.item_id)
-    if record is None or not (found := connection.execute(rows).all()):
-        raise LedgerError("The dataset is no longer in the ledger.")
-    _, _, texts, labels, categories, counts = map(list, zip(*found, strict=True))
-    return Dataset(
-        items=Items(texts, labels, categories, np.array(counts, np.int64)),
-        n_baskets=record.n_baskets,
-        n_rows_dropped=record.n_rows_dropped,
-        fingerprint=record.fingerprint,
-    )
-
-
-def check_on_server(connection: Connection, dataset_id: int, dataset: Dataset) -> None:
-    """Hold a dataset against its fingerprint, without its baskets leaving Postgres."""
-    blocks = blocks_query(dataset_id)
-    digest = func.sha256(func.convert_to(blocks.selected_columns.baskets, "UTF8"))
-    _refuse_if_changed(dataset, connection.scalars(blocks.with_only_columns(digest)))
-
-
-def _refuse_if_changed(dataset: Dataset, block_digests: Iterable[bytes]) -> None:
-    if fingerprint(dataset.items, block_digests) != dataset.fingerprint:
-        raise LedgerError(
-            "The stored baskets have been changed: they no longer give the dataset's fingerprint. "
-            "Delete the dataset and its runs, then import or mine the source again."
-        )
-
-
-def with_baskets(
-    connection: Connection, dataset_id: int, dataset: Dataset, spool: Spool, watch: Watch
+def load_dataset(
+    database: LedgerDatabase,
+    dataset_id: int,
+    spool: Spool,
+    unpack: Callable[[Query], FromClause] | None = None,
 ) -> Dataset:
-    """Copy a dataset's baskets to a spool, so that the ledger is not held while they are used."""
-    watch.stage("Loading the dataset")
-    blocks, digests = [], []
-    for block in stored_blocks(connection, dataset_id):
-        watch.check()
-        blocks.append(spool.put(np.frombuffer(block, np.uint8)))
-        digests.append(hashlib.sha256(block).digest())
-    _refuse_if_changed(dataset, digests)
-    step = blocks_per_part(dataset.n_baskets, dataset.n_lines)
+    """Describe a stored dataset. Its baskets come to the spool, or are unpacked, on first use."""
+    records, members, segments = schema.datasets, schema.dataset_segments, schema.segments
+    with database.reading() as connection:
+        record = connection.execute(
+            select(records).where(records.c.dataset_id == dataset_id)
+        ).first()
+        if record is None:
+            raise LedgerError("The dataset is no longer in the ledger.")
+        register = load_register(connection, record.register_id, record.edition)
+        items = register.items_of(_entries(connection, dataset_id))
+        own = select(segments).join(members, members.c.segment_id == segments.c.segment_id)
+        own = own.where(members.c.dataset_id == dataset_id).order_by(segments.c.day.nulls_last())
+        rows = connection.execute(own).all()
+    by_digest = {row.digest: row for row in rows}
+    home = StoredSegments(database, register.texts, items, by_digest, spool, unpack)
+    dataset = Dataset(
+        items=items,
+        segments=[
+            Segment(day=r.day, digest=r.digest, n_baskets=r.n_baskets, n_lines=r.n_lines, home=home)
+            for r in rows
+        ],
+        fingerprint=record.fingerprint,
+        n_rows_dropped=record.n_rows_dropped,
+    )
+    if [(row.day, row.digest) for row in rows] != [(None, record.fingerprint)]:
+        raise ChangedBasketsError
+    return dataset
 
-    def texts(start: int = 0, stop: int | None = None) -> Iterator[bytes]:
-        return (block.load().tobytes() for block in blocks[start:stop])
 
-    def parse(start: int) -> PartLoader:
-        return spool.put_part(read_blocks(texts(start, start + step)))
-
-    return replace(dataset, parts=list(watch.map(parse, range(0, len(blocks), step))), blocks=texts)
+def _entries(connection: Connection, dataset_id: int) -> str:
+    own = schema.dataset_entries.c
+    return connection.scalar(select(own.entries).where(own.dataset_id == dataset_id)) or "[]"

@@ -23,6 +23,7 @@ from apriori_db.databases.backend import driver_of
 from apriori_db.databases.postgres import BACKEND
 from apriori_db.databases.statements import Expression, Values
 from apriori_db.errors import LedgerError, UsageError
+from apriori_db.ledger import schema
 from apriori_db.ledger.database import LedgerDatabase
 
 _MIGRATION_LOCK = int.from_bytes(b"apriori")
@@ -43,6 +44,7 @@ class PostgresLedger(LedgerDatabase):
     @contextmanager
     def snapshot(self, connection: Connection) -> Iterator[None]:
         with BACKEND.snapshot(connection):
+            connection.exec_driver_sql("SET LOCAL DateStyle = ISO")  # The driver reads no other.
             self._enter_schema(connection)
             yield
 
@@ -92,14 +94,15 @@ class PostgresLedger(LedgerDatabase):
 
     def refresh_statistics(self, connection: Connection, *tables: Table) -> None:
         """Postgres expects one row for an id that its statistics lack, and plans slow joins."""
-        analysed = connection.exec_driver_sql(
-            "SELECT tablename || ' (' || attname || ')' FROM pg_stats "
-            "WHERE schemaname = current_schema() AND tablename = ANY(%s) "
-            "AND attname IN ('run_id', 'dataset_id')",
-            ([table.name for table in tables],),
+        analysed = []
+        for table in tables or schema.metadata.sorted_tables:
+            planned_by = (
+                c.name for c in table.c if c.name == "status" or c.type.python_type is int
+            )
+            analysed.append(f"{table.name} ({', '.join(planned_by)})")
+        connection.exec_driver_sql(
+            f"SET LOCAL default_statistics_target = 30; ANALYZE (SKIP_LOCKED) {', '.join(analysed)}"
         )
-        if columns := ", ".join(analysed.scalars()):
-            connection.exec_driver_sql(f"ANALYZE (SKIP_LOCKED) {columns}")
 
     @contextmanager
     def hold(self, token: str) -> Iterator[None]:

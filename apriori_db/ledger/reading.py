@@ -25,7 +25,7 @@ from sqlalchemy import (
 from apriori_db.datasets.json_arrays import parse_integers
 from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
-from apriori_db.ledger.database import LedgerDatabase
+from apriori_db.ledger.database import LedgerDatabase, as_text
 from apriori_db.ledger.pair_rows import unpack_pairs
 from apriori_db.ledger.run_items import RunItems, load_run_items
 from apriori_db.mining.levels import Counted, Counts, Itemsets, Lattice
@@ -59,6 +59,13 @@ class RunInfo(NamedTuple):
     started_at: str
     finished_at: str | None
     error: str | None
+    first_day: str | None
+    last_day: str | None
+    parent_run_id: int | None
+    read_from: str | None
+    job: str | None
+    unit_id: int
+    rules_saved_at: str | None
 
 
 class LevelInfo(NamedTuple):
@@ -82,7 +89,7 @@ def list_runs(database: LedgerDatabase) -> list[RunInfo]:
 
 def _run_infos(connection: Connection, *conditions: ColumnElement[bool]) -> list[RunInfo]:
     rows = connection.execute(select(_RUNS).where(*conditions).order_by(_RUNS.c.run_id))
-    return [RunInfo(*row)._replace(options=json.loads(row.options)) for row in rows]
+    return [RunInfo(*map(as_text, row))._replace(options=json.loads(row.options)) for row in rows]
 
 
 class StoredRun:

@@ -1,14 +1,22 @@
-"""A run's items: level 1's candidates, and those that were excluded."""
+"""A run's items: level 1's candidates, and those that were excluded.
+
+Those that other rows refer to, or that have something of their own to say, get a row. The rest,
+which are most of a shop's items, are packed as entries of a register.
+"""
 
 import json
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, select
+from numpy.typing import NDArray
+from sqlalchemy import Connection, func, select
 
+from apriori_db.datasets.dataset import Items
 from apriori_db.ledger import schema
-from apriori_db.mining.levels import Counts
+from apriori_db.ledger.database import LedgerDatabase
+from apriori_db.ledger.registers import load_register, pack
+from apriori_db.mining.levels import Counts, Level
 from apriori_db.mining.universe import Universe
 
 
@@ -21,15 +29,66 @@ class RunItems:
     """How the source writes an item, for those that it does not write just as their text."""
 
 
-def load_run_items(connection: Connection, record: Any) -> RunItems:
-    items = schema.run_items
-    own = select(items).where(items.c.run_id == record.run_id).order_by(items.c.item_id)
-    rows = connection.execute(own).all()
-    counts = np.array([-1 if row[6] is None else row[6] for row in rows], np.int64)
-    universe = Universe(
-        [row[2] for row in rows],
-        [row[3] or row[2] for row in rows],
-        np.array([-1 if row[5] is None else row[5] for row in rows], np.int32),
-        counts < 0,
+def store_run_items(
+    database: LedgerDatabase,
+    connection: Connection,
+    run_id: int,
+    level: Level,
+    universe: Universe,
+    items: Items,
+    codes: NDArray[np.int64],
+) -> None:
+    """`items` are the dataset's own, and `codes` their codes in the run's register."""
+    counts = np.full(len(universe), -1)
+    counts[level.counted.itemsets[:, 0]] = level.counted.counts
+    own_ids = np.flatnonzero(~universe.is_category)
+    spellings = {int(own_ids[item]): json.dumps(own) for item, own in items.spellings.items()}
+    has_row = (counts >= level.min_count) | universe.excluded | universe.is_category
+    has_row[list(spellings)] = True
+    ids = np.flatnonzero(has_row).tolist()
+    texts, labels = universe.texts, universe.labels
+    database.insert(
+        connection,
+        schema.run_items,
+        run_id=run_id,
+        item_id=ids,
+        item=[texts[item] for item in ids],
+        label=[None if labels[item] == texts[item] else labels[item] for item in ids],
+        spellings=list(map(spellings.get, ids)),
+        category_id=[None if each < 0 else each for each in universe.categories[ids].tolist()],
+        support_count=[None if each < 0 else each for each in counts[ids].tolist()],
     )
-    return RunItems(universe, counts, {row[1]: json.loads(row[4]) for row in rows if row[4]})
+    if (rest := ~has_row[own_ids]).any():
+        entries = pack(codes[rest], counts[own_ids[rest]])
+        database.insert(connection, schema.rejected_items, run_id=run_id, entries=[entries])
+
+
+def load_run_items(connection: Connection, record: Any) -> RunItems:
+    own, packed = schema.run_items.c, schema.rejected_items.c
+    numbers = (func.coalesce(each, -1) for each in (own.category_id, own.support_count))
+    query = select(own.item_id, own.item, own.label, *numbers, own.spellings)
+    rows = connection.execute(query.where(own.run_id == record.run_id)).all()
+    ids, *columns, spellings = list(zip(*rows, strict=True)) or [()] * 6
+
+    if entries := connection.scalar(select(packed.entries).where(packed.run_id == record.run_id)):
+        rest = load_register(connection, record.register_id, record.edition).items_of(entries)
+        prefix = category_prefix(json.loads(record.options).get("category"))
+        id_of = dict(zip(columns[0], ids, strict=True))
+        category_ids = [id_of.get(prefix + own, -1) if own else -1 for own in rest.categories]
+        more = rest.texts, rest.labels, category_ids, rest.support_counts.tolist()
+        columns = [(*first, *second) for first, second in zip(columns, more, strict=True)]
+    # The packed items, in their order, take the ids that the rows leave free.
+    free = np.setdiff1d(np.arange(len(columns[0])), ids, assume_unique=True)
+    order = np.argsort(np.append(ids, free)[: len(columns[0])], kind="stable")
+    texts, labels, categories, counts = (np.array(column, object)[order] for column in columns)
+    shown, counts = np.where(labels.astype(bool), labels, texts), counts.astype(np.int64)
+    return RunItems(
+        Universe(texts.tolist(), shown.tolist(), categories.astype(np.int32), counts < 0),
+        counts,
+        {item: json.loads(text) for item, text in zip(ids, spellings, strict=True) if text},
+    )
+
+
+def category_prefix(column: str | None) -> str:
+    """Give what comes before a category's value in its text as an item."""
+    return f"{(column or '').rpartition('.')[2]}="

@@ -6,9 +6,9 @@ deleted together instead.
 
 from typing import Any
 
-from sqlalchemy import BigInteger, Boolean, Column, Double, Integer, MetaData, Table, Text
+from sqlalchemy import BigInteger, Boolean, Column, Date, Double, Integer, MetaData, Table, Text
 
-REVISION = "0001"
+REVISION = "0002"
 VERSION_TABLE = "apriori_version"
 
 metadata = MetaData(naming_convention={"pk": "%(table_name)s_key"})
@@ -31,15 +31,47 @@ def _optional(kind: Any, *names: str) -> list[Column[Any]]:
 
 
 # One row. Updating it makes those who add or delete runs and datasets take turns.
-last_ids = _table("last_ids", _key("only_row"), *_required(Integer, "run_id", "dataset_id"))
+last_ids = _table(
+    "last_ids",
+    _key("only_row"),
+    *_required(Integer, "run_id", "dataset_id"),
+    *_optional(Integer, "serial"),
+)
 
+# See `registers` for these, and for the packed `entries` of datasets and of rejected items.
+register_items = _table(
+    "register_items",
+    _key("register_id"),
+    _key("code"),
+    _key("since"),
+    *_optional(Integer, "until"),
+    *_required(Text, "item"),
+    *_optional(Text, "label", "category"),
+)
+segments = _table(
+    "segments",
+    _key("segment_id"),
+    *_required(Integer, "register_id"),
+    *_optional(Date, "day"),
+    *_required(Text, "digest"),
+    *_optional(Text, "checksum"),  # Of a day's blocks as stored, which is not as they are hashed.
+    *_required(BigInteger, "n_baskets", "n_lines"),
+)
+segment_blocks = _table(
+    "segment_blocks", _key("segment_id"), _key("block"), *_required(Text, "baskets"), wide_rows=True
+)
 datasets = _table(
     "dataset_records",
     _key("dataset_id"),
     *_required(Text, "fingerprint", "source", "created_at"),
     *_required(BigInteger, "n_baskets", "n_items", "n_lines", "n_rows_dropped"),
     *_required(Text, "selection"),
+    *_optional(Integer, "register_id", "edition"),
 )
+dataset_entries = _table(
+    "dataset_entries", _key("dataset_id"), *_required(Text, "entries"), wide_rows=True
+)
+dataset_segments = _table("dataset_segments", _key("dataset_id"), _key("segment_id"))
 dataset_names = _table(
     "dataset_names",
     Column("name", Text, primary_key=True),
@@ -47,17 +79,6 @@ dataset_names = _table(
     *_required(Text, "source", "created_at"),
     *_required(BigInteger, "n_rows_dropped"),
     *_required(Text, "selection"),
-)
-dataset_items = _table(
-    "dataset_items",
-    _key("dataset_id"),
-    _key("item_id"),
-    *_required(Text, "item"),
-    *_optional(Text, "label", "category"),
-    *_required(BigInteger, "support_count"),
-)
-basket_blocks = _table(
-    "basket_blocks", _key("dataset_id"), _key("block"), *_required(Text, "baskets"), wide_rows=True
 )
 
 runs = _table(
@@ -71,6 +92,9 @@ runs = _table(
     *_optional(Integer, "dataset_id"),
     *_optional(BigInteger, "min_count", "n_rules"),
     *_optional(Double, "min_support"),
+    *_optional(Text, "job", "rules_saved_at"),
+    *_optional(Integer, "unit_id", "parent_run_id", "register_id", "edition"),
+    *_optional(Date, "first_day", "last_day", "read_from"),
 )
 levels = _table(
     "level_records",
@@ -81,6 +105,7 @@ levels = _table(
     *_optional(Text, "sql"),
     *_required(Double, "seconds"),
 )
+# The items that itemsets or settings refer to. The others are packed in `rejected_items`.
 run_items = _table(
     "run_items",
     _key("run_id"),
@@ -89,6 +114,9 @@ run_items = _table(
     *_optional(Text, "label", "spellings"),
     *_optional(Integer, "category_id"),
     *_optional(BigInteger, "support_count"),  # NULL for an excluded item.
+)
+rejected_items = _table(
+    "rejected_items", _key("run_id"), *_required(Text, "entries"), wide_rows=True
 )
 # The frequent items in order, by which rejected pairs name their second item.
 frequent_items = _table(
@@ -129,8 +157,9 @@ RUN_TABLES = (
     rejected_pairs,
     itemsets,
     frequent_items,
+    rejected_items,
     run_items,
     levels,
     runs,
 )
-DATASET_TABLES = (basket_blocks, dataset_items, datasets)
+DATASET_TABLES = (dataset_segments, dataset_entries, datasets)

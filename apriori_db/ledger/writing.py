@@ -1,25 +1,26 @@
-"""Writing a run: its record, each level in one transaction, its rules and its end."""
+"""Writing a run: each level in one transaction, and then its marks and rules."""
 
-import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from fractions import Fraction
 from functools import partial
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Connection, delete, insert, select, update
+from numpy.typing import NDArray
+from sqlalchemy import Connection, delete, update
 
 from apriori_db.databases.statements import Values
-from apriori_db.datasets.json_text import json_rows
+from apriori_db.datasets.dataset import Items
+from apriori_db.datasets.json_arrays import json_rows
 from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
 from apriori_db.ledger.database import Lease, LedgerDatabase, now
-from apriori_db.ledger.datasets import free_if_unused, take_turn
 from apriori_db.ledger.pair_rows import pack_pairs
+from apriori_db.ledger.run_items import store_run_items
 from apriori_db.mining.levels import Counted, Lattice, Level
 from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.universe import Universe
-from apriori_db.watch import Watch
+from apriori_db.watch import current_watch
 
 _ROWS_AT_ONCE = 100_000
 
@@ -27,17 +28,13 @@ _ROWS_AT_ONCE = 100_000
 class RunWriter:
     """Writes to a run for as long as the run is under this writer's lease."""
 
-    def __init__(self, lease: Lease, run_id: int, watch: Watch) -> None:
-        self.database, self.run_id = lease.database, run_id
-        self._lease, self._watch = lease, watch
-
-    def commit_level(
-        self,
-        level: Level,
-        lattice: Lattice,
-        universe: Universe,
-        spellings: Mapping[int, list[str]],
+    def __init__(
+        self, lease: Lease, run_id: int, universe: Universe, items: Items, codes: NDArray[np.int64]
     ) -> None:
+        self.database, self.run_id, self._lease = lease.database, run_id, lease
+        self._items = universe, items, codes
+
+    def commit_level(self, level: Level, lattice: Lattice) -> None:
         """Store the lattice's newest level."""
         size, frequent = level.counted.size, level.frequent
         frequent_ids = lattice[1].itemsets[:, 0].astype(np.int64)
@@ -57,7 +54,7 @@ class RunWriter:
                 # Closed and not maximal is the commonest case; `complete` corrects the rest.
                 load(schema.itemsets, itemset_id=ids, is_closed=1, is_maximal=0, **page)
             if size == 1:
-                load(schema.run_items, **_item_columns(level.counted, universe, spellings))
+                store_run_items(self.database, connection, self.run_id, level, *self._items)
                 places = range(len(frequent))
                 load(schema.frequent_items, place=places, item_id=frequent_ids.tolist())
             elif size == 2:
@@ -69,16 +66,23 @@ class RunWriter:
                     load(schema.rejected_itemsets, place=places, **page)
 
     def complete(
-        self, lattice: Lattice, max_size: int | None, rules: tuple[RuleSet, Fraction] | None
+        self,
+        lattice: Lattice,
+        max_size: int | None,
+        rules: tuple[RuleSet, Fraction] | None,
+        *,
+        is_last: bool,
     ) -> None:
-        """Mark the closed and maximal itemsets, store any rules, and publish the run."""
+        """Mark the closed and maximal itemsets, store any rules, and publish the run.
+
+        The last run of a unit tells the planner of them all.
+        """
         itemsets = schema.itemsets
         own = update(itemsets).where(itemsets.c.run_id == self.run_id)
         marks = [lattice.closed_and_maximal(level.size) for level in lattice.levels]
         closed, maximal = map(np.concatenate, zip(*marks, strict=True))
         with self._lease.writing() as connection:
             self._update(connection, status="complete", finished_at=now(), error=None)
-            self.database.refresh_statistics(connection, *schema.RUN_TABLES)
             for marked, values in (
                 (~closed, {"is_closed": False}),
                 (maximal, {"is_maximal": True}),
@@ -90,16 +94,9 @@ class RunWriter:
                 unknown = own.where(itemsets.c.size == max_size)
                 connection.execute(unknown.values(is_closed=None, is_maximal=None))
             if rules:
-                replace_rules(self.database, connection, self.run_id, *rules, self._watch)
-        self._lease.disconnect()
-
-    def end(self, status: str, error: str) -> None:
-        # A new connection heeds the caller's own time limit, and may outlast what failed the run.
-        self._lease.disconnect()
-        with self.database.writing() as connection:
-            self._update(connection, status=status, error=error, finished_at=now())
-        with self.database.writing() as connection:
-            self.database.refresh_statistics(connection, *schema.RUN_TABLES)
+                _store_rules(self.database, connection, self.run_id, *rules)
+            if is_last:
+                self.database.refresh_statistics(connection)
 
     def _update(self, connection: Connection, **values: Any) -> None:
         runs = schema.runs
@@ -111,7 +108,7 @@ class RunWriter:
     def _pages(self, counted: Counted, first: int) -> Iterator[tuple[range, dict[str, Values]]]:
         """Yield some itemsets' columns at a time, with their numbers counted from `first`."""
         for start in range(0, len(counted), _ROWS_AT_ONCE):
-            self._watch.check()
+            current_watch().check()
             rows = slice(start, start + _ROWS_AT_ONCE)
             page = {
                 "size": counted.size,
@@ -121,55 +118,34 @@ class RunWriter:
             yield range(first, first + len(counted))[rows], page
 
 
-def _item_columns(
-    counted: Counted, universe: Universe, spellings: Mapping[int, list[str]]
-) -> dict[str, Values]:
-    counts, spelt = np.full((2, len(universe)), None)
-    counts[counted.itemsets[:, 0]] = counted.counts
-    spelt[list(spellings)] = [json.dumps(each) for each in spellings.values()]
-    named = zip(universe.texts, universe.labels, strict=True)
-    return {
-        "item_id": range(len(universe)),
-        "item": universe.texts,
-        "label": [None if label == text else label for text, label in named],
-        "spellings": spelt.tolist(),
-        "category_id": [None if each < 0 else each for each in universe.categories.tolist()],
-        "support_count": counts.tolist(),
-    }
-
-
-def start_run(connection: Connection, run_id: int, **record: Any) -> None:
-    values = {"run_id": run_id, "status": "running", "started_at": now(), **record}
-    connection.execute(insert(schema.runs), values)
-
-
-def claim_run(database: LedgerDatabase, run_id: int, old_lease: str, **record: Any) -> None:
-    """Take over an unfinished run, unless another process has just done so."""
-    runs = schema.runs
-    unfinished = (runs.c.lease == old_lease) & runs.c.status.in_(("interrupted", "failed"))
-    values = {"status": "running", "error": None, "finished_at": None, **record}
-    with database.writing() as connection:
-        claim = update(runs).where(runs.c.run_id == run_id, unfinished).values(values)
-        if not connection.execute(claim).rowcount:
-            raise LedgerError(f"Run {run_id} was deleted or resumed by another process.")
-
-
 def replace_rules(
     database: LedgerDatabase,
     connection: Connection,
     run_id: int,
     rules: RuleSet,
     min_confidence: Fraction,
-    watch: Watch,
+) -> None:
+    """Give a complete run other rules, and record when."""
+    _store_rules(database, connection, run_id, rules, min_confidence, rules_saved_at=now())
+    database.refresh_statistics(connection, schema.rules)
+
+
+def _store_rules(
+    database: LedgerDatabase,
+    connection: Connection,
+    run_id: int,
+    rules: RuleSet,
+    min_confidence: Fraction,
+    **noted: Any,
 ) -> None:
     runs = schema.runs
-    noted = {"min_confidence": str(min_confidence), "n_rules": len(rules)}
+    noted |= {"min_confidence": str(min_confidence), "n_rules": len(rules)}
     if not connection.execute(update(runs).where(runs.c.run_id == run_id).values(noted)).rowcount:
         raise LedgerError(f"Run {run_id} was deleted by another process.")
     connection.execute(delete(schema.rules).where(schema.rules.c.run_id == run_id))
     order = np.argsort(rules.antecedents.astype(np.int64) << 32 | rules.consequents)
     for start in range(0, len(rules), _ROWS_AT_ONCE):
-        watch.check()
+        current_watch().check()
         some = rules.where(order[start : start + _ROWS_AT_ONCE])
         database.insert(
             connection,
@@ -179,22 +155,3 @@ def replace_rules(
             consequent_id=some.consequents.tolist(),
             support_count=some.counts[2].tolist(),
         )
-    database.refresh_statistics(connection, schema.rules)
-
-
-def delete_run(database: LedgerDatabase, run_id: int) -> None:
-    """Delete a run, and its dataset if that has no name and no other run."""
-    runs = schema.runs
-    with database.writing() as connection:
-        take_turn(connection)
-        record = connection.execute(
-            select(runs).where(runs.c.run_id == run_id).with_for_update()
-        ).first()
-        if record is None:
-            raise LedgerError(f"There is no run {run_id}. `apriori-db runs` lists them.")
-        if record.status == "running":
-            raise LedgerError(f"Run {run_id} is still running. Stop it before deleting it.")
-        for table in schema.RUN_TABLES:
-            connection.execute(delete(table).where(table.c.run_id == run_id))
-        if record.dataset_id is not None:
-            free_if_unused(connection, record.dataset_id)

@@ -59,6 +59,9 @@ class Settings:
     max_size: int | None = option(None, "N", "Stop at itemsets of N items.")
     prune: bool = option(True, None, "Skip the itemsets that have an infrequent subset.")
     exclude: tuple[str, ...] = option((), "ITEM", "Leave an item out; repeatable.")
+    min_baskets: int | None = option(
+        None, "N", "Skip groups with fewer baskets.  [default: where the share is one basket]"
+    )
     min_confidence: Share | None = option(None, "SHARE", "Also store the rules that reach this.")
     max_candidates: int | None = option(
         None, "N", "Stop before a larger level.  [default: 100 million pairs, then 10 million]"
@@ -70,7 +73,7 @@ class Settings:
             raise UsageError(
                 "Give exactly one threshold: --min-support 1%, --min-count 20 or --top 50."
             )
-        for name in ("min_count", "top", "max_size", "max_candidates", "max_rules"):
+        for name in ("min_count", "top", "max_size", "min_baskets", "max_candidates", "max_rules"):
             check_count(getattr(self, name), flag_of(name))
         if self.support == 0:
             raise UsageError(
@@ -89,6 +92,12 @@ class Settings:
     def count_needed(self, n_baskets: int) -> int | None:
         """Give the least frequent count, unless `top` leaves it to be found."""
         return self.min_count if self.support is None else math.ceil(self.support * n_baskets)
+
+    def suits_group(self, n_baskets: int) -> bool:
+        """At a share that comes to one basket, every combination of a group's items is frequent."""
+        if self.min_baskets:
+            return n_baskets >= self.min_baskets
+        return self.support is None or self.support * n_baskets > 1
 
     def candidate_limit(self, size: int) -> int:
         return self.max_candidates or (MAX_PAIRS if size == 2 else MAX_CANDIDATES)

@@ -9,6 +9,7 @@ from apriori_db.sources.shape import Shape
 
 LINES = "lines"
 """The name that a query, or a file, goes by in SQL."""
+SQL_OPTIONS = ("query", "where", "by")
 
 
 @dataclass(frozen=True, kw_only=True)

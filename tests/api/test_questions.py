@@ -131,7 +131,8 @@ def test_by_makes_one_run_for_each_value(db, by):
         for item in basket
     ]
     load_rows(db, rows, "shop TEXT, basket INT, item TEXT")
-    printed = cli_json("mine", db, "--db", db, *LINES_FLAGS, "--by", by, "--min-support", "10%")
+    flags = "--by", by, "--min-support", "10%", "--min-baskets", 1
+    printed = cli_json("mine", db, "--db", db, *LINES_FLAGS, *flags)
     assert [(row["name"], row["min_count"]) for row in printed] == [
         ("(blank)", 1),
         ("o'hare", 3),

@@ -25,16 +25,19 @@ BASKETS = baskets_of("abc*3 abd ad*2 bd*2 e*2 ae fg")
 EDITS = {
     "run_items": [
         ("UPDATE @ SET support_count = 8 WHERE item = 'a'", "{a} is stored with a count of 8"),
-        ("UPDATE @ SET support_count = 2 WHERE item = 'f'", "{f} is stored with a count of 2"),
-        ("UPDATE @ SET support_count = NULL WHERE item = 'f'", "{f} is missing"),
+        ("UPDATE @ SET support_count = NULL WHERE item = 'e'", "{e} is missing"),
         ("UPDATE @ SET support_count = 1 WHERE item = 'g'", "{g} is stored, but should not"),
         ("UPDATE @ SET item = 'z' WHERE item = 'b'", "{b}"),
         ("UPDATE @ SET label = 'z' WHERE item = 'b'", "{b}"),
         ("UPDATE @ SET category_id = 4 WHERE item = 'b'", "{b}"),
-        ("DELETE FROM @ WHERE item = 'f'", "{f} is missing"),
         ("DELETE FROM @ WHERE item = 'g'", "{g}"),
         ("INSERT INTO @ VALUES (1, 7, 'h', NULL, NULL, NULL, 1)", "unknown item 7"),
         ("INSERT INTO @ VALUES (1, 7, 'g', NULL, NULL, NULL, NULL)", "unknown item 7"),
+    ],
+    "rejected_items": [  # An entry is count * 2^31 + code.
+        (f"UPDATE @ SET entries = '[{2 << 31 | 5}]'", "{f} is stored with a count of 2"),
+        (f"UPDATE @ SET entries = '[{1 << 31 | 6}]'", "{f}"),
+        ("DELETE FROM @", "{f} is missing"),
     ],
     "frequent_items": [
         ("UPDATE @ SET item_id = 5 WHERE place = 4", "{e}"),
@@ -100,14 +103,26 @@ EDITS = {
         ("UPDATE @ SET fingerprint = 'f'", "fingerprint"),
         ("DELETE FROM @", "no longer in the ledger"),
     ],
-    "dataset_items": [
-        ("UPDATE @ SET support_count = 2 WHERE item = 'f'", "{f} has support_count 2"),
-        ("UPDATE @ SET item_id = 9 WHERE item = 'g'", "{g} has item_id 9"),
-        ("UPDATE @ SET label = 'z' WHERE item = 'f'", "baskets have been changed"),
-        ("DELETE FROM @ WHERE item = 'f'", "baskets have been changed"),
-        ("INSERT INTO @ VALUES (1, 7, 'h', NULL, NULL, 1)", "baskets have been changed"),
+    "dataset_entries": [
+        (
+            f"UPDATE @ SET entries = replace(entries, '{1 << 31 | 5}', '5')",
+            "{f} has support_count 0",
+        ),
+        ("UPDATE @ SET entries = '[9]'", "baskets have been changed"),
+        ("DELETE FROM @", "baskets have been changed"),
     ],
-    "basket_blocks": [
+    "register_items": [
+        ("UPDATE @ SET label = 'z' WHERE item = 'f'", "baskets have been changed"),
+        ("UPDATE @ SET until = since WHERE item = 'f'", "baskets have been changed"),
+        ("DELETE FROM @ WHERE item = 'f'", "baskets have been changed"),
+    ],
+    "dataset_segments": [("DELETE FROM @", "baskets have been changed")],
+    "segments": [
+        ("UPDATE @ SET n_baskets = 13", "n_baskets 13"),
+        ("UPDATE @ SET digest = 'f'", "baskets have been changed"),
+        ("UPDATE @ SET day = '2024-01-01'", "baskets have been changed"),
+    ],
+    "segment_blocks": [
         ("UPDATE @ SET baskets = replace(baskets, '[5,6]', '[4,6]')", "baskets have been changed"),
         (
             "UPDATE @ SET baskets = replace(baskets, '\"12\"', '\"13\"')",
@@ -115,7 +130,7 @@ EDITS = {
         ),
         ("UPDATE @ SET baskets = 'junk'", "baskets have been changed"),
         ("DELETE FROM @", "baskets have been changed"),
-        ("INSERT INTO @ VALUES (1, 1, '{\"13\":[0]}')", "baskets have been changed"),
+        ("INSERT INTO @ SELECT segment_id, 1, '{\"13\":[0]}' FROM @", "baskets have been changed"),
     ],
 }
 
@@ -125,8 +140,8 @@ def mine(db, baskets=BASKETS, **options):
 
 
 def test_every_table_of_a_run_or_its_dataset_is_tampered_with():
-    tables = (*schema.RUN_TABLES, *schema.DATASET_TABLES)
-    assert {f"apriori_{name}" for name in EDITS} == {table.name for table in tables}
+    others = {"apriori_last_ids", "apriori_dataset_names"}
+    assert {f"apriori_{name}" for name in EDITS} == schema.metadata.tables.keys() - others
 
 
 @pytest.mark.slow

@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-
 from apriori_db.api.job import open_job
 from apriori_db.api.options import Plan
+
 from apriori_db.ledger.database import locate
 from tests.harness.support import LINES, load_rows, random_baskets
 

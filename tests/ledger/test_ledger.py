@@ -14,7 +14,7 @@ from sqlalchemy import inspect
 import apriori_db
 from apriori_db.ledger import schema
 from apriori_db.ledger.database import locate
-from apriori_db.ledger.migrate import alembic_config, migrate, upgrade_with_alembic
+from apriori_db.ledger.migrate import alembic_config
 from tests.harness import processes
 from tests.harness.processes import Site, dense_baskets, failure, objects
 from tests.harness.servers import free_port, postgres_binaries, unavailable
@@ -81,26 +81,6 @@ def test_the_migrations_make_the_declared_tables(db):
         for table in schema.metadata.tables.values():  # Alembic does not compare these.
             key = inspect(connection).get_pk_constraint(table.name)["constrained_columns"]
             assert key == table.primary_key.columns.keys()
-
-
-def test_a_new_ledger_is_just_what_alembic_makes(db):
-    def schema_after(make):
-        with database.migrating() as connection, connection.begin_nested() as attempt:
-            make(connection)
-            found = inspect(connection)
-            made = (
-                repr(sorted(found.get_multi_columns().items())),
-                found.get_multi_pk_constraint(),
-                {view: found.get_view_definition(view) for view in found.get_view_names()},
-                MigrationContext.configure(connection, opts=options).get_current_heads(),
-            )
-            attempt.rollback()
-        return made
-
-    database, options = locate(db, None), {"version_table": schema.VERSION_TABLE}
-    ours = schema_after(lambda connection: migrate(connection, None))
-    assert ours[-1] == (schema.REVISION,)
-    assert ours == schema_after(upgrade_with_alembic)
 
 
 def test_stock_clients_read_every_view(db):
@@ -241,7 +221,7 @@ def test_a_named_dataset_stays_until_its_name_and_its_runs_have_gone(site):
 def test_a_dataset_that_was_edited_is_not_mined(db):
     apriori_db.import_dataset(baskets_of("ab*2 c"), db=db, name="kept")
     for edited in ("replace(baskets, '[2]', '[1]')", "'junk'"):
-        execute(db, f"UPDATE apriori_basket_blocks SET baskets = {edited}")
+        execute(db, f"UPDATE apriori_segment_blocks SET baskets = {edited}")
         message = failure(cli("mine", "--dataset", "kept", "--min-count", 1, "--db", db))
         assert "baskets have been changed" in message
 

@@ -76,7 +76,7 @@ def test_a_basket_of_20_items_keeps_its_itemsets_and_refuses_its_rules():
     errors = under_2_gb("mine", one_basket(20), "--min-count", 1, "--min-confidence", 0.1)
     assert "--max-rules" in errors
     assert sum(n_frequent for _, n_frequent in levels("apriori.db")) == 1_048_575
-    assert query("apriori.db", "SELECT status FROM apriori_runs") == [("complete",)]
+    assert query("apriori.db", "SELECT status FROM apriori_runs") == [("failed",)]
 
 
 @pytest.mark.parametrize(("limit", "n_kept"), [(27, 1), (28, 2), (69, 3)])
@@ -106,13 +106,26 @@ def test_level_2_is_measured_by_the_lesser_of_all_pairs_and_pairs_within_baskets
         apriori_db.mine(sparse, db=db, min_count=1, max_candidates=3)
 
 
-def test_max_rules_keeps_the_itemsets(db):
+def test_a_run_past_max_rules_fails_and_leaves_the_last_good_one(db):
     mine = "mine", one_basket(4), "--db", db, "--min-count", 1, "--min-confidence", 1
-    assert "--max-rules" in failure(cli(*mine, "--max-rules", 49))
-    assert len(cli_json("itemsets", "--db", db)) == 15
-    assert query(db, "SELECT count(*) FROM apriori_rules") == [(0,)]
-    cli_json(*mine, "--max-rules", 50)
-    assert query(db, "SELECT count(*) FROM apriori_rules") == [(50,)]
+    cli_json(*mine, "--max-size", 2)
+    assert "`resume` with a higher --max-rules" in failure(cli(*mine, "--max-rules", 49))
+    assert [run["status"] for run in cli_json("runs", "--db", db)] == ["complete", "failed"]
+    assert len(cli_json("rules", "--db", db)) == 12
+    cli_json("resume", "--db", db, "--max-rules", 50)
+    assert len(cli_json("rules", "--db", db)) == 50
+    assert cli("verify", "--db", db).exit_code == 0
+
+
+@pytest.mark.parametrize("n_lines", [22, 40])
+def test_top_refuses_the_ties_of_a_standing_order_at_once(n_lines):
+    standing = [[f"s{n}" for n in range(n_lines)]] * 52
+    baskets = standing + [[f"a{n % 97}", f"b{n % 89}", f"s{n % 300}"] for n in range(3000)]
+    with pytest.raises(apriori_db.LimitError, match=f"ties, and {n_lines} items .* --max-size 2"):
+        apriori_db.mine(baskets, top=10)
+    assert len(levels("apriori.db")) <= 2
+    run = apriori_db.open_ledger().unfinished_run().resume(max_size=2)
+    assert run.itemsets(min_size=2).total == n_lines * (n_lines - 1) // 2
 
 
 def test_a_dry_run_estimates_level_2_and_stores_nothing(site):

@@ -1,21 +1,8 @@
 """The worked example, thresholds, and what `mine` prints."""
 
-import json
-import re
-
-import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
 import apriori_db
-from apriori_db.datasets.joined import Joined
-from apriori_db.datasets.json_text import json_arrays
-from apriori_db.datasets.packing import packed
-from apriori_db.datasets.vocabulary import Vocabulary
-from apriori_db.sources.lines import Catalog, Source, batch_of
-from apriori_db.sources.selection import Selection
-from apriori_db.watch import Watch
 from tests.harness.support import (
     LINES_FLAGS,
     cli,
@@ -72,56 +59,6 @@ def test_a_wrong_call_exits_2_with_one_message(flags, tmp_path):
     result = cli("mine", "baskets.dat", *flags)
     assert (result.exit_code, len(result.stderr.splitlines())) == (2, 1)
     assert not (tmp_path / "apriori.db").exists()
-
-
-@given(st.lists(st.lists(st.integers(0, 2**63 - 1), min_size=1), min_size=1))
-def test_numbers_are_spelt_as_json(lists):
-    spelt = json_arrays(
-        np.array([len(own) for own in lists]), np.array([n for own in lists for n in own])
-    )
-    assert [json.loads(text) for text in spelt] == lists
-
-
-@given(st.lists(st.lists(st.text("ab é😀", max_size=40), min_size=1), min_size=1))
-def test_a_vocabulary_gives_one_code_to_each_text(batches):
-    vocabulary = Vocabulary()
-    batches.append([str(n) for n in range(3000)])  # Enough to collide and to grow.
-    codes = [vocabulary.encode_texts(batch) for batch in batches * 2]
-    assert [vocabulary.texts(own) for own in codes] == batches * 2
-    assert vocabulary.size - 1 == len({text for batch in batches for text in batch})
-
-
-@given(st.lists(st.from_regex(r"\A(0|[1-9][0-9]{0,8}|0[0-9]|-1|1[./: ]1|é|)\Z"), min_size=1))
-def test_only_short_whole_numbers_are_read_as_numbers(texts):
-    numbers = Joined(",".join(texts).encode(), b",").whole_numbers()
-    if all(re.fullmatch("0|[1-9][0-9]{0,7}|", text) for text in texts):
-        assert numbers.tolist() == [int(text or -1) for text in texts]
-    else:
-        assert numbers is None
-
-
-keys = st.sampled_from(["", "0", "7", "10", "99999999", "100000000", "007", "-7", "a", '"'])
-
-
-@given(st.lists(st.lists(st.tuples(keys, st.sampled_from("abc")), min_size=1), min_size=1))
-def test_baskets_are_stored_in_key_order_whichever_batches_hold_numbers(batches):
-    class InBatches(Source):
-        description, selection = "some batches", Selection()
-
-        def read(self, sink, watch):
-            for batch in [*batches, [("8", "a"), ("8", "b"), ("8", "c")]]:
-                sink(
-                    batch_of(**dict(zip(("basket", "item"), zip(*batch, strict=True), strict=True)))
-                )
-            return Catalog()
-
-    lines = {(key, "abc".index(item)) for batch in batches for key, item in batch if key}
-    expected = {}
-    for key, item in sorted({*lines, ("8", 0), ("8", 1), ("8", 2)}, key=lambda x: (len(x[0]), x)):
-        expected.setdefault(key, []).append(item)
-    with packed(InBatches(), Watch()) as (dataset,):
-        assert list(dataset.blocks()) == [json.dumps(expected, separators=(",", ":")).encode()]
-        assert dataset.n_rows_dropped == sum(not key for batch in batches for key, _ in batch)
 
 
 def test_a_table_wider_than_the_screen_loses_nothing():

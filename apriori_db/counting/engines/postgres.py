@@ -69,9 +69,9 @@ class PostgresEngine(CountingEngine):
         ours = self._database.url._replace(password=None)
         return isinstance(source, StoreSource) and source.engine.url._replace(password=None) == ours
 
-    def stage(self, source: Source, most_groups: int | None) -> list[Dataset]:
+    def stage(self, source: Source) -> list[Dataset]:
         assert isinstance(source, StoreSource)
-        datasets = PostgresStaging(source, self._connections).datasets(most_groups)
+        datasets = PostgresStaging(source, self._connections).datasets()
         self._connections.release()
         return datasets
 

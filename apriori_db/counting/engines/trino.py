@@ -64,9 +64,9 @@ class TrinoEngine(CountingEngine):
         ours, theirs = self._database.url, source.engine.url
         return (ours.host, ours.port, ours.username) == (theirs.host, theirs.port, theirs.username)
 
-    def stage(self, source: Source, most_groups: int | None) -> list[Dataset]:
+    def stage(self, source: Source) -> list[Dataset]:
         assert isinstance(source, StoreSource)
-        return TrinoStaging(source, self._tables, self.watch).datasets(most_groups)
+        return TrinoStaging(source, self._tables, self.watch).datasets()
 
     @contextmanager
     def staged(self, dataset: Dataset) -> Iterator[FromClause]:

@@ -7,20 +7,22 @@ same few tables and statements, and are told apart by `group_id`.
 
 from abc import ABC, abstractmethod
 from collections import defaultdict
+from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 from numpy.typing import NDArray
 from sqlalchemy import FromClause, Integer, and_, case, cast, func, select
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.statements import Expression, Query
 from apriori_db.databases.work_tables.base import ServerTables
-from apriori_db.datasets.dataset import Dataset, fingerprint
-from apriori_db.datasets.items import ATTRIBUTES, ItemBook, dense_ids
-from apriori_db.datasets.packing import check_groups, no_baskets
+from apriori_db.datasets.dataset import BlockLoader, Dataset, Home, Segment, fingerprint
+from apriori_db.datasets.items import ATTRIBUTES, ItemBook, Tally, dense_ids
+from apriori_db.datasets.reading import check_groups, no_baskets
 from apriori_db.datasets.spellings import respeller
 from apriori_db.sources.lines import Catalog
 from apriori_db.sources.stores.source import StoreSource
@@ -41,18 +43,37 @@ class _Group:
         return np.unique(self.column("rank"), return_inverse=True)[1]
 
 
+class _Staged(Home):
+    def __init__(
+        self, texts: pa.Array, group_id: int, baskets: TableClause, hashed: TableClause | None
+    ) -> None:
+        self.texts, self.reaches_ledger = texts, hashed is not None
+        self._group_id, self._baskets, self._hashed = group_id, baskets, hashed
+
+    def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
+        return []  # They never leave the server.
+
+    def written(self, segment: Segment) -> FromClause | None:
+        if self._hashed is None:
+            return None
+        return _of_group(self._hashed, self._group_id, "block", "baskets")
+
+    def staged(self, segments: Sequence[Segment]) -> FromClause:
+        return _of_group(self._baskets, self._group_id, "basket", "items")
+
+
 class Staging(ABC):
     def __init__(self, source: StoreSource, tables: ServerTables, watch: Watch) -> None:
         self.source, self.reader, self.tables, self.watch = source, source.reader, tables, watch
 
-    def datasets(self, most_groups: int | None) -> list[Dataset]:
+    def datasets(self) -> list[Dataset]:
         self.watch.stage("Grouping lines into baskets")
         key = self.source.lines.columns["basket"]
         keys = [part.label(f"key_{place}") for place, part in enumerate(key)]
         texts = [text.label(role) for role, text in self.reader.texts().items() if role != "basket"]
         with self.snapshot(self.source.lines.select(*keys, *texts)) as (rows, catalog):
             kinds = self.tables.create_as("kinds", self._kinds_of_line(rows))
-            book, groups = self._groups(kinds, catalog, most_groups)
+            book, groups = self._groups(kinds, catalog)
             items = self._item_ids(kinds, groups)
             baskets = self.numbered(self._grouped(rows, items, catalog))
             self.tables.drop(kinds, items)
@@ -92,19 +113,17 @@ class Staging(ABC):
             func.count().label("n_rows"),
         ).group_by(*alike)
 
-    def _groups(
-        self, kinds: TableClause, catalog: Catalog, most_groups: int | None
-    ) -> tuple[ItemBook, list[_Group]]:
+    def _groups(self, kinds: TableClause, catalog: Catalog) -> tuple[ItemBook, list[_Group]]:
         """Settle the items, and give the groups that have a basket, in order."""
         name_of: dict[str | None, str | None] = {None: None}
         if "group" in kinds.c:
             values = self.tables.rows(select(kinds.c.group).distinct())
             name_of = {value: respeller(False, ())(value) for (value,) in values}
-            check_groups(len(set(name_of.values())), most_groups)
+            check_groups(len(set(name_of.values())))
         names = kinds.c.keys()
         found = [dict(zip(names, row, strict=True)) for row in self.tables.rows(select(kinds))]
         spellings = list({kind["item"] for kind in found})
-        book = ItemBook(spellings, self.source, catalog)
+        book = ItemBook(pa.array(spellings, pa.string()), self.source, catalog)
         rank_of = dict(zip(spellings, book.ranks.tolist(), strict=True))
         groups = {name: _Group(name, 0, []) for name in sorted(name_of.values(), key=str)}
         for kind in found:
@@ -173,25 +192,29 @@ class Staging(ABC):
         for group_id, _, digest in sorted(hashed):
             digests[group_id].append(digest)
         datasets = []
-        for group, counts, (group_id, n_baskets, _) in zip(groups, supports, sizes, strict=True):
+        for group, counts, (group_id, n_baskets, n_lines) in zip(
+            groups, supports, sizes, strict=True
+        ):
             present = np.bincount(group.column("rank"), minlength=len(book.texts)) > 0
+            ranks, n_keyed = np.array(group.column("rank")), np.array(group.column("n_keyed"))
             tallies = {
-                role: zip(*map(group.column, ("rank", role, "n_keyed")), strict=True)
+                role: Tally(ranks, pa.array(group.column(role)), n_keyed)
                 for role in ATTRIBUTES
                 if role in group.usable[0]
             }
             items = book.describe(dense_ids(present), counts, tallies)
+            home = _Staged(book.texts.filter(present), group_id, baskets, blocks)
+            found = fingerprint(items, digests[group_id])
+            whole = Segment(
+                day=None, digest=found, n_baskets=n_baskets, n_lines=int(n_lines), home=home
+            )
             datasets.append(
                 Dataset(
                     items=items,
-                    n_baskets=n_baskets,
-                    n_rows_dropped=group.n_rows - sum(group.column("n_keyed")),
-                    fingerprint=fingerprint(items, digests[group_id]),
+                    segments=[whole],
+                    fingerprint=found,
+                    n_rows_dropped=group.n_rows - int(n_keyed.sum()),
                     group=group.name,
-                    staged=_of_group(baskets, group_id, "basket", "items"),
-                    staged_blocks=None
-                    if blocks is None
-                    else _of_group(blocks, group_id, "block", "baskets"),
                 )
             )
         return datasets

@@ -1,0 +1,76 @@
+"""The keyword options of the public functions, checked and held as a plan."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, Self
+
+from apriori_db.api.execution import Execution
+from apriori_db.datasets.dataset import Dataset
+from apriori_db.errors import UsageError, suggest
+from apriori_db.ledger.run_items import category_prefix
+from apriori_db.mining.settings import Settings, as_names
+from apriori_db.mining.universe import Universe, build_universe
+from apriori_db.options import part_for
+from apriori_db.sources.opening import SourceLike, query_text
+from apriori_db.sources.selection import Selection
+
+_FIELDS = {each.name: each for kind in (Selection, Settings, Execution) for each in fields(kind)}
+_RIVALS = (("min_support", "min_count", "top"), ("table", "query"))
+_UNRECORDED = ("name", "engine", "timeout")
+"""A run has columns for the first two, and the last is for one attempt."""
+
+
+def given(options: Mapping[str, Any], source: SourceLike | None = None) -> dict[str, Any]:
+    """Keep the options that were set, in the form that a run records them."""
+    found = {}
+    for name, value in options.items():
+        if name not in _FIELDS:
+            raise UsageError(f"There is no option {name!r}. {suggest(name, _FIELDS)}")
+        if value is None or (isinstance(value, tuple | list) and not value):
+            continue
+        if isinstance(_FIELDS[name].default, tuple):
+            value = as_names(value)
+        elif name == "query" and source is not None and not isinstance(value, str):
+            value = query_text(value, source)
+        elif _FIELDS[name].metadata["metavar"] == "SHARE":
+            value = str(value)
+        found[name] = value
+    return found
+
+
+def selection_from(options: Mapping[str, Any], source: SourceLike | None = None) -> Selection:
+    return Selection(**part_for(Selection, given(options, source)))
+
+
+@dataclass(frozen=True)
+class Plan:
+    """All that a run needs to be repeated, but for its source."""
+
+    selection: Selection
+    settings: Settings
+    execution: Execution
+
+    @classmethod
+    def of(cls, options: Mapping[str, Any], source: SourceLike | None = None) -> Self:
+        found = given(options, source)
+        settings, execution = (kind(**part_for(kind, found)) for kind in (Settings, Execution))
+        return cls(selection_from(found), settings, execution)  # type: ignore[arg-type]
+
+    def recorded(self) -> dict[str, Any]:
+        options = asdict(self.selection) | asdict(self.settings) | asdict(self.execution)
+        return {name: value for name, value in options.items() if name not in _UNRECORDED}
+
+    def overridden(self, changes: Mapping[str, Any]) -> Self:
+        """Give a plan with some options changed. A new threshold or table replaces the old kind."""
+        options, changes = self.recorded() | asdict(self.execution), given(changes)
+        for rivals in _RIVALS:
+            if changes.keys() & rivals:
+                options |= dict.fromkeys(rivals)
+        return self.of(options | changes)
+
+    def universe(self, dataset: Dataset) -> Universe:
+        items, category = dataset.items, self.selection.category
+        name = category and category_prefix(category).removesuffix("=")
+        return build_universe(
+            items.texts, items.labels, items.categories, name, self.settings.exclude
+        )

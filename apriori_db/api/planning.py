@@ -1,0 +1,122 @@
+"""From datasets to runs that are on record and have yet to be counted."""
+
+import logging
+from dataclasses import dataclass, replace
+from typing import Any
+
+from apriori_db.api.plan import Plan
+from apriori_db.api.task import Input, Task
+from apriori_db.datasets.dataset import Dataset
+from apriori_db.errors import SourceError, UsageError, hide_passwords
+from apriori_db.ledger.datasets import Kept, keep_dataset, options_json, origin_of
+from apriori_db.ledger.reading import StoredRun
+from apriori_db.ledger.runs import start_unit
+from apriori_db.version import __version__
+
+log = logging.getLogger(__name__)
+_MOST_LISTED = 20
+
+
+@dataclass(frozen=True)
+class PlannedRun:
+    run_id: int
+    plan: Plan
+    dataset: Dataset
+    kept: Kept
+    begun: StoredRun | None = None
+    """The run as it stands, if it has levels already."""
+
+
+def plan_runs(task: Task, found: Input, plan: Plan, job: str | None) -> list[PlannedRun]:
+    """Record a run for each dataset, and keep the datasets, all in one transaction."""
+    plan = replace(plan, selection=found.selection)
+    lease, support = task.start(), plan.settings.support
+    has_secret = found.lines_sql and hide_passwords(found.lines_sql) != found.lines_sql
+    common = {
+        "job": job,
+        "source": found.source,
+        "engine": task.engine.description,
+        "options": options_json(plan.recorded()),
+        "version": __version__,
+        "lease": lease.token,
+        "lines_sql": None if has_secret else found.lines_sql,
+        "min_support": None if support is None else float(support),
+    }
+    task.watch.stage("Storing the dataset")
+    with lease.writing() as connection:
+        kept, records = [], []
+        for dataset in found.datasets:
+            origin = origin_of(dataset, found.source, found.selection)
+            can_keep = plan.execution.snapshot and dataset.home.reaches_ledger
+            kept.append(
+                keep_dataset(task.database, connection, dataset, origin if can_keep else None)
+            )
+            records.append(common | _facts(dataset, kept[-1], plan, found.dataset_name))
+        ids = start_unit(connection, records)
+    each_run = zip(ids, found.datasets, kept, strict=True)
+    return [PlannedRun(run_id, plan, dataset, own) for run_id, dataset, own in each_run]
+
+
+def _facts(dataset: Dataset, kept: Kept, plan: Plan, dataset_name: str | None) -> dict[str, Any]:
+    return {
+        "name": run_name(plan.execution.name, dataset.group),
+        "by_value": dataset.group,
+        "fingerprint": dataset.fingerprint,
+        "n_baskets": dataset.n_baskets,
+        "n_items": len(dataset.items.texts),
+        "n_rows_dropped": dataset.n_rows_dropped,
+        "min_count": plan.settings.count_needed(dataset.n_baskets),
+        "dataset_id": kept.dataset_id,
+        "dataset_name": dataset_name,
+        **kept.place,
+    }
+
+
+def run_name(name: str | None, group: str | None) -> str | None:
+    if group is None:
+        return name
+    return (group or "(blank)") if name is None else f"{name}: {group or '(blank)'}"
+
+
+def check_items(found: Input, plan: Plan, exclude: tuple[str, ...]) -> None:
+    """Refuse what would give a wrong result. Each name newly given to exclude must be an item's."""
+    for dataset in found.datasets:
+        refuse_mixed_categories(dataset)
+    plan = replace(plan, selection=found.selection)
+    for name in exclude:
+        if not any(plan.universe(dataset).named(name) for dataset in found.datasets):
+            raise SourceError(f"In --exclude: {plan.universe(found.datasets[0]).unknown(name)}")
+
+
+def large_enough(found: Input, plan: Plan) -> Input:
+    """Pass over the groups that are too small to mine, and list them."""
+    if not plan.selection.by:
+        if plan.settings.min_baskets:
+            raise UsageError("--min-baskets is the least size of a group, so it goes with --by.")
+        return found
+    large = [each for each in found.datasets if plan.settings.suits_group(each.n_baskets)]
+    if small := [each for each in found.datasets if not plan.settings.suits_group(each.n_baskets)]:
+        reason = (
+            f"fewer than {plan.settings.min_baskets:,} baskets (--min-baskets)"
+            if plan.settings.min_baskets
+            else f"so few baskets that {plan.settings.min_support} of them is one, and every "
+            "combination would be frequent (--min-baskets 1 mines them all the same)"
+        )
+        if not large:
+            raise SourceError(f"Nothing was mined: every group has {reason}.")
+        listed = ", ".join(f"{run_name(None, each.group)} ({each.n_baskets:,})" for each in small)
+        log.warning("Skipped %d group(s) with %s: %s.", len(small), reason, listed)
+    return replace(found, datasets=large)
+
+
+def refuse_mixed_categories(dataset: Dataset) -> None:
+    if mixed := dataset.items.mixed:
+        listed = "; ".join(
+            f"{dataset.items.texts[item]!r} in {' and '.join(map(repr, sorted(mixed[item])))}"
+            for item in sorted(mixed)[:_MOST_LISTED]
+        )
+        raise SourceError(
+            f"--category needs one category for each item, and {len(mixed):,} item(s) have "
+            f"several: {listed}. Name the column of the items' own table, as TABLE.COLUMN, or "
+            "give that column as --item to mine each line's own category."
+        )

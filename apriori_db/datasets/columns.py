@@ -1,0 +1,142 @@
+"""One role's values over all of a source's batches, set aside on disk as codes."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from apriori_db.datasets.spool import Spool, Spooled
+
+_PENDING_VALUES = 2_000_000
+_PEEKED_LINES = 1000
+
+
+@dataclass
+class Piece:
+    """A batch's column: whole numbers as they are, or else positions among its own values."""
+
+    lines: Spooled
+    codes: Spooled | None = None
+    """The code of each of its own values, once they have been merged with the others'."""
+
+
+class Column:
+    """Threads may share `add`. `settle` then gives the distinct values, which codes point to."""
+
+    def __init__(self, spool: Spool) -> None:
+        self._spool, self._lock = spool, threading.Lock()
+        self._numbers: list[tuple[Piece, int, int]] = []
+        self._pending: list[tuple[Piece, pa.Array]] = []
+        self._values = pa.array([], pa.string())
+        self._is_number: NDArray[np.bool_] | None = None
+
+    def add(self, column: pa.Array) -> Piece:
+        values, positions = as_runs(column)
+        if (numbers := _whole_numbers(values)) is None:
+            if positions is None:
+                values, positions = as_dictionary(values)
+            piece = Piece(self._spool.put(positions))
+            self._merge_later(piece, values.cast(pa.string()).fill_null(""))
+            return piece
+        piece = Piece(self._spool.put(numbers if positions is None else numbers.take(positions)))
+        least = numbers.min(where=numbers >= 0, initial=numbers.max())
+        self._numbers.append((piece, int(least), int(numbers.max())))
+        return piece
+
+    def settle(self) -> pa.Array:
+        """Give texts, or ascending integers if every value is a whole number or blank."""
+        if self._numbers and not self._pending and not len(self._values):
+            pieces, leasts, greatests = zip(*self._numbers, strict=True)
+            self._least = min(leasts)
+            span = max(greatests) - self._least + 1
+            if self._least >= 0 and span < sum(each.lines.length for each in pieces) + (1 << 20):
+                # Numbers that lie close together need no dictionary. The last place is the blank's.
+                self._is_number = np.zeros(span + 1, bool)
+                for piece in pieces:
+                    self._is_number[self._places(piece)] = True
+                return pa.array(np.flatnonzero(self._is_number[:-1]) + self._least)
+        for piece, _, _ in self._numbers:
+            numbers = piece.lines.load()
+            values, positions = as_dictionary(pa.array(numbers, mask=numbers < 0))
+            piece.lines = self._spool.put(positions)
+            self._merge_later(piece, values.cast(pa.string()).fill_null(""))
+        self._merge()
+        return self._values
+
+    def through(
+        self, table: NDArray[np.int32], blank: int = -1
+    ) -> Callable[[Piece], NDArray[np.int32]]:
+        """Make the function from a piece to its lines' entries in a table of the settled values."""
+        if self._is_number is not None:
+            by_place = np.full(len(self._is_number), blank, np.int32)
+            by_place[:-1][self._is_number[:-1]] = table
+            return lambda piece: by_place.take(self._places(piece))
+
+        def entries(piece: Piece) -> NDArray[np.int32]:
+            assert piece.codes
+            return table.take(piece.codes.load()).take(piece.lines.load())
+
+        return entries
+
+    def _places(self, piece: Piece) -> NDArray[np.intp]:
+        places: NDArray[np.intp] = np.subtract(piece.lines.load(), self._least, dtype=np.intp)
+        return np.maximum(places, -1, out=places)
+
+    def _merge_later(self, piece: Piece, values: pa.Array) -> None:
+        """Merging hashes the known values again, so it waits for at least as many new ones."""
+        with self._lock:
+            self._pending.append((piece, values))
+            if sum(len(own) for _, own in self._pending) > len(self._values) + _PENDING_VALUES:
+                self._merge()
+
+    def _merge(self) -> None:
+        pending, self._pending = self._pending, []
+        merged = pa.concat_arrays([self._values, *(own for _, own in pending)]).dictionary_encode()
+        codes, start = merged.indices.to_numpy(), len(self._values)
+        for piece, own in pending:
+            piece.codes = self._spool.put(codes[start : (start := start + len(own))])
+        self._values = merged.dictionary
+
+
+def as_runs(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32] | None]:
+    """Give fewer values and each line's position among them, where that costs little."""
+    if pa.types.is_dictionary(column.type):
+        values, positions = column.dictionary, column.indices.cast(pa.int32())
+        if positions.null_count:
+            positions = positions.fill_null(len(values))
+            values = pa.concat_arrays([values, pa.nulls(1, values.type)])
+        return values, positions.to_numpy()
+    head = column[:_PEEKED_LINES]
+    if pa.types.is_integer(column.type) or 2 * len(pc.run_end_encode(head).values) > len(head):
+        return column, None
+    runs = pc.run_end_encode(column)
+    lengths = np.diff(runs.run_ends.to_numpy(), prepend=0)
+    return runs.values, np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+
+
+def as_dictionary(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
+    encoded = column.dictionary_encode(null_encoding="encode")
+    return encoded.dictionary, encoded.indices.to_numpy()
+
+
+def _whole_numbers(values: pa.Array) -> NDArray[np.integer] | None:
+    """Read values that are all NULL (-1), or numbers of up to 18 digits with no sign or padding."""
+    if not pa.types.is_integer(values.type):
+        values = values.cast(pa.string())
+        if not all(pc.all(pc.ascii_is_decimal(own)).as_py() for own in (values[:100], values)):
+            return None
+        lengths = pc.binary_length(values)
+        is_padded = pc.and_(pc.starts_with(values, "0"), pc.greater(lengths, 1))
+        if pc.max(lengths).as_py() > 18 or pc.any(is_padded).as_py():
+            return None
+        values = values.cast(pa.int64())
+    least, greatest = pc.min_max(values).as_py().values()
+    if least is None or least < 0 or greatest >= 10**18:
+        return None
+    narrowed = values.cast(pa.int32() if greatest < 2**31 else pa.int64())
+    numbers: NDArray[np.integer] = narrowed.fill_null(-1).to_numpy()
+    return numbers

@@ -1,0 +1,163 @@
+"""Ledgers that release 0.1.0 itself has written open whole."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+import apriori_db
+from tests.harness.processes import dense_baskets, started, wait_until
+from tests.harness.support import (
+    LINES,
+    ROOT,
+    brute_force,
+    cli,
+    connect,
+    counts,
+    execute,
+    is_postgres,
+    load_rows,
+    query,
+)
+
+pytestmark = pytest.mark.slow
+RELEASE = "8c723f8"
+VIEWS = "runs levels candidates itemsets itemset_items rules datasets transactions"
+BASKETS = dense_baskets(60, 6)
+WRITE_RUNS = f"""
+import sys
+from contextlib import suppress
+import apriori_db
+
+store, db = sys.argv[1:]
+assert apriori_db.__version__ == "0.1.0"
+given = dict(db=db, min_count=8, **{LINES})
+apriori_db.mine(store, **given, label="title", min_confidence="60%", name="nightly")
+apriori_db.mine(store, **given, category="aisle", exclude="i0").rules(0.9, save=True)
+apriori_db.mine(store, **given, snapshot=False, where="basket > 5")
+apriori_db.mine_by(store, "shop", **given, name="shops")
+apriori_db.import_dataset(store, db=db, name="kept", **{LINES})
+apriori_db.mine(dataset="kept", db=db, top=5)
+for more in (dict(max_candidates=16), dict(max_candidates=16, snapshot=False)):
+    with suppress(apriori_db.LimitError):
+        apriori_db.mine(store, **given, **more)
+with suppress(apriori_db.LimitError):
+    apriori_db.mine(store, **given, min_confidence=0, max_rules=1)
+"""
+
+
+@pytest.fixture(scope="session")
+def release(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("release")
+    command = ["git", "-C", ROOT, "archive", RELEASE, "apriori_db", "migrations"]
+    archive = subprocess.run(command, capture_output=True, check=False)
+    if archive.returncode:
+        pytest.skip(f"This checkout lacks commit {RELEASE}")
+    subprocess.run(["tar", "-x", "-C", folder], input=archive.stdout, check=True)
+    return folder
+
+
+@pytest.fixture
+def old(release, db):
+    """A ledger of format 0001, with a run of every kind."""
+    rows = [
+        (f"{n}" if n % 7 else f'"é{n}', item, f"The {item}", item < "i3" and "x", "ab"[n % 2])
+        for n, basket in enumerate([*BASKETS, ["rare"]])
+        for item in basket
+    ]
+    load_rows("store.sqlite", rows, "basket TEXT, item TEXT, title TEXT, aisle TEXT, shop TEXT")
+    environment = {**os.environ, "PYTHONPATH": str(release)}
+    command = [sys.executable, "-P", "-W", "ignore", "-c", WRITE_RUNS, "store.sqlite", db]
+    subprocess.run(command, env=environment, check=True)
+    return db
+
+
+def rows_of(db, columns=None):
+    """Give each view's columns, and its rows as text, with times in one form."""
+    found = {}
+    with connect(db) as connection:
+        for view in VIEWS.split():
+            names = columns[view][0] if columns else ["*"]
+            cursor = connection.execute(f"SELECT {', '.join(names)} FROM apriori_{view}")
+            rows = json.dumps(cursor.fetchall(), default=lambda at: f"{at:%Y-%m-%d %H:%M:%SZ}")
+            found[view] = (
+                [each[0] for each in cursor.description],
+                sorted(json.loads(rows), key=str),
+            )
+    return found
+
+
+def test_every_row_stays_and_every_run_goes_on(old, monkeypatch):
+    monkeypatch.setenv("PGTZ", "UTC")
+    before = rows_of(old)
+    assert apriori_db.upgrade(old) == ("0001", "0002")
+    assert rows_of(old, before) == before
+    ledger = apriori_db.open_ledger(old)
+    latest = query(old, "SELECT run_id, job FROM apriori_latest_runs ORDER BY run_id")
+    assert latest == [(1, "nightly"), (4, "shops"), (5, "shops")]
+    for run in (ledger.run(info.run_id) for info in ledger.runs()):
+        assert run.verify().ok, run.verify().problems
+        assert run.verify("store.sqlite").ok
+        if run.status == "failed":
+            expected, _ = brute_force([*BASKETS, ["rare"]], 8)
+            assert counts(run.resume(max_candidates=1000)) == expected
+        elif run.id < 9:
+            again = run.rerun()
+            assert (again.fingerprint, counts(again)) == (run.fingerprint, counts(run))
+            assert again.verify().ok
+    assert len(ledger.datasets()) == len(before["datasets"][1])
+    ledger.delete(*(info.run_id for info in ledger.runs()))
+    ledger.delete_dataset("kept")
+    for table in ("register_items", "segment_blocks", "segments", "dataset_entries"):
+        assert query(old, f"SELECT count(*) FROM apriori_{table}") == [(0,)]
+
+
+def test_a_kill_during_the_migration_loses_nothing(old, monkeypatch):
+    monkeypatch.setenv("PGTZ", "UTC")
+    before, migrating = rows_of(old), Path(f"{old}-wal")
+    if is_postgres(old):
+        stall = """CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
+            AS 'BEGIN PERFORM pg_sleep(100); RETURN NEW; END';
+            CREATE TRIGGER stall BEFORE UPDATE ON apriori_version EXECUTE FUNCTION stall()"""
+        sleepers = "SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+    else:
+        stall = """CREATE TABLE filler (bytes); CREATE TRIGGER stall BEFORE UPDATE ON apriori_version
+            BEGIN INSERT INTO filler VALUES (zeroblob(9000000)); SELECT count(*) FROM (
+            WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n); END"""
+    execute(old, stall)  # It holds the migration's last step, so all the others have been made.
+    with started("runs", "--db", old) as command:
+        if is_postgres(old):
+            wait_until(lambda: query(old, "SELECT 1" + sleepers.partition(", 9000)")[2]))
+        else:
+            wait_until(lambda: migrating.exists() and migrating.stat().st_size > 5_000_000)
+        command.send(signal.SIGKILL)
+        assert command.wait()[0] == -signal.SIGKILL
+    if is_postgres(old):
+        query(old, sleepers)
+    assert query(old, "SELECT version_num FROM apriori_version") == [("0001",)]
+    assert rows_of(old) == before
+    execute(old, "DROP TRIGGER stall" + " ON apriori_version" * is_postgres(old))
+    assert cli("verify", "--db", old, "--run", 1).exit_code == 0
+    assert rows_of(old, before) == before
+
+
+@pytest.mark.parametrize("db", ["postgres"], indirect=True)
+def test_a_dashboard_keeps_its_own_views_and_its_rights(old):
+    role = f"dashboard_{old.rpartition('/')[2]}"
+    execute(
+        old,
+        f"""CREATE ROLE {role}; GRANT SELECT ON ALL TABLES IN SCHEMA public TO {role};
+        CREATE VIEW newest AS SELECT max(started_at) AS started, count(*) AS n FROM apriori_runs""",
+    )
+    apriori_db.open_ledger(old).run(1).rerun()
+    assert query(old, "SELECT n FROM newest") == [(10,)]
+    tables = "SELECT relname FROM pg_class WHERE relname ~ '^apriori' AND relkind IN ('r', 'v')"
+    assert query(old, f"{tables} AND NOT has_table_privilege('{role}', oid, 'SELECT')") == []
+    kinds = (
+        "SELECT DISTINCT pg_typeof(started_at)::text, pg_typeof(last_day)::text FROM apriori_runs"
+    )
+    assert query(old, kinds) == [("timestamp with time zone", "date")]
