@@ -5,9 +5,9 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from apriori_db.api.job import open_job
-from apriori_db.api.options import Plan
 
+from apriori_db.api.plan import Plan
+from apriori_db.api.task import open_task
 from apriori_db.ledger.database import locate
 from tests.harness.support import LINES, load_rows, random_baskets
 
@@ -27,13 +27,15 @@ def opened(request, new_database):
 
     @contextmanager
     def counters(counting):
-        plan = Plan.of({**LINES, "category": "aisle", "min_count": 1})
-        with open_job(locate(db, None), {} if is_server else {"engine": request.param}) as job:
-            (dataset,) = job.input(store, plan).datasets
-            universe, _ = plan.universe(dataset), job.lease
+        engine = None if is_server else request.param
+        plan = Plan.of({**LINES, "category": "aisle", "min_count": 1, "engine": engine})
+        with open_task(locate(db, None), plan.execution, None) as task:
+            (dataset,) = task.read(store, plan.selection).datasets
+            universe = plan.universe(dataset)
+            task.start()
             with (
-                job.engine.counter(dataset, universe, counting) as one,
-                job.engine.counter(dataset, universe, counting) as other,
+                task.engine.counter(dataset, universe, counting) as one,
+                task.engine.counter(dataset, universe, counting) as other,
             ):
                 yield one, other, universe.texts
 

@@ -123,21 +123,22 @@ def test_a_kill_during_the_migration_loses_nothing(old, monkeypatch):
         stall = """CREATE FUNCTION stall() RETURNS trigger LANGUAGE plpgsql
             AS 'BEGIN PERFORM pg_sleep(100); RETURN NEW; END';
             CREATE TRIGGER stall BEFORE UPDATE ON apriori_version EXECUTE FUNCTION stall()"""
-        sleepers = "SELECT pg_terminate_backend(pid, 9000) FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
+        sleepers = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
     else:
-        stall = """CREATE TABLE filler (bytes); CREATE TRIGGER stall BEFORE UPDATE ON apriori_version
+        stall = """CREATE TABLE filler (bytes);
+            CREATE TRIGGER stall BEFORE UPDATE ON apriori_version
             BEGIN INSERT INTO filler VALUES (zeroblob(9000000)); SELECT count(*) FROM (
             WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i FROM n); END"""
     execute(old, stall)  # It holds the migration's last step, so all the others have been made.
     with started("runs", "--db", old) as command:
         if is_postgres(old):
-            wait_until(lambda: query(old, "SELECT 1" + sleepers.partition(", 9000)")[2]))
+            wait_until(lambda: query(old, f"SELECT 1 {sleepers}"))
         else:
             wait_until(lambda: migrating.exists() and migrating.stat().st_size > 5_000_000)
         command.send(signal.SIGKILL)
         assert command.wait()[0] == -signal.SIGKILL
     if is_postgres(old):
-        query(old, sleepers)
+        query(old, f"SELECT pg_terminate_backend(pid, 9000) {sleepers}")
     assert query(old, "SELECT version_num FROM apriori_version") == [("0001",)]
     assert rows_of(old) == before
     execute(old, "DROP TRIGGER stall" + " ON apriori_version" * is_postgres(old))
