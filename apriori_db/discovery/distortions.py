@@ -84,7 +84,7 @@ class Examiner:
             where, join = suspicion.good, link.as_join(lines, key)
             assert isinstance(orders.rows, TableClause)
             step = store.Link(lines.rows, (key,), orders.rows, (link.column,))
-            if not self._tables.is_unique(step):  # A join would repeat lines.
+            if orders is lines or not self._tables.is_unique(step):  # No join will do.
                 keys = f"SELECT {self._quote(link.column)} FROM {self._from(orders)} WHERE {where}"
                 where, join = f"{self._quote(key)} IN ({keys})", None
             yield Distortion(f"rows of {orders.name} {suspicion.what}", n_rows, where, join)
@@ -277,7 +277,8 @@ class Examiner:
         return render(literal(value), self._dialect)
 
     def _name(self, table: Table, column: Column) -> str:
-        own = self._quote(column.name)
+        own, values = self._quote(column.name), table.rows.c[column.name]
+        own += "" if self._tables.comparable(values) is values else " COLLATE BINARY"
         return own if table is self._reading.table else f"{self._from(table)}.{own}"
 
     def _quote(self, name: str) -> str:

@@ -38,5 +38,7 @@ class Reader(StoreReader):
             return parts[0] if is_integer else self.text(parts)
 
         query = scan.select(*(value(parts).label(role) for role, parts in scan.columns.items()))
-        for batch in native_of(connection).sql(self.sql(query)).to_arrow_reader(BATCH_LINES):
+        native = native_of(connection)
+        native.complete()  # A result whose first row alone was fetched is still open.
+        for batch in native.sql(self.sql(query)).to_arrow_reader(BATCH_LINES):
             sink(batch)

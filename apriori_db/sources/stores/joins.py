@@ -5,13 +5,14 @@ from collections.abc import Iterable
 from sqlalchemy import FromClause, and_, select
 
 from apriori_db.databases.statements import Expression
+from apriori_db.sources.stores.names import Names
 from apriori_db.sources.stores.paths import Path, Reached
 
 
 class Joins:
     """Each table is joined with its columns renamed, so that a bare name stays the line's own."""
 
-    def __init__(self, rows: FromClause, wanted: Iterable[Reached]) -> None:
+    def __init__(self, names: Names, rows: FromClause, wanted: Iterable[Reached]) -> None:
         needed: dict[Path, list[str]] = {(): []}
         for each in wanted:
             for step, link in enumerate(each.path):
@@ -19,13 +20,15 @@ class Joins:
                 needed.setdefault(each.path[: step + 1], list(link.keys))
             needed[each.path].append(each.column)
         self.tables: dict[Path, FromClause] = {(): rows}
+        self._own = {name: names.comparable(rows.c[name]) for name in needed[()]}
         for number, (path, columns) in enumerate(needed.items()):
             if path:
-                renamed = [path[-1].table.c[n].label(_renamed(path, n)) for n in sorted({*columns})]
+                own = {name: names.comparable(path[-1].table.c[name]) for name in columns}
+                renamed = (values.label(_renamed(path, name)) for name, values in own.items())
                 self.tables[path] = select(*renamed).subquery(f"joined_{number}")
 
     def column(self, path: Path, name: str) -> Expression:
-        return self.tables[path].c[_renamed(path, name) if path else name]
+        return self.tables[path].c[_renamed(path, name)] if path else self._own[name]
 
     def onto(self, rows: FromClause, wanted: Iterable[Reached], n_joined: int = 0) -> FromClause:
         """Join the tables on the way to some columns, but for the first `n_joined` on each way."""

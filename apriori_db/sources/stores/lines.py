@@ -72,7 +72,8 @@ class StoreLines:
         """The roles whose value the item alone finds in another table."""
         for role, name in (("label", selection.label), ("category", selection.category)):
             if name is not None:
-                found = self._attribute(role, name, item)
+                # A wrong label is seen at once, but a wrong category would change the counts.
+                found = paths.describing(item, name, may_guess=role == "label")
                 if lookup := _from_item(names, found, item):
                     self.lookups[role] = lookup
                 else:
@@ -84,7 +85,7 @@ class StoreLines:
         self._parts = [part for parts in roles.values() for part in parts]
         everything = [*self._parts, *wheres]
         self.joined_columns = [each for each in _reached_by(everything) if each.path]
-        self._joins = Joins(self.rows, self.joined_columns)
+        self._joins = Joins(names, self.rows, self.joined_columns)
         self.joined = self._joins.onto(self.rows, self.joined_columns)
         written = [each for each in everything if isinstance(each, _Sql)]
         for sql in written:
@@ -140,15 +141,6 @@ class StoreLines:
             Scan(rows, self.columns, [*map(self._expression, of_lines)], self.table),
         )
 
-    def _attribute(self, role: str, name: str, item: Reached) -> Reached:
-        paths, table_name = self._paths, name.rpartition(".")[0]
-        if item.path or paths.is_own(name) or paths.leads_to(table_name):
-            return paths.reach(name, item)
-        if paths.leads_to(str(paths.table(table_name).description)):
-            return paths.reach(name, item)
-        # A wrong label is seen at once, but a wrong category would change the counts.
-        return paths.undeclared(name, item.column, may_guess=role == "label")
-
     def _column_or_sql(self, names: Names, name: str, option: str) -> Reached | _Sql:
         if has_column(self.rows, name) or not has_column(self.rows, name.partition(".")[0]):
             with suppress(SourceError):
@@ -157,16 +149,21 @@ class StoreLines:
 
     def _sql(self, names: Names, written: str, option: str) -> _Sql:
         sql = _Sql(one_expression(written, option), option, {})
-        found = [each for each in references_in(sql.text) if self._paths.knows(each.table)]
+        found = references_in(sql.text)
         with suppress(SourceError):  # SQL that runs on the lines alone needs no join.
             if not found or names.try_out(self._probe(sql, self.rows), option):
                 return sql
-        reached = {each: self._paths.reach(f"{each.table}.{each.column}") for each in found}
+        known = (each for each in found if self._paths.knows(each.table))
+        reached = {each: self._paths.reach(f"{each.table}.{each.column}") for each in known}
         return replace(sql, references={each: way for each, way in reached.items() if way.path})
 
     def _expression(self, part: Reached | _Sql) -> Expression:
         if isinstance(part, Reached):
-            return self._joins.column(part.path, part.column)
+            return (
+                self._joins.column(part.path, part.column)
+                if part.path
+                else self.rows.c[part.column]
+            )
         sql = part.text
         for place, reached in reversed(part.references.items()):
             renamed = render(self._expression(reached), self.dialect)

@@ -108,7 +108,7 @@ class Names:
 
     def is_unique(self, link: Link) -> bool:
         """Say whether a link is sure to find at most one row."""
-        keys: list[Expression] = [link.table.c[key] for key in link.keys]
+        keys = [self.comparable(link.table.c[key]) for key in link.keys]
         # SQLite and MySQL compare text with a number as numbers, so that '7' and '07' are one key.
         loose = [
             place
@@ -123,8 +123,17 @@ class Names:
         repeated = filled.group_by(*compared).having(func.count() > 1).limit(1)
         return self.connection.scalar(repeated) is None
 
+    def comparable(self, values: Expression) -> Expression:
+        """Give a column as it is, unless only its SQLite application has its collation."""
+        try:
+            self.try_out(select(text("*")).select_from(select(values).subquery()), "a column")
+        except SourceError:
+            return values.collate("BINARY")
+        return values
+
     def holds_text(self, values: Expression) -> bool | None:
         """Ask a value, since a query's columns, and some of SQLite's, declare no type."""
+        values = self.comparable(values)
         with suppress(NotImplementedError, DataError):  # A driver fails on some dates.
             first = self.connection.scalar(select(values).where(values.is_not(None)).limit(1))
             return None if first is None else isinstance(first, str)

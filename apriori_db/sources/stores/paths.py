@@ -2,7 +2,7 @@
 
 import logging
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -49,91 +49,122 @@ class Paths:
     ) -> tuple[list[Reached], Reached | None]:
         """Find the basket and the item. Their own columns point to the order and the product."""
         for key in basket, [item] if item else []:
-            if all(map(self.is_own, key)):
+            if all(map(self._is_own, key)):
                 self._own_keys.append(tuple(self.reach(name).column for name in key))
         return [self.reach(name) for name in basket], self.reach(item) if item else None
 
-    def is_own(self, name: str) -> bool:
-        table_name = name.rpartition(".")[0]
-        return has_column(self._rows, name) or not table_name or is_called(self._rows, table_name)
-
-    def reach(self, name: str, item: Reached | None = None) -> Reached:
-        """Find COLUMN or TABLE.COLUMN. What describes an `item` is first looked for from there."""
+    def reach(self, name: str) -> Reached:
+        """Find COLUMN or TABLE.COLUMN."""
         table_name, _, column_name = name.rpartition(".")
         if has_column(self._rows, name) or not table_name:
             return Reached((), column_of(self._rows, name))
-        path = self.to(table_name, item)
-        return Reached(path, column_of(path[-1].table if path else self._rows, column_name))
+        return self._ending(self._to(table_name), column_name)
 
-    def to(self, name: str, item: Reached | None = None) -> Path:
-        if is_called(self._rows, name):
-            return ()
-        if item:
-            start = item.path or self._item_link(item.column)
-            if path := start and self._only(name, start, may_be_longer=True):
-                return self._checked(path)
-        first = [link for link in self._links(self._rows) if is_called(link.table, name)]
-        if len(first) == 1 and first[0].columns in self._own_keys:
-            return self._checked((first[0],))
-        if path := self._only(name, ()):
-            return self._checked(path)
-        target = self.table(name)
-        if target is self._rows or not is_called(target, name):  # Its schema was spelt otherwise.
-            return self.to(getattr(target, "fullname", name), item)
-        raise SourceError(f"No key leads from a line to the table {name!r}. {_WAY_OUT}")
-
-    def undeclared(self, name: str, item: str, *, may_guess: bool) -> Reached:
-        """Find TABLE.COLUMN from the item's column, by its name where no key is declared."""
-        names, (table_name, _, column_name) = self._names, name.rpartition(".")
-        target = self.table(table_name)
-        assert isinstance(target, TableClause)
-
-        def by_name(table: TableClause) -> Link:
-            return Link(self._rows, (item,), table, (column_of(table, item),))
-
-        def reached(path: Path) -> Reached:
-            return Reached(path, column_of(target, column_name))
-
-        if has_column(target, item) and names.is_unique(by_name(target)):
-            return reached((by_name(target),))
-        homes = [
-            by_name(names.load(other, target.schema))
-            for other in names.tables(target.schema)
-            if "apriori_" not in other
-            and [key.casefold() for key in names.primary_key(other, target.schema)]
-            == [item.casefold()]
-        ]
-        if len(homes) == 1 and (path := self._only(target.fullname, (homes[0],), True)):
-            return reached(self._checked(path))
-        guess = Link(self._rows, (item,), target, names.primary_key(target.name, target.schema))
-        is_spoken_for = homes or has_column(target, item) or self._item_link(item)
-        if may_guess and len(guess.keys) == 1 and not is_spoken_for:
-            if rival := self._rival_of(guess):
-                raise SourceError(
-                    f"The items fit both {target.name}.{guess.keys[0]} and {target.name}.{rival}. "
-                    f"Say which, as in --join {self._rows.description}.{item}={table_name}.{rival}"
+    def describing(self, item: Reached, name: str, *, may_guess: bool) -> Reached:
+        """Find a label or a category, which is first looked for from the item."""
+        if self._is_own(name):
+            return self.reach(name)
+        table_name, _, column_name = name.rpartition(".")
+        start = (
+            item.path
+            or tuple(link for link in self._links(self._rows) if link.columns == (item.column,))[:1]
+        )
+        path = start and self._only(table_name, start, may_be_longer=True)
+        if not (path or item.path or (self._stated and self._leads_to(table_name))):
+            target = self._table(table_name)
+            if not is_called(target, table_name):  # Its schema was spelt otherwise.
+                return self.describing(
+                    item, f"{target.description}.{column_name}", may_guess=may_guess
                 )
-            log.info("No foreign key is declared; joining %s.", _shown((guess,)))
-            return reached(self._checked((guess,)))
-        raise SourceError(f"No key leads from {item!r} to one row of {table_name!r}. {_WAY_OUT}")
-
-    def table(self, name: str) -> FromClause:
-        if is_called(self._rows, name):
-            return self._rows
-        return self._names.table(name, beside=getattr(self._rows, "schema", None))
+            assert isinstance(target, TableClause)
+            path = self._by_name(item.column, target)
+            if may_guess and not (path or start or self._leads_to(table_name)):
+                path = self._guessed(item.column, target)
+        return self._ending(path or self._to(table_name), column_name)
 
     def knows(self, name: str) -> bool:
         """Say whether this is a table's name, and not an alias or a schema."""
         with suppress(SourceError):
-            return self.table(name) is not None
-        return self.leads_to(name)
+            return self._table(name) is not None
+        return self._leads_to(name)
 
-    def leads_to(self, name: str) -> bool:
+    def _is_own(self, name: str) -> bool:
+        table_name = name.rpartition(".")[0]
+        return has_column(self._rows, name) or not table_name or is_called(self._rows, table_name)
+
+    def _to(self, name: str) -> Path:
+        if is_called(self._rows, name):
+            return ()
+        first = [link for link in self._links(self._rows) if is_called(link.table, name)]
+        if len(first) == 1 and first[0].columns in self._own_keys:
+            return (first[0],)
+        if path := self._only(name, ()):
+            return path
+        if not is_called(target := self._table(name), name):
+            return self._to(str(target.description))
+        raise SourceError(f"No key leads from a line to the table {name!r}. {_WAY_OUT}")
+
+    def _by_name(self, item: str, target: TableClause) -> Path | None:
+        """Start at a unique column of the item's name, in the target or in one other table."""
+        names = self._names
+
+        def link_to(table: TableClause) -> Link:
+            return Link(self._rows, (item,), table, (column_of(table, item),))
+
+        if has_column(target, item) and names.is_unique(link_to(target)):
+            return (link_to(target),)
+        homes = self._homes(item, target.schema)
+        if len(homes) != 1:
+            return None
+        return self._only(target.fullname, (link_to(homes[0]),), may_be_longer=True)
+
+    def _homes(self, item: str, schema: str | None) -> list[TableClause]:
+        """List the tables whose primary key has the item's name."""
+        names = self._names
+        return [
+            names.load(name, schema)
+            for name in names.tables(schema)
+            if "apriori_" not in name
+            and [key.casefold() for key in names.primary_key(name, schema)] == [item.casefold()]
+        ]
+
+    def _guessed(self, item: str, target: TableClause) -> Path | None:
+        """Take the items to refer to the target's primary key, unless they fit another column."""
+        keys = self._names.primary_key(target.name, target.schema)
+        if len(keys) != 1 or has_column(target, item) or self._homes(item, target.schema):
+            return None
+        connection, fits = self._names.connection, {}
+        items = select(cast(self._rows.c[item], String)).limit(_SAMPLED_LINES)
+        sample = set(connection.scalars(items)) - {None}
+        for each in target.c:
+            text = cast(self._names.comparable(each), String)
+            found = case((text.in_(sample), text))
+            counts = select(func.count(found.distinct()), func.count(found))
+            fits[each.name] = connection.execute(counts).one()
+        best, _ = fits.pop(keys[0])
+        for rival, (n_items, n_rows) in fits.items():
+            # A column that fits as a key does may have lost some items, and still be the right one.
+            if n_items and n_items >= (best / 2 if n_items == n_rows else best):
+                other = Link(self._rows, (item,), target, (rival,))
+                raise SourceError(
+                    f"The items fit both {keys[0]!r} and {rival!r} of the table {target.name!r}. "
+                    f"Say which, as in {_shown((other,), '--join ')}"
+                )
+        path = (Link(self._rows, (item,), target, keys),)
+        log.info("No foreign key is declared; joining %s.", _shown(path))
+        return path
+
+    def _table(self, name: str) -> FromClause:
+        if is_called(self._rows, name):
+            return self._rows
+        return self._names.table(name, beside=getattr(self._rows, "schema", None))
+
+    def _leads_to(self, name: str) -> bool:
         return is_called(self._rows, name) or self._shortest(name, ()) is not None
 
     def _side(self, name: str) -> tuple[FromClause, str]:
         table_name, _, column_name = name.rpartition(".")
-        rows = self.table(table_name) if table_name else self._rows
+        rows = self._table(table_name) if table_name else self._rows
         return rows, column_of(rows, column_name)
 
     def _oriented(self, pairs: list[dict[FromClause, str]]) -> Link:
@@ -145,7 +176,7 @@ class Paths:
             if isinstance(end, TableClause) and end is not self._rows
         ]
         if unique := list(filter(self._names.is_unique, ways)):
-            return max(unique, key=lambda link: self.leads_to(str(link.start.description)))
+            return max(unique, key=lambda link: self._leads_to(str(link.start.description)))
         raise _repeating(ways[0])
 
     def _links(self, start: FromClause) -> list[Link]:
@@ -154,14 +185,11 @@ class Paths:
         declared = [link for link in self._names.links(start) if link.table not in taken]
         return [*dict.fromkeys(declared), *(link for link in self._stated if link.start is start)]
 
-    def _item_link(self, item: str) -> Path:
-        return tuple(link for link in self._links(self._rows) if link.columns == (item,))[:1]
-
     def _only(self, name: str, start: Path, may_be_longer: bool = False) -> Path | None:
         """Give the shortest way, unless there is another; any other avoids one of its links."""
         path = self._shortest(name, start)
         for link in (path or ())[len(start) :]:
-            other = self._shortest(name, start, avoiding=[link])
+            other = self._shortest(name, start, avoiding=link)
             if path and other and not (may_be_longer and len(other) > len(path)):
                 raise SourceError(
                     f"Two ways lead to the table {name!r}: {_shown(path)}, and {_shown(other)}. "
@@ -169,37 +197,23 @@ class Paths:
                 )
         return path
 
-    def _shortest(self, name: str, start: Path, avoiding: Collection[Link] = ()) -> Path | None:
+    def _shortest(self, name: str, start: Path, avoiding: Link | None = None) -> Path | None:
         ways, seen = deque([start]), {self._rows, *(link.table for link in start)}
         while ways:
             last = way[-1].table if (way := ways.popleft()) else self._rows
             if way and is_called(last, name):
                 return way
             for link in self._links(last):
-                if link.table not in seen and link not in avoiding:
+                if link.table not in seen and link != avoiding:
                     seen.add(link.table)
                     ways.append((*way, link))
         return None
 
-    def _checked(self, path: Path) -> Path:
+    def _ending(self, path: Path, column: str) -> Reached:
         for link in path:
             if link not in self._stated and not self._names.is_unique(link):
                 raise _repeating(link)
-        return path
-
-    def _rival_of(self, guess: Link) -> str | None:
-        """Name another column of the table that could as well be what the items refer to."""
-        scalars = self._names.connection.scalars
-        items = select(cast(self._rows.c[guess.columns[0]], String)).limit(_SAMPLED_LINES)
-        sample, fits = set(scalars(items)) - {None}, {}
-        for each in guess.table.c:
-            found = case((cast(each, String).in_(sample), cast(each, String)))
-            counts = select(func.count(found.distinct()), func.count(found))
-            fits[each.name] = self._names.connection.execute(counts).one()
-        best, _ = fits.pop(guess.keys[0])
-        # A column that fits like a key may have lost some items, and still be the right one.
-        rivals = (name for name, (n, rows) in fits.items() if n * (1 + (n == rows)) >= best and n)
-        return next(rivals, None)
+        return Reached(path, column_of(path[-1].table if path else self._rows, column))
 
 
 def _repeating(link: Link) -> SourceError:

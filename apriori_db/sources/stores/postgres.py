@@ -1,6 +1,5 @@
-"""Reading a Postgres store: ranges of pages on several connections, or else one COPY."""
+"""Reading a Postgres store: ranges of pages on several connections, or else one cursor."""
 
-import io
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -29,9 +28,13 @@ from apriori_db.sources.stores.reader import LEADING_NUMBER
 from apriori_db.watch import Watch
 
 _PAGES_AT_ONCE = 2400
+_ROWS_AT_ONCE = 20_000
 _PAST_ALL_PAGES = 2**32 - 1
-# With a parallel plan, each range would be a scan of the whole table.
-_PLAIN_PLANS = "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off"
+# A parallel plan would scan the whole table for each range; a cursor's would expect to stop early.
+_PLAIN_PLANS = (
+    "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off; "
+    "SET LOCAL cursor_tuple_fraction = 1"
+)
 
 
 class Reader(RangeReader):
@@ -86,10 +89,10 @@ class Reader(RangeReader):
         return super().fetch(connection, replace(scan, table=None))  # On this connection alone.
 
     def read_scan(self, connection: Connection, scan: Scan, sink: Sink, watch: Watch) -> None:
-        if connection.dialect.driver != "psycopg" or driver_of(connection).info.encoding != "utf-8":
+        if connection.dialect.driver != "psycopg":
             return super().read_scan(connection, scan, sink, watch)
         if (pages := self._pages_scanned(connection, scan)) is None:
-            return self._copy(connection, scan, sink)
+            return self._read_cursor(connection, scan, sink)
         # The ranges cover every page there can be, whatever the table's size was said to be.
         bounds = [0, *range(_PAGES_AT_ONCE, pages, _PAGES_AT_ONCE), _PAST_ALL_PAGES]
         within = (page_range(first, after - first) for first, after in pairwise(bounds))
@@ -117,22 +120,18 @@ class Reader(RangeReader):
         is_one_pass = plan["Node Type"] == "Seq Scan" and "Plans" not in plan
         return pages_of(connection, scan.table) if is_one_pass else None
 
-    def _copy(self, connection: Connection, scan: Scan, sink: Sink) -> None:
-        from pyarrow import csv
-
+    def _read_cursor(self, connection: Connection, scan: Scan, sink: Sink) -> None:
+        """Let Arrow take the driver's tuples, which is much quicker than COPY through psycopg."""
         kinds, values = {}, []
         for role, parts in scan.columns.items():
             kinds[role] = pa.int64() if self.may_be_integer(parts) else pa.string()
             values.append((parts[0] if self.may_be_integer(parts) else self.key(parts)).label(role))
-        header = ",".join(kinds).encode() + b"\n"
-        parsing = csv.ParseOptions(newlines_in_values=True, ignore_empty_lines=False)
-        typing = csv.ConvertOptions(column_types=kinds)
-        statement = f"COPY ({self.sql(scan.select(*values))}) TO STDOUT (FORMAT csv)"
-        with driver_of(connection).cursor().copy(statement) as copy:
-            rows = iter(copy)
-            while lines := b"".join(islice(rows, BATCH_LINES)):
-                whole = csv.ReadOptions(use_threads=False, block_size=len(header) + len(lines))
-                sink(*csv.read_csv(io.BytesIO(header + lines), whole, parsing, typing).to_batches())
+        with driver_of(connection).cursor("apriori_lines", binary=True) as cursor:
+            cursor.execute(self.sql(scan.select(*values)))
+            parts_of_batch = iter(lambda: cursor.fetchmany(_ROWS_AT_ONCE), [])
+            arrays = (pa.array(rows, pa.struct(kinds)) for rows in parts_of_batch)
+            while some := list(islice(arrays, BATCH_LINES // _ROWS_AT_ONCE)):
+                sink(pa.RecordBatch.from_struct_array(pa.concat_arrays(some)))
 
     def may_be_integer(self, parts: Sequence[Expression]) -> bool:
         return len(parts) == 1 and self.type_of(parts[0]) in INTEGER_TYPES

@@ -232,3 +232,20 @@ def test_references_are_found_outside_strings_and_aliases(sql, found):
 )
 def test_a_filter_is_cut_only_at_its_own_ands(parts):
     assert list(conditions_in("AND".join(parts))) == parts
+
+
+def test_a_label_goes_by_the_item_before_any_other_key():
+    make_shop("store.db", declared=True)
+    execute("store.db", "ALTER TABLE sales ADD sku; UPDATE sales SET sku = 'S1'")
+    run = apriori_db.mine("store.db", label="main.products.name", **SALES | {"item": "sku"})
+    assert [row.labels for row in run.itemsets()] == [("good, no. 1",)]
+
+
+def test_inspect_keeps_another_tables_column_and_states_undeclared_keys():
+    make_shop("store.db")
+    found = apriori_db.inspect("store.db", table="sales", item="products.sku", join=JOINS[1])
+    assert "--item products.sku --join 'products.id = sales.product_id'" in found.command
+    assert '--join sales.order_id=orders.id --where "(orders.status NOT IN' in found.command
+    run = apriori_db.mine("store.db", **vars(found.selection), min_count=2)
+    known = [line for line in LINES if line[2] < 7]
+    assert counts(run) == expected(known, lambda status, *_: status != "void", "S{}".format)

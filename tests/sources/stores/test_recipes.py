@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.harness.support import ROOT, cli
+from tests.harness.support import ROOT, cli, execute
 
 pytest_plugins = ["tests.harness.mariadb"]
 
@@ -58,6 +58,19 @@ def test_recipe_finds_just_what_was_sold(system, store):
     for command in RECIPES[system]:
         _, verb, _, *options = shlex.split(command.replace("\\\n", ""))
         assert mined([verb, store, *options]) == SOLD
+
+
+@pytest.mark.parametrize("system", ["Odoo"])
+def test_odoo_needs_none_of_its_optional_modules(system, store):
+    execute(
+        store,
+        """DELETE FROM sale_order_line WHERE is_delivery OR combo_item_id > 0 OR reward_id > 0;
+        DELETE FROM pos_order_line WHERE is_reward_line OR combo_parent_id > 0;
+        ALTER TABLE sale_order_line
+            DROP is_delivery, DROP combo_item_id, DROP reward_id, DROP linked_line_id;
+        ALTER TABLE pos_order_line DROP is_reward_line, DROP combo_parent_id""",
+    )
+    test_recipe_finds_just_what_was_sold(system, store)
 
 
 @pytest.mark.parametrize("system", RECIPES)

@@ -22,13 +22,17 @@ INSERT INTO sale_order_line VALUES
   (4, 1, 'sale', NULL, 16, 'Delivery', 1, NULL, true, NULL),
   (5, 2, 'sale', NULL, 14, 'Cap (Red)', 1, NULL, NULL, NULL),
   (6, 2, 'sale', NULL, 12, 'Mug', 1, NULL, NULL, NULL),
-  (7, 2, 'sale', NULL, 13, 'Tea', 0.5, NULL, NULL, NULL),
+  (7, 2, 'sale', NULL, 13, 'Tea, as an option', 0.5, NULL, NULL, 6),
   (8, 2, 'sale', NULL, 15, 'Down payment', 1, true, NULL, NULL),
   (9, 3, 'sale', NULL, 11, 'Cap', 1, NULL, NULL, NULL),
-  (10, 3, 'sale', NULL, 13, 'Tea, as an option', 1, NULL, NULL, 9),
+  (10, 3, 'sale', NULL, 13, 'Tea, in a combo', 1, NULL, NULL, 9),
   (11, 3, 'sale', NULL, 12, 'Mug', 0, NULL, NULL, NULL),
   (12, 4, 'draft', NULL, 12, 'Mug', 1, NULL, NULL, NULL),
-  (13, 5, 'cancel', NULL, 13, 'Tea', 1, NULL, NULL, NULL);
+  (13, 5, 'cancel', NULL, 13, 'Tea', 1, NULL, NULL, NULL),
+  (14, 1, 'sale', NULL, 13, 'Free tea', 1, NULL, NULL, NULL);
+ALTER TABLE sale_order_line ADD combo_item_id int, ADD reward_id int;
+UPDATE sale_order_line SET combo_item_id = 1 WHERE id = 10;
+UPDATE sale_order_line SET reward_id = 1 WHERE id = 14;
 
 CREATE TABLE pos_order (id int PRIMARY KEY, state varchar, date_order timestamp);
 INSERT INTO pos_order VALUES
@@ -45,4 +49,6 @@ INSERT INTO pos_order_line VALUES
   (3, 2, 11, 'Shop/0003', 'Cap', 1, NULL, NULL), (4, 2, 12, 'Shop/0004', 'Mug', 1, NULL, NULL),
   (5, 2, 13, 'Shop/0005', 'Tea', 0.25, NULL, NULL), (6, 3, 11, 'Shop/0006', 'Cap', 1, NULL, NULL),
   (7, 3, 13, 'Shop/0007', 'Tea', 1, NULL, 6), (8, 4, 12, 'Shop/0008', 'Mug', 1, NULL, NULL),
-  (9, 5, 12, 'Shop/0009', 'Mug', -1, 2, NULL);
+  (9, 5, 12, 'Shop/0009', 'Mug', -1, 2, NULL), (10, 1, 13, 'Shop/0010', 'Tea', 1, NULL, NULL);
+ALTER TABLE pos_order_line ADD is_reward_line boolean;
+UPDATE pos_order_line SET is_reward_line = (id = 10);

@@ -1,0 +1,183 @@
+"""Every kind of table is read whole, in bulk, with work that grows no faster than its lines."""
+
+import sqlite3
+import uuid
+from contextlib import closing
+from pathlib import Path
+
+import duckdb
+import pyarrow as pa
+import pytest
+from sqlalchemy import StaticPool, create_engine, event, make_url
+from sqlalchemy.dialects import registry
+from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
+
+import apriori_db
+from apriori_db.discovery.guide import cautious_guide
+from apriori_db.sources.opening import open_source
+from apriori_db.sources.selection import Selection
+from apriori_db.watch import Watch
+from tests.discovery.test_finding import sales
+from tests.harness.support import LINES, counts, execute, load_rows
+
+SHOP = """
+    CREATE TABLE orders (id INTEGER PRIMARY KEY, status TEXT, day INTEGER);
+    CREATE TABLE lines (basket INTEGER REFERENCES orders, item INTEGER, status TEXT, selected INT);
+    WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WHERE i < {last})
+    INSERT INTO orders SELECT i, 'paid', i % 9 FROM n;
+    INSERT INTO lines SELECT id, id % 7 - 3, status, day FROM orders;
+    CREATE INDEX by_status ON lines (status, selected);
+    CREATE INDEX orders_by_status ON orders (status, day);
+    CREATE VIEW shown AS SELECT basket, item FROM lines JOIN orders ON id = basket;
+"""
+WAYS = [
+    {"where": "status = 'paid' AND selected >= 0"},
+    {"where": "orders.status = 'paid'"},
+    {"where": "orders.day = selected"},
+    {"where": "basket IN (SELECT id FROM orders WHERE status = 'paid')"},
+    {"where": "selected <= (SELECT max(day) FROM orders)"},
+    {"table": "shown"},
+    {"table": None, "query": "SELECT * FROM shown"},
+]
+
+
+def batches_of(source, **given):
+    found, watch = [], Watch()
+    selection = Selection(**{"table": "lines", "basket": ("basket",), "item": "item"} | given)
+    with open_source(source, selection, watch, cautious_guide(watch)) as opened:
+        opened.read(found.append, watch)
+    return found
+
+
+def callers_engine(path, prepare):
+    engine = create_engine(f"sqlite:///{path}", poolclass=StaticPool)
+    event.listen(engine, "connect", lambda driver, _: prepare(driver))
+    return engine
+
+
+@pytest.mark.slow
+def test_every_way_to_name_the_lines_gives_them_all_as_integers(db):
+    execute(db, SHOP.format(last=99))
+    for given in WAYS:
+        lines = pa.Table.from_batches(batches_of(db, **given)).sort_by("basket")
+        assert lines.to_pydict() == {
+            "basket": [*range(100)],
+            "item": [n % 7 - 3 for n in range(100)],
+        }
+
+
+@pytest.mark.parametrize("given", WAYS, ids=str)
+def test_sqlite_s_work_follows_the_lines_and_not_the_ranges(given, monkeypatch):
+    execute("store.db", SHOP.format(last=1999))
+    steps = []
+    engine = callers_engine(
+        "store.db", lambda driver: driver.set_progress_handler(lambda: steps.append(1), 100)
+    )
+    batches_of(engine, **given)
+    in_one_range = len(steps)
+    monkeypatch.setattr("apriori_db.sources.stores.sqlite.BATCH_LINES", 100)
+    assert len(batches_of(engine, **given)) == 20
+    assert len(steps) - in_one_range < 1.5 * in_one_range
+
+
+@pytest.mark.parametrize("pragma", ["query_only = 0", "query_only = 1"])
+def test_a_callers_connection_is_left_as_it_was(pragma):
+    execute("store.db", SHOP.format(last=9))
+    before = Path("store.db").read_bytes()
+    engine = callers_engine("store.db", lambda driver: driver.execute(f"PRAGMA {pragma}"))
+    assert sum(map(len, batches_of(engine, table="shown"))) == 10
+    with engine.connect() as connection:
+        assert connection.exec_driver_sql("SELECT * FROM temp.sqlite_master").all() == []
+    assert Path("store.db").read_bytes() == before
+
+
+def test_a_duckdb_column_may_be_named_rowid():
+    with duckdb.connect("store.duckdb") as store:
+        store.execute("CREATE TABLE lines (basket INTEGER, item VARCHAR, rowid INTEGER)")
+        store.execute("INSERT INTO lines VALUES (1, 'a', NULL), (2, 'a', -5), (3, 'a', 0)")
+    assert counts(apriori_db.mine("store.duckdb", min_count=1, **LINES)) == {("a",): 3}
+
+
+class OtherDialect(SQLiteDialect_pysqlite):
+    name = "other"
+    supports_statement_cache = True
+
+
+def test_another_database_s_values_are_not_cast():
+    """Cast to text, these two floats would be one, and the bytes no UTF-8."""
+    registry.register("other", __name__, "OtherDialect")
+    load_rows("store.db", [(0.1 + 0.2, "|", b"\xff"), (0.3, "|", b"\xff")], "basket, shop, item")
+    given = LINES | {"basket": ["basket", "shop"]}
+    assert counts(apriori_db.mine("other:///store.db", min_count=1, **given)) == {("ff",): 2}
+
+
+def test_a_column_with_an_application_s_own_collation():
+    rows = [(order, f"sku{product}", "paid", n) for order, _, product, n in sales()]
+    with closing(sqlite3.connect("store.db")) as store:
+        store.create_collation("LOCALIZED", lambda a, b: (a > b) - (a < b))
+        own = "TEXT COLLATE LOCALIZED"
+        store.executescript(
+            f"""CREATE TABLE goods (sku {own} PRIMARY KEY, name {own});
+            CREATE TABLE sales (order_id {own}, sku {own} REFERENCES goods, status {own}, qty INT);
+            CREATE INDEX by_sku ON sales (sku)"""
+        )
+        store.executemany("INSERT INTO sales VALUES (?, ?, ?, ?)", rows)
+        store.execute("INSERT INTO goods SELECT DISTINCT sku, 'Fine ' || sku || ' tea' FROM sales")
+        store.execute("UPDATE sales SET status = 'cancelled' WHERE order_id = '1'")
+        store.commit()
+    found = apriori_db.inspect("store.db")
+    assert (found.n_baskets, found.selection.label) == (119, "goods.name")
+    for item in "sku", "goods.name":
+        run = apriori_db.mine("store.db", table="sales", basket="order_id", item=item, min_count=1)
+        assert (run.n_baskets, run.n_items) == (120, len({sku for _, sku, *_ in rows}))
+
+
+def test_virtual_tables_do_not_stop_inspect():
+    load_rows("store.db", [(o, p, n) for o, _, p, n in sales()], "order_id, sku, qty", "sales")
+    execute(
+        "store.db",
+        """CREATE VIRTUAL TABLE words USING fts5(title, body);
+        INSERT INTO words VALUES ('tea', 'green tea'), ('jam', 'red jam');
+        CREATE VIRTUAL TABLE places USING rtree(id, west, east);
+        INSERT INTO places VALUES (1, 0, 1);
+        PRAGMA writable_schema = ON;
+        INSERT INTO sqlite_master
+        VALUES ('table', 'near', 'near', 0, 'CREATE VIRTUAL TABLE near USING absent(a)')""",
+    )
+    found = apriori_db.inspect("store.db")
+    assert (found.selection.table, found.n_baskets, found.is_settled) == ("sales", 120, True)
+
+
+@pytest.mark.slow
+def test_foreign_tables_are_mined_and_an_unreadable_one_is_passed_over(new_postgres):
+    far, near = new_postgres(), new_postgres()
+    columns, url = "order_id INT, sku INT, qty INT", make_url(far)
+    load_rows(far, [(o, p, n) for o, _, p, n in sales()], columns, "sales")
+    execute(
+        near,
+        f"""CREATE EXTENSION postgres_fdw;
+        CREATE SERVER far FOREIGN DATA WRAPPER postgres_fdw
+            OPTIONS (host '{url.host}', port '{url.port}', dbname '{url.database}');
+        CREATE USER MAPPING FOR CURRENT_USER SERVER far OPTIONS (user '{url.username}');
+        CREATE FOREIGN TABLE sales ({columns}) SERVER far;
+        CREATE FOREIGN TABLE gone ({columns}) SERVER far;
+        CREATE FOREIGN DATA WRAPPER no_handler;
+        CREATE SERVER nowhere FOREIGN DATA WRAPPER no_handler;
+        CREATE FOREIGN TABLE unread ({columns}) SERVER nowhere""",
+    )
+    assert apriori_db.inspect(near).selection.table == "sales"
+    given = {"table": "sales", "basket": "order_id", "item": "sku", "min_count": 5}
+    right = counts(apriori_db.mine(far, **given))
+    assert counts(apriori_db.mine(near, **given)) == right
+    assert counts(apriori_db.mine(near, db=near, **given)) == right
+
+
+@pytest.mark.parametrize("said", [0, 1])
+def test_postgres_loses_no_row_to_a_size_that_is_too_small(new_postgres, monkeypatch, said):
+    """A Citus coordinator tells only the size of its own, empty, part of a table."""
+    monkeypatch.setattr("apriori_db.sources.stores.postgres._PAGES_AT_ONCE", 1)
+    monkeypatch.setattr("apriori_db.sources.stores.postgres.pages_of", lambda *_: said)
+    store = load_rows(
+        new_postgres(), [(uuid.UUID(int=n), 1) for n in range(999)], "basket UUID, item INT"
+    )
+    assert sum(map(len, batches_of(store))) == 999
