@@ -7,6 +7,7 @@ from urllib.parse import quote
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from psycopg.conninfo import make_conninfo
 
 import apriori_db
 from apriori_db.databases.connect import open_engine
@@ -216,3 +217,50 @@ def test_a_failed_query_s_password_is_not_in_the_traceback(new_postgres):
     with pytest.raises(apriori_db.SourceError, match="does not exist") as caught:
         apriori_db.mine(new_postgres(), query=sql, basket="a", item="b", min_count=1)
     assert "hunter" not in "".join(traceback.format_exception(caught.value))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("form", "option", "in_store"),
+    [("keywords", "--query", False), ("keywords", "--where", True), ("url", "--query", True)],
+)
+def test_a_password_in_sql_is_never_kept_and_is_asked_for(new_postgres, form, option, in_store):
+    store = load_baskets(new_postgres(), ["ab", "ab", "b"])
+    query(store, "CREATE EXTENSION dblink")
+    bare = new_role(store, "SELECT ON lines")
+    link = in_user_part(bare) if form == "url" else make_conninfo(bare, password=PASSWORD)
+    remote = f"dblink({sql_string(link)}, 'SELECT * FROM lines') AS t (basket int, item text)"
+    if option == "--query":
+        given = [option, f"SELECT * FROM {remote}"]
+    else:
+        given = ["--table", "lines", option, f"basket IN (SELECT basket FROM {remote})"]
+    db = ["--db", store if in_store else "ledger.db"]
+    results = [
+        cli("mine", store, *given, *LINES_FLAGS[2:], "--min-count", 2, *db),
+        cli("import", store, *given, *LINES_FLAGS[2:], "--name", "kept", *db),
+        cli("mine", "--dataset", "kept", "--min-count", 2, *db),
+        cli("rerun", "--run", 1, *given, *db),
+        *(cli(name, "--format", "json", *db) for name in ("runs", "show", "datasets")),
+        cli("why", "a", "b", *db),
+        cli("verify", *db),
+        cli("report", "report.html", *db),
+        cli("export", "results.json", *db),
+    ]
+    assert [result.output for result in results if result.exit_code] == []
+    asked = cli("rerun", *db)
+    assert option in failure(asked, 2)
+    assert not any("hunter" in result.output for result in [*results, asked])
+    assert not any(b"hunter2" in path.read_bytes() for path in Path.cwd().iterdir())
+    for (table,) in query(store, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'"):
+        assert "hunter" not in str(query(store, f"SELECT * FROM {table}")), table
+
+
+def test_innocent_sql_that_was_masked_is_never_run():
+    store = load_baskets("shop.sqlite", [["a", "password=reset"], ["a"]])
+    where = "item <> 'password=reset'"
+    apriori_db.mine(store, **LINES, where=where, min_count=1)
+    for command in (["rerun"], ["verify", "--source", store]):
+        assert "--where" in failure(cli(*command), 2)
+    assert "***" not in cli("why", "a").stdout
+    assert cli("rerun", "--where", where).exit_code == 0
+    assert [row["items"] for row in cli_json("itemsets", "--run", 2)] == [["a"]]
