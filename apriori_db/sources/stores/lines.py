@@ -82,6 +82,7 @@ class StoreLines:
             roles["group"] = [self._column_or_sql(names, selection.by, "--by")]
         wheres = [] if selection.where is None else [self._sql(names, selection.where, "--where")]
 
+        # The joins can be made only once all that they are to bring is known.
         self._parts = [part for parts in roles.values() for part in parts]
         everything = [*self._parts, *wheres]
         self.joined_columns = [each for each in _reached_by(everything) if each.path]
@@ -114,7 +115,7 @@ class StoreLines:
         first = [path for path in joins.tables if len(path) == 1 and path[0].columns == basket]
         if not (first and self._where and len(basket) == 1):
             return None
-        path, names = first[0], Names(connection, "")
+        path, names = first[0], Names(connection, "the store")
         orders = joins.tables[path]
         of_orders, of_lines = [], []
         known = {(r.table, r.column): way for r, way in self._where.references.items()}
@@ -123,7 +124,7 @@ class StoreLines:
             sql = _Sql(condition, "--where", {each: way for each, way in own.items() if way})
             wanted = _reached_by([sql])
             if wanted and all(each.path[:1] == path for each in wanted):
-                with suppress(SourceError):  # It names the line's own columns too.
+                with suppress(SourceError):  # It fails if it names the line's own columns too.
                     names.try_out(self._probe(sql, joins.onto(orders, wanted, 1)), sql.option)
                     of_orders.append(sql)
                     continue
@@ -159,11 +160,8 @@ class StoreLines:
 
     def _expression(self, part: Reached | _Sql) -> Expression:
         if isinstance(part, Reached):
-            return (
-                self._joins.column(part.path, part.column)
-                if part.path
-                else self.rows.c[part.column]
-            )
+            path, name = part.path, part.column
+            return self._joins.column(path, name) if path else self.rows.c[name]
         sql = part.text
         for place, reached in reversed(part.references.items()):
             renamed = render(self._expression(reached), self.dialect)

@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -39,6 +40,7 @@ from apriori_db.sources.stores.ranges import INTEGERS, RangeReader
 from apriori_db.sources.stores.reader import StoreReader
 from apriori_db.watch import WORKERS, Watch
 
+_copies = count()
 _SURELY_FEW_RANGES = 100
 _STEP_PER_ROW = re.compile(r"SEARCH (?!.*AUTOMATIC)|CORRELATED |USE TEMP B-TREE")
 """The steps of a plan whose cost follows the rows of a range. Others are paid again for each."""
@@ -152,7 +154,7 @@ class Reader(RangeReader):
         """Run a query once, into a private temporary table, which has rowids to read it by."""
         names = {part: f"value_{n}" for n, part in enumerate(scan.values)}
         query = scan.select(*(_bare(part).label(name) for part, name in names.items()))
-        copy = table("apriori_lines", *map(column, names.values()), schema="temp")
+        copy = table(f"apriori_lines_{next(_copies)}", *map(column, names.values()), schema="temp")
         try:
             _run_on_temp(connection, f"CREATE TABLE {copy.fullname} AS {self.sql(query)}")
         except OperationalError as error:
@@ -160,11 +162,9 @@ class Reader(RangeReader):
                 return None
             raise
 
-        @stack.callback
-        def drop() -> None:
-            with suppress(SQLAlchemyError):  # Ctrl-C closes the connection.
-                _run_on_temp(connection, f"DROP TABLE {copy.fullname}")
-
+        # Closing the connection frees the table more cheaply, but a caller's stays open.
+        if not isinstance(connection.engine.pool, NullPool):
+            stack.callback(_drop, connection, copy)
         columns = {
             role: [copy.c[names[part]] for part in own] for role, own in scan.columns.items()
         }
@@ -210,6 +210,11 @@ def _run_on_temp(connection: Connection, sql: str) -> None:
     finally:
         with suppress(sqlite3.ProgrammingError):
             driver.set_authorizer(_allow_reading)
+
+
+def _drop(connection: Connection, copy: TableClause) -> None:
+    with suppress(SQLAlchemyError):  # Ctrl-C closes the connection.
+        _run_on_temp(connection, f"DROP TABLE {copy.fullname}")
 
 
 def _is_stored(connection: Connection, own: TableClause) -> bool:

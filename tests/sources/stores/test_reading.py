@@ -8,6 +8,8 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from sqlalchemy import StaticPool, create_engine, event, make_url
 from sqlalchemy.dialects import registry
 from sqlalchemy.dialects.sqlite.pysqlite import SQLiteDialect_pysqlite
@@ -41,9 +43,9 @@ WAYS = [
 ]
 
 
-def batches_of(source, **given):
+def batches_of(source, **named):
     found, watch = [], Watch()
-    selection = Selection(**{"table": "lines", "basket": ("basket",), "item": "item"} | given)
+    selection = Selection(**{"table": "lines", "basket": ("basket",), "item": "item"} | named)
     with open_source(source, selection, watch, cautious_guide(watch)) as opened:
         opened.read(found.append, watch)
     return found
@@ -58,25 +60,25 @@ def callers_engine(path, prepare):
 @pytest.mark.slow
 def test_every_way_to_name_the_lines_gives_them_all_as_integers(db):
     execute(db, SHOP.format(last=99))
-    for given in WAYS:
-        lines = pa.Table.from_batches(batches_of(db, **given)).sort_by("basket")
+    for named in WAYS:
+        lines = pa.Table.from_batches(batches_of(db, **named)).sort_by("basket")
         assert lines.to_pydict() == {
             "basket": [*range(100)],
             "item": [n % 7 - 3 for n in range(100)],
         }
 
 
-@pytest.mark.parametrize("given", WAYS, ids=str)
-def test_sqlite_s_work_follows_the_lines_and_not_the_ranges(given, monkeypatch):
+@pytest.mark.parametrize("named", WAYS, ids=str)
+def test_sqlite_s_work_follows_the_lines_and_not_the_ranges(named, monkeypatch):
     execute("store.db", SHOP.format(last=1999))
     steps = []
     engine = callers_engine(
         "store.db", lambda driver: driver.set_progress_handler(lambda: steps.append(1), 100)
     )
-    batches_of(engine, **given)
+    batches_of(engine, **named)
     in_one_range = len(steps)
     monkeypatch.setattr("apriori_db.sources.stores.sqlite.BATCH_LINES", 100)
-    assert len(batches_of(engine, **given)) == 20
+    assert len(batches_of(engine, **named)) == 20
     assert len(steps) - in_one_range < 1.5 * in_one_range
 
 
@@ -107,8 +109,8 @@ def test_another_database_s_values_are_not_cast():
     """Cast to text, these two floats would be one, and the bytes no UTF-8."""
     registry.register("other", __name__, "OtherDialect")
     load_rows("store.db", [(0.1 + 0.2, "|", b"\xff"), (0.3, "|", b"\xff")], "basket, shop, item")
-    given = LINES | {"basket": ["basket", "shop"]}
-    assert counts(apriori_db.mine("other:///store.db", min_count=1, **given)) == {("ff",): 2}
+    named = LINES | {"basket": ["basket", "shop"]}
+    assert counts(apriori_db.mine("other:///store.db", min_count=1, **named)) == {("ff",): 2}
 
 
 def test_a_column_with_an_application_s_own_collation():
@@ -166,10 +168,10 @@ def test_foreign_tables_are_mined_and_an_unreadable_one_is_passed_over(new_postg
         CREATE FOREIGN TABLE unread ({columns}) SERVER nowhere""",
     )
     assert apriori_db.inspect(near).selection.table == "sales"
-    given = {"table": "sales", "basket": "order_id", "item": "sku", "min_count": 5}
-    right = counts(apriori_db.mine(far, **given))
-    assert counts(apriori_db.mine(near, **given)) == right
-    assert counts(apriori_db.mine(near, db=near, **given)) == right
+    named = {"table": "sales", "basket": "order_id", "item": "sku", "min_count": 5}
+    right = counts(apriori_db.mine(far, **named))
+    assert counts(apriori_db.mine(near, **named)) == right
+    assert counts(apriori_db.mine(near, db=near, **named)) == right
 
 
 @pytest.mark.parametrize("said", [0, 1])
@@ -181,3 +183,32 @@ def test_postgres_loses_no_row_to_a_size_that_is_too_small(new_postgres, monkeyp
         new_postgres(), [(uuid.UUID(int=n), 1) for n in range(999)], "basket UUID, item INT"
     )
     assert sum(map(len, batches_of(store))) == 999
+
+
+any_value = st.one_of(
+    st.none(),
+    st.sampled_from([0, 7, -7, 2**63 - 1, -(2**63), "7", "007", "", "a,b", "\x1f,", 2.5, b"7"]),
+)
+
+
+@given(
+    values=st.lists(any_value, min_size=1, max_size=12), name=st.sampled_from(["lines", "shown"])
+)
+def test_sqlite_ranges_give_each_value_s_own_text(values, name, monkeypatch):
+    monkeypatch.setattr("apriori_db.sources.stores.sqlite.BATCH_LINES", 3)
+    store = load_rows(f"{uuid.uuid4()}.db", enumerate(values), "basket INTEGER, item")
+    execute(store, "CREATE VIEW shown AS SELECT * FROM lines")
+    rows = (row for batch in batches_of(store, table=name) for row in batch.to_pylist())
+    assert {
+        int(row["basket"]): "" if row["item"] is None else str(row["item"]) for row in rows
+    } == {
+        place: "" if value is None else value.hex() if isinstance(value, bytes) else str(value)
+        for place, value in enumerate(values)
+    }
+
+
+@pytest.mark.parametrize("wanted", ["= 'paid'", "IS NOT 'paid'"])
+def test_a_stray_text_among_integer_keys_has_no_order(wanted):
+    execute("store.db", SHOP.format(last=2) + "INSERT INTO lines VALUES ('x', 1, '', 0);")
+    (batch,) = batches_of("store.db", where=f"orders.status {wanted}")
+    assert batch["basket"].to_pylist() == (["x"] if "NOT" in wanted else ["0", "1", "2"])

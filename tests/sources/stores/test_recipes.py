@@ -9,7 +9,7 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from tests.harness.support import ROOT, cli, execute
+from tests.harness.support import ROOT, cli, execute, query
 
 pytest_plugins = ["tests.harness.mariadb"]
 
@@ -41,6 +41,15 @@ def mined(arguments):
     assert result.exit_code == 0, result.stderr
     itemsets = json.loads(cli("itemsets", "--format", "json").stdout)
     return {" ".join(sorted(row["labels"])): row["support_count"] for row in itemsets}
+
+
+def test_the_example_of_other_tables_columns(shared):
+    store = shutil.copy(shared / "data/northwind.sqlite", "northwind.sqlite")
+    (command,) = re.findall(r"```sh\n(.*?)```", PAGE.partition("\n## Recipes\n")[0], re.DOTALL)
+    beverages = """SELECT count(DISTINCT OrderID) FROM "Order Details" JOIN Orders USING (OrderID)
+        JOIN Products USING (ProductID) WHERE ShipCountry = 'Germany' AND CategoryID = 1"""
+    found = mined(shlex.split(command.replace("\\\n", ""))[1:])
+    assert [(found["Beverages"],)] == query(store, beverages)
 
 
 def test_each_system_has_a_recipe():
