@@ -45,6 +45,7 @@ class Costs:
     """What it adds to use both forms at level 2, however little the second does."""
     span_baskets: int
     """The most baskets in one bitmap."""
+    slice_lines: int = 1_000_000
     slice_baskets: int = 1 << 18
     """The most baskets in a slice of bitmaps."""
 

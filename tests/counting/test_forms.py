@@ -50,7 +50,7 @@ def test_each_form_matches_brute_force(place, counting, baskets, min_count, prun
 @pytest.mark.parametrize("counting", FORMS)
 @pytest.mark.parametrize("place", [*ENGINES, "staged"], indirect=True)
 def test_counts_add_up_across_slices_and_pieces(request, place, counting, monkeypatch):
-    monkeypatch.setattr(base, "_LINES_AT_ONCE", 15_000)
+    monkeypatch.setattr(base, "_PAIRS_AT_ONCE", 20_000)
     monkeypatch.setattr(base, "BITS_AT_ONCE", 14 * 9000)
     monkeypatch.setattr(workspace, "BITS_AT_ONCE", 60 * 9000)
     monkeypatch.setattr(workspace, "_CANDIDATES_AT_ONCE", 200)

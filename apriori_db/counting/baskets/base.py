@@ -20,7 +20,7 @@ Bounds = tuple[int, ...]
 """A slice's first basket and the one after its last. It may be empty for the only slice."""
 
 BITS_AT_ONCE = 8 * (32 << 20)
-_LINES_AT_ONCE, _PAIRS_AT_ONCE = 1_000_000, 10_000_000
+_PAIRS_AT_ONCE = 10_000_000
 _SHARED_FROM = 0.15  # Of a full slice. Less work is not worth a second worker.
 
 
@@ -60,7 +60,7 @@ class Baskets(ABC):
     def bitmaps(self, tables: WorkTables, bounds: Bounds, used: Marks) -> FromClause: ...
 
     def row_slices(self) -> list[Bounds]:
-        full = max(self.shape.n_lines / _LINES_AT_ONCE, self.shape.n_pairs / _PAIRS_AT_ONCE)
+        full = max(self.shape.n_lines / self.costs.slice_lines, self.shape.n_pairs / _PAIRS_AT_ONCE)
         return self.cut(WORKERS * math.ceil(full / WORKERS) if full > _SHARED_FROM else 1)
 
     def n_bitmap_slices(self, n_items: Any) -> Any:
