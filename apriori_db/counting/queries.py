@@ -133,10 +133,6 @@ def pairs_by_packed_baskets(baskets: FromClause, code_bytes: int, n_firsts: int)
 # Larger itemsets
 
 
-def itemset_columns(size: int) -> list[str]:
-    return ["id", *(f"item_{place}" for place in range(1, size + 1))]
-
-
 def itemsets_by_rows(candidates: FromClause, lines: FromClause) -> Query:
     found, _ = _joined(candidates, [lines] * (len(candidates.c) - 1), "basket")
     return _by_candidate(found, func.count())

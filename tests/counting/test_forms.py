@@ -51,8 +51,8 @@ def test_each_form_matches_brute_force(place, counting, baskets, min_count, prun
 @pytest.mark.parametrize("place", [*ENGINES, "staged"], indirect=True)
 def test_counts_add_up_across_slices_and_pieces(request, place, counting, monkeypatch):
     monkeypatch.setattr(base, "_PAIRS_AT_ONCE", 20_000)
-    monkeypatch.setattr(base, "BITS_AT_ONCE", 14 * 9000)
-    monkeypatch.setattr(workspace, "BITS_AT_ONCE", 60 * 9000)
+    monkeypatch.setattr(base, "_BITS_AT_ONCE", 14 * 9000)
+    monkeypatch.setattr(workspace, "_PREFIX_BITS", 30 * 9000)
     monkeypatch.setattr(workspace, "_CANDIDATES_AT_ONCE", 200)
     monkeypatch.setattr(pair_totals, "_DENSE_CELLS", 1)
     baskets = random_baskets(1, n_baskets=24_000, n_items=14)

@@ -19,7 +19,7 @@ from apriori_db.watch import WORKERS
 Bounds = tuple[int, ...]
 """A slice's first basket and the one after its last. It may be empty for the only slice."""
 
-BITS_AT_ONCE = 8 * (32 << 20)
+_BITS_AT_ONCE = 8 * (32 << 20)
 _PAIRS_AT_ONCE = 10_000_000
 _SHARED_FROM = 0.15  # Of a full slice. Less work is not worth a second worker.
 
@@ -65,7 +65,7 @@ class Baskets(ABC):
 
     def n_bitmap_slices(self, n_items: Any) -> Any:
         """Say into how many slices the baskets must be cut for so many bitmaps to fit."""
-        most = np.clip(BITS_AT_ONCE // n_items, 64, self.costs.slice_baskets)
+        most = np.clip(_BITS_AT_ONCE // n_items, 64, self.costs.slice_baskets)
         return -(-max(1, self.shape.n_baskets) // most)
 
     def span_for(self, n_items: Any) -> Any:
