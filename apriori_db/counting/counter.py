@@ -1,6 +1,7 @@
 """Serving the level loop: narrow the baskets, choose a form, and report what was run."""
 
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -105,7 +106,8 @@ class SqlCounter:
         code_of[baskets.recoding.ids] = np.arange(len(baskets.recoding))
         codes = code_of[candidates]
         rarest = self.support_counts[baskets.recoding.ids][codes.min(axis=1)]
-        form = self._forced or baskets.costs.form_for_itemsets(
+        costs = replace(baskets.costs, bit=0) if baskets.has_bitmaps(codes) else baskets.costs
+        form = self._forced or costs.form_for_itemsets(
             self.support_counts[ids], rarest, size, baskets.shape, baskets.span_for(len(ids))
         )
         return self._supports(Counted(candidates, count_itemsets(baskets, form, codes)), form)

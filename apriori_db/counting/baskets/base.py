@@ -13,7 +13,7 @@ from apriori_db.counting.costs import Costs, Shape
 from apriori_db.counting.primitives import Found, Primitives
 from apriori_db.counting.recoding import Marks, Recoding
 from apriori_db.databases.work_tables.base import Columns, WorkTables
-from apriori_db.mining.levels import Counts
+from apriori_db.mining.levels import Counts, Itemsets
 from apriori_db.watch import WORKERS
 
 Bounds = tuple[int, ...]
@@ -30,7 +30,8 @@ class Baskets(ABC):
 
     def __init__(self, engine: Primitives[Any], recoding: Recoding, statements: list[str]) -> None:
         self.engine, self.recoding, self._statements = engine, recoding, statements
-        self.all_codes = np.ones(len(recoding), bool)
+        self.with_bitmaps = np.zeros(len(recoding), bool)
+        """The codes whose bitmaps are kept, since later levels use fewer items."""
 
     @abstractmethod
     def close(self) -> None: ...
@@ -59,6 +60,9 @@ class Baskets(ABC):
     @abstractmethod
     def bitmaps(self, tables: WorkTables, bounds: Bounds, used: Marks) -> FromClause: ...
 
+    def has_bitmaps(self, used: Marks | Itemsets) -> bool:
+        return bool(self.with_bitmaps[used].all())
+
     def row_slices(self) -> list[Bounds]:
         full = max(self.shape.n_lines / self.costs.slice_lines, self.shape.n_pairs / _PAIRS_AT_ONCE)
         return self.cut(WORKERS * math.ceil(full / WORKERS) if full > _SHARED_FROM else 1)
@@ -84,7 +88,3 @@ class Baskets(ABC):
                 scripts.add(script)
                 self._statements.extend(script)
             yield found
-
-
-def covers(held: Marks | None, used: Marks) -> bool:
-    return held is not None and bool(held[used].all())

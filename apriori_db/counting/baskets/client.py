@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from sqlalchemy import FromClause
 
-from apriori_db.counting.baskets.base import Baskets, Bounds, covers
+from apriori_db.counting.baskets.base import Baskets, Bounds
 from apriori_db.counting.bitmaps import Bitmaps, whole_bitmaps
 from apriori_db.counting.costs import Shape
 from apriori_db.counting.primitives import Primitives
@@ -40,7 +40,6 @@ class ClientBaskets(Baskets):
             raise
         self._starts = np.cumsum([0, *(sizes.length for sizes, _ in self._parts)])
         self.shape = Shape(int(self._starts[-1]), n_lines, n_pairs)
-        self._with_bitmaps: Marks | None = None
         self._bitmaps: dict[Bounds, Spooled] = {}
 
     def close(self) -> None:
@@ -66,19 +65,17 @@ class ClientBaskets(Baskets):
         return self.engine.pairs_of_part(tables, self._load(*bounds), len(self.recoding), n_firsts)
 
     def bitmap_slices(self, used: Marks) -> list[Bounds]:
-        """Bitmaps are set aside too, since later levels use fewer items."""
-
         def made(bounds: Bounds) -> Spooled:
             return self._spool.put(whole_bitmaps(self._load(*bounds), used).ravel())
 
-        if not covers(self._with_bitmaps, used):
+        if not self.has_bitmaps(used):
             slices = self.cut(self.n_bitmap_slices(used.sum()))
             self._bitmaps = dict(zip(slices, self.engine.watch.map(made, slices), strict=True))
-            self._with_bitmaps = used
+            self.with_bitmaps = used
         return list(self._bitmaps)
 
     def bitmaps(self, tables: WorkTables, bounds: Bounds, used: Marks) -> FromClause:
-        wanted = used[self._with_bitmaps]
+        wanted = used[self.with_bitmaps]
         bits = self._bitmaps[bounds].load().reshape(len(wanted), -1)
         bits = bits if wanted.all() else bits[wanted]
         bitmaps = Bitmaps.cut(np.flatnonzero(used), bits, self.costs.span_baskets)

@@ -9,7 +9,7 @@ import numpy as np
 from sqlalchemy import FromClause, func, literal_column, select
 
 from apriori_db.counting import queries
-from apriori_db.counting.baskets.base import Baskets, Bounds, covers
+from apriori_db.counting.baskets.base import Baskets, Bounds
 from apriori_db.counting.costs import Shape
 from apriori_db.counting.primitives import Primitives
 from apriori_db.counting.recoding import Marks, Recoding
@@ -34,7 +34,6 @@ class StagedBaskets(Baskets):
         self._staged, self.shape = staged, shape
         self._span = min(_SPAN_BASKETS, engine.costs.span_baskets, shape.n_baskets // 64 * 64 + 64)
         self.costs = replace(engine.costs, bit=2 * engine.costs.line, span_baskets=self._span)
-        self._with_bitmaps: Marks | None = None
         self._lasting = engine.lasting_tables()
         if self._lasting:
             self._lasting.statements = statements
@@ -64,13 +63,12 @@ class StagedBaskets(Baskets):
         return tables.create_as("lines", select(self._coded(tables, bounds, used)), *bounds)
 
     def pairs(self, tables: WorkTables, bounds: Bounds, n_firsts: int) -> Columns:
-        lines = self._coded(tables, bounds, self.all_codes)
+        lines = self._coded(tables, bounds)
         return self.engine.pairs_of_staged(tables, lines, bounds, len(self.recoding), n_firsts)
 
     def bitmap_slices(self, used: Marks) -> list[Bounds]:
-        """Where the engine has room, bitmaps are kept, since later levels use fewer items."""
         slices = self.cut(self.n_bitmap_slices(used.sum()))
-        if self._lasting and not covers(self._with_bitmaps, used):
+        if self._lasting and not self.has_bitmaps(used):
             self._lasting.drop(*self._lasting.made)
             kept = self._lasting.create("bitmaps", item="INTEGER", span="INTEGER", bits="VARBIT")
 
@@ -80,7 +78,7 @@ class StagedBaskets(Baskets):
             list(self.each_slice(fill, self.row_slices()))
             self._lasting.index(kept, "span")
             self._lasting.filled(kept)
-            self._with_bitmaps = used
+            self.with_bitmaps = used
         return slices
 
     def bitmaps(self, tables: WorkTables, bounds: Bounds, used: Marks) -> FromClause:
@@ -100,7 +98,7 @@ class StagedBaskets(Baskets):
 
     def _fetch_of_lines(self, query_of: Callable[[FromClause], Query]) -> list[Columns]:
         def fetch(tables: WorkTables, bounds: Bounds) -> Columns:
-            return tables.fetch(query_of(self._coded(tables, bounds, self.all_codes)), *bounds)
+            return tables.fetch(query_of(self._coded(tables, bounds)), *bounds)
 
         return list(self.each_slice(fetch, self.row_slices()))
 
@@ -110,8 +108,9 @@ class StagedBaskets(Baskets):
     def _codes(self, tables: WorkTables, used: Marks) -> FromClause:
         return tables.upload("codes", ["item", "code"], self.recoding.rows(used))
 
-    def _coded(self, tables: WorkTables, bounds: Bounds, used: Marks) -> FromClause:
+    def _coded(self, tables: WorkTables, bounds: Bounds, used: Marks | None = None) -> FromClause:
         """Select a slice's lines of the used codes. The statement must be bound to `bounds`."""
+        used = np.ones(len(self.recoding), bool) if used is None else used
         recoding, codes, unpacked = self.recoding, self._codes(tables, used), self.engine.unpacked
         baskets: FromClause = self._staged
         if bounds:
