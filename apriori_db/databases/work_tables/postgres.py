@@ -139,6 +139,8 @@ class Connections:
     def __init__(self, tables: PostgresTables, watch: Watch) -> None:
         self.tables, self.watch = tables, watch
         self._held = ExitStack()
+        # Temporary tables live in one long transaction, which no other connection can see into.
+        self._is_alone = tables.schema == TEMPORARY_SCHEMA
         self._spares: list[Connection] | None = None
         may_create = "SELECT has_database_privilege(current_database(), 'TEMPORARY')"
         ((self._has_temporary,),) = tables.run(may_create)
@@ -148,8 +150,7 @@ class Connections:
     ) -> Iterable[Found]:
         """Work on each slice in a transaction, with tables that end with it."""
         first = self.tables.connection
-        # No other connection sees the tables of an open transaction.
-        if self._spares is None and len(slices) > 1 and not first.in_transaction():
+        if self._spares is None and len(slices) > 1 and not self._is_alone:
             self._spares = spare_connections(first.engine, self.watch, self._held)
 
         def on_one_core(numbered: tuple[int, Connection], own: Slice) -> Found:
@@ -172,7 +173,7 @@ class Connections:
             tables = PostgresTables(
                 connection, f"{self.tables.prefix}{number}_", self.tables.schema
             )
-        if connection.in_transaction():
+        if self._is_alone:
             with connection.begin_nested() as savepoint:
                 yield tables
                 savepoint.rollback()  # Unlike a DROP, this frees the locks.
