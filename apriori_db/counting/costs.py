@@ -46,7 +46,7 @@ class Costs:
     span_baskets: int
     """The most baskets in one bitmap."""
     slice_lines: int = 1_000_000
-    slice_baskets: int = 1 << 18
+    slice_baskets: int = 1 << 17
     """The most baskets in a slice of bitmaps."""
 
     def of_lookup(self, span_baskets: float) -> float:

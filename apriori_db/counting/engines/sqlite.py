@@ -69,7 +69,7 @@ class SQLiteEngine(CountingEngine):
         bitmap_byte=0.15,
         stored_bitmap=2,
         second_query=3e6,
-        slice_lines=500_000,  # Look-ups in more baskets would miss the processor's cache.
+        slice_lines=250_000,  # More would take memory, and miss the processor's cache.
         span_baskets=1 << 30,  # A slice is one span, so that the item alone is the key.
     )
 
