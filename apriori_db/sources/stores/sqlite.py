@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from functools import reduce
 from itertools import count
 from typing import Any
 
@@ -15,6 +16,7 @@ from sqlalchemy import (
     Integer,
     NullPool,
     Text,
+    and_,
     case,
     cast,
     column,
@@ -33,7 +35,7 @@ from apriori_db.databases.connect import cancellable
 from apriori_db.databases.sqlite import BACKEND, _allow_reading, begin_beside
 from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.databases.urls import file_of
-from apriori_db.sources.lines import BATCH_LINES, BLANKS, Batch, Sink
+from apriori_db.sources.lines import BATCH_LINES, BLANKS, KEY_JOINER, Batch, Sink
 from apriori_db.sources.stores.lines import Scan
 from apriori_db.sources.stores.names import Link, has_column
 from apriori_db.sources.stores.ranges import INTEGERS, RangeReader
@@ -103,6 +105,9 @@ class Reader(RangeReader):
             value = case((bare <= 2**63 - 1, bare), (bare.is_(None), ""), else_="text")
         elif len(parts) == 1:
             value = case(((bare >= "") & (bare < literal_column("x''")), bare), else_=value)
+        else:  # Integers need no escapes.
+            plain = reduce(lambda left, right: left.concat(KEY_JOINER).concat(right), parts)
+            value = case((and_(*(func.typeof(p) == "integer" for p in parts)), plain), else_=value)
         # The default separator is a tenth quicker.
         return func.group_concat(value, *([] if form in (INTEGERS, ",") else [form]))
 

@@ -212,3 +212,9 @@ def test_a_stray_text_among_integer_keys_has_no_order(wanted):
     execute("store.db", SHOP.format(last=2) + "INSERT INTO lines VALUES ('x', 1, '', 0);")
     (batch,) = batches_of("store.db", where=f"orders.status {wanted}")
     assert batch["basket"].to_pylist() == (["x"] if "NOT" in wanted else ["0", "1", "2"])
+
+
+def test_a_composite_key_of_integers_is_spelt_as_any_other():
+    rows = [(1, -2, "a"), ("1", -2, "a"), (1, None, "a"), (1, "|", "a"), (1, 2.5, "a")]
+    (batch,) = batches_of(load_rows("store.db", rows, "till, no, item"), basket=("till", "no"))
+    assert batch["basket"].to_pylist() == ["1|-2", "1|-2", "", "1|\\|", "1|2.5"]
