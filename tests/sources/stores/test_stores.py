@@ -291,7 +291,8 @@ def test_duckdb_values_are_one_when_the_source_calls_them_equal():
 )
 def test_a_mistake_gets_one_message_and_no_ledger(store, flags, words):
     load_rows(store, [(1, "a", 1)], "basket INTEGER, item TEXT, quantity INTEGER")
-    named = LINES_FLAGS[2:] if "--query" in flags else LINES_FLAGS
+    replaced = "table" if "--query" in flags else flags[0].removeprefix("--")
+    named = [f"--{option}={name}" for option, name in LINES.items() if option != replaced]
     result = cli("mine", store, *named, *flags, "--min-count", 1)
     assert (result.exit_code, len(result.stderr.splitlines())) == (1, 1)
     assert words in result.stderr
