@@ -39,7 +39,7 @@ class ItemBook:
         self._looked_up = {}
         for role, table in catalog.lookups.items():
             raw, values = (table[name].combine_chunks() for name in ("item", "value"))
-            ranks = np.append(self.ranks, -1)[positions_in(self._spellings, raw.cast(pa.string()))]
+            ranks = np.append(self.ranks, [-1])[positions_in(self._spellings, raw.cast(pa.string()))]
             self._looked_up[role] = Tally(ranks, values, np.ones(len(ranks), np.int64))
 
     def describe(
@@ -49,7 +49,7 @@ class ItemBook:
         tallies: Mapping[str, Tally],
     ) -> Items:
         """Describe a dataset's items, given each rank's id (or -1) and what its lines say."""
-        texts, ids = self.texts.filter(ids >= 0).to_pylist(), np.append(ids, -1)
+        texts, ids = self.texts.filter(ids >= 0).to_pylist(), np.append(ids, [-1])
         own_ids = ids[self.ranks]
         codes = np.flatnonzero(np.isin(own_ids, own_ids[self._is_respelt]) & (own_ids >= 0))
         spellings = defaultdict(list)
