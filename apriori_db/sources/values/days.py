@@ -1,0 +1,246 @@
+"""The day of each value of a --date column, counted from 1970-01-01."""
+
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, tzinfo
+from typing import SupportsFloat
+from zoneinfo import ZoneInfo, available_timezones
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from apriori_db.errors import SourceError, UsageError, nearest
+from apriori_db.sources.values.columns import as_floats, as_text, holds_numbers, map_distinct
+from apriori_db.sources.values.day_formats import GivenFormat, LearntFormat
+
+NO_DAY = 2**31 - 1
+
+_DAY = 86_400
+_EPOCH = date(1970, 1, 1)
+_FIRST_DAY, _LAST_DAY = (date.min - _EPOCH).days, (date.max - _EPOCH).days
+_PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_UNIX_UNITS = {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
+# A number's size tells its notation. The gaps keep out years, keys, yyyymm and yyyymmddhhmm.
+_NOTATIONS = {
+    "workbook days": (25_569, 73_051),
+    "Julian days": (2_415_020, 2_488_070),
+    "yyyymmdd": (1e7, 1e8),
+    "seconds": (1e8, 1e10),
+    "milliseconds": (3e11, 1e13),
+    "microseconds": (1e14, 1e16),
+    "nanoseconds": (1e17, 1e19),
+}
+_EPOCH_IN = {"workbook days": 25_569, "Julian days": 2_440_587.5}
+
+_NO_DATE = re.compile(r"|0+([-/.]0+)*|[-+]?inf(inity)?|nan", re.IGNORECASE)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?")
+_NUMBER = r"^\d+(\.\d+)?$"
+_CLOCK = (
+    r"(?:T|,?\pZ+)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::[0-6]\d(?:[.,]\d+)?)?"
+    r"\pZ*(?P<half>(?i:[ap]\.?m\.?)?)"
+)
+_ZONE = r" ?(?:Z|UTC|GMT|(?:UTC|GMT)?(?P<offset>[+-][01]\d(?::?[0-5]\d)?))"
+
+Integers = NDArray[np.int64]
+
+
+class Days:
+    """A value with a zone, or a Unix time, counts in `time_zone`; any other, as it is written."""
+
+    def __init__(self, date_format: str | None = None, time_zone: str | None = None) -> None:
+        self._format = LearntFormat() if date_format is None else GivenFormat(date_format)
+        self._zone = _zone_named(time_zone)
+        self._number_in: dict[str, float] = {}
+
+    def learn(self, values: pa.Array) -> None:
+        if isinstance(self._format, GivenFormat) or pa.types.is_temporal(values.type):
+            return
+        if not holds_numbers(values):
+            text = as_text(values, "--date")
+            # ISO text has nothing to teach, and this finds it faster than a pattern does.
+            is_iso = pc.and_(pc.equal(pc.find_substring(text, "-"), 4), pc.greater(text, "1"))
+            text = pc.utf8_trim_whitespace(text.filter(pc.invert(is_iso)))
+            is_number = pc.match_substring_regex(text, _NUMBER)
+            for day in _without_clock(text.filter(pc.invert(is_number))).unique().to_pylist():
+                self._format.learn(day)
+            values = text.filter(is_number)
+        numbers = as_floats(values)
+        numbers = numbers[_is_dated(numbers)]
+        for number in (numbers.min(), numbers.max()) if len(numbers) else ():
+            if notation := _notation(number):
+                self._number_in.setdefault(notation, number)
+
+    def convert(self, values: pa.Array) -> NDArray[np.int32]:
+        """Give the days, with NO_DAY for NULL, blanks, zero dates and infinities."""
+        if pa.types.is_date(values.type) or pa.types.is_timestamp(values.type):
+            days = self._of_moments(values)
+        elif holds_numbers(values) and isinstance(self._format, LearntFormat):
+            days = self._of_numbers(as_floats(values))
+        elif holds_numbers(values):
+            days = map_distinct(lambda n: self._day_of(f"{n:.16g}"), pa.array(as_floats(values)))
+        else:
+            text = as_text(values, "--date")
+            moments = _cast_iso(text) if self._format.reads_iso else None
+            days = self._of_text(text) if moments is None else self._of_moments(moments)
+        if len(beyond := days[(days < _FIRST_DAY) | (days > _LAST_DAY) & (days != NO_DAY)]):
+            raise SourceError(
+                f"--date holds {np.datetime64(int(beyond[0]), 'D')}, which is outside the years "
+                "1 to 9999. Correct the value, or leave its lines out with --where."
+            )
+        return days.astype(np.int32)
+
+    def _of_moments(self, values: pa.Array) -> Integers:
+        is_date32 = values.type == pa.date32()
+        ticks = np.asarray(values.view(pa.int32() if is_date32 else pa.int64()).fill_null(0))
+        infinity = np.iinfo(ticks.dtype).max  # As DuckDB hands it over.
+        is_dated = np.asarray(values.is_valid()) & (-infinity < ticks) & (ticks < infinity)
+        ticks = np.where(is_dated, ticks, 0).astype(np.int64, copy=False)
+        unit = getattr(values.type, "unit", "ms")
+        seconds = ticks * _DAY if is_date32 else ticks // _PER_SECOND[unit]
+        days = self._in_zone(seconds) if getattr(values.type, "tz", None) else seconds // _DAY
+        return np.where(is_dated, days, NO_DAY)
+
+    def _of_numbers(self, numbers: NDArray[np.float64]) -> Integers:
+        days = np.full(len(numbers), NO_DAY, np.int64)
+        is_dated = _is_dated(numbers)
+        if not len(numbers := numbers[is_dated]):
+            return days
+        notation = self._only_notation(numbers)
+        if notation in _UNIX_UNITS:
+            seconds = numbers / _PER_SECOND[_UNIX_UNITS[notation]]
+            days[is_dated] = self._in_zone(seconds.astype(np.int64))
+        elif notation in _EPOCH_IN:
+            # Midnight, once computed in floats, can fall a hair short.
+            days[is_dated] = np.floor(numbers - _EPOCH_IN[notation] + 0.0005 / _DAY)
+        else:
+            days[is_dated] = map_distinct(self._day_of_yyyymmdd, pa.array(numbers.astype(np.int64)))
+        return days
+
+    def _only_notation(self, numbers: NDArray[np.float64]) -> str:
+        found = dict(self._number_in)
+        for number in (numbers.min(), numbers.max()):
+            if not (notation := _notation(number)):
+                raise SourceError(
+                    f"--date holds {number:.16g}, which is no Unix time, workbook date or "
+                    "yyyymmdd. Correct the value, or say how it is written with --date-format."
+                )
+            found.setdefault(notation, number)
+        if len(found) > 1:
+            examples = " and ".join(f"{found[name]:.16g} ({name})" for name in sorted(found))
+            raise SourceError(f"--date mixes {examples}. Write all its numbers in one notation.")
+        return found.popitem()[0]
+
+    def _of_text(self, text: pa.Array) -> Integers:
+        text = pc.utf8_trim_whitespace(text.fill_null(""))
+        days = np.empty(len(text), np.int64)
+        is_number = _matches(text, _NUMBER) & isinstance(self._format, LearntFormat)
+        days[is_number] = self._of_numbers(as_floats(text.filter(is_number)))
+        days[~is_number] = map_distinct(self._day_of, _without_clock(text.filter(~is_number)))
+        has_zone = _matches(text, f"{_CLOCK}{_ZONE}$") & (days != NO_DAY)
+        seconds = days[has_zone] * _DAY + _seconds_in_utc(text.filter(has_zone))
+        days[has_zone] = self._in_zone(seconds)
+        return days
+
+    def _day_of(self, text: str) -> int:
+        if _NO_DATE.fullmatch(text):
+            return NO_DAY
+        moment = self._format.read(text)
+        if moment.tzinfo is None:
+            return (moment.date() - _EPOCH).days
+        second = int(moment.timestamp())
+        return (second + self._offset_at(second)) // _DAY
+
+    def _day_of_yyyymmdd(self, number: int) -> int:
+        return self._day_of(f"{number // 10_000}-{number // 100 % 100:02}-{number % 100:02}")
+
+    def _in_zone(self, seconds: Integers) -> Integers:
+        """Give the local days of Unix times. Arrow's own kernel has no summer time after 2037."""
+        if self._zone is UTC:
+            return seconds // _DAY
+        midnights = pa.array(seconds // _DAY * _DAY)
+        offsets = map_distinct(self._offset_at, midnights)
+        clocks_change = offsets != map_distinct(self._offset_at, pc.add(midnights, _DAY))
+        offsets[clocks_change] = map_distinct(self._offset_at, pa.array(seconds[clocks_change]))
+        return (seconds + offsets) // _DAY
+
+    def _offset_at(self, second: int) -> int:
+        # The first and last days stand for "always" and "never", and would overflow a datetime.
+        if not (_FIRST_DAY + 1) * _DAY < second < _LAST_DAY * _DAY:
+            return 0
+        moment = datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=second)
+        return int((moment.astimezone(self._zone).utcoffset() or timedelta()).total_seconds())
+
+
+def notation_of(sample: Sequence[object]) -> str | None:
+    """Name the notation of a store's values, if SQL can compare them with a window's ends."""
+    notations: set[str | None] = set()
+    for value in sample:
+        if isinstance(value, str):
+            if not _NO_DATE.fullmatch(value.strip()):
+                notations.add("iso" if _ISO.fullmatch(value) else None)
+        elif value:
+            notations.add(_notation(float(value)) if isinstance(value, SupportsFloat) else None)
+    notation = notations.pop() if len(notations) == 1 else None
+    return notation if notation in ("iso", "seconds", "milliseconds", "microseconds") else None
+
+
+def _zone_named(name: str | None) -> tzinfo:
+    if name is None or name.upper() == "UTC":
+        return UTC
+    try:
+        return ZoneInfo(name)
+    except (KeyError, ValueError, OSError) as error:
+        example = [*nearest(name, available_timezones()), "Europe/Berlin"][0]
+        raise UsageError(
+            f"--time-zone {name!r} is not known. Give a name such as {example!r}."
+        ) from error
+
+
+def _notation(number: float) -> str | None:
+    return next((name for name, (low, high) in _NOTATIONS.items() if low <= number < high), None)
+
+
+def _is_dated(numbers: NDArray[np.float64]) -> NDArray[np.bool_]:
+    return np.where(numbers == 0, False, np.isfinite(numbers))
+
+
+def _matches(text: pa.Array, pattern: str) -> NDArray[np.bool_]:
+    return np.asarray(pc.match_substring_regex(text, pattern))
+
+
+def _without_clock(text: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(text, f"{_CLOCK}(?:{_ZONE})?$", "", max_replacements=1)
+
+
+def _cast_iso(text: pa.Array) -> pa.Array | None:
+    """Cast text that is ISO throughout, with a zone on every value or on none."""
+    is_blank = pc.or_(pc.equal(text, ""), pc.starts_with(text, "0000-00-00"))
+    if is_blank.true_count:
+        text = pc.if_else(is_blank, None, text)
+    first = text[max(pc.index(text.is_valid(), True).as_py(), 0) :][:1].to_pylist()
+    for spaced, joined in ((" +", "+"), (" -", "-"), (" UTC", "Z")):
+        if spaced in str(first):
+            text = pc.replace_substring(text, spaced, joined)
+    for kind in (pa.timestamp("us"), pa.timestamp("us", "UTC")):
+        # Arrow words an error for every value that fails, so try a few first.
+        with suppress(pa.ArrowInvalid):
+            text[:1000].cast(kind)
+            return text.cast(kind)
+    return None
+
+
+def _seconds_in_utc(text: pa.Array) -> Integers:
+    """Count from the UTC midnight of the written day to the minute of each value with a zone."""
+    hour, minute, half, offset = pc.extract_regex(text, f"{_CLOCK}{_ZONE}$").flatten()
+    hours = map_distinct(int, hour)
+    noon = map_distinct(lambda mark: {"a": 0, "p": 12, "": -1}[mark[:1].lower()], half)
+    hours = np.where(noon < 0, hours, hours % 12 + noon)
+    return (hours * 60 + map_distinct(int, minute) - map_distinct(_minutes_of, offset)) * 60
+
+
+def _minutes_of(offset: str) -> int:
+    hours, minutes = divmod(int(offset[1:].replace(":", "").ljust(4, "0")), 100)
+    return (hours * 60 + minutes) * (-1 if offset.startswith("-") else 1)
