@@ -12,14 +12,16 @@ if TYPE_CHECKING:
     from apriori_db.api.demo import demo as demo
     from apriori_db.api.estimating import Estimate as Estimate
     from apriori_db.api.estimating import estimate as estimate
+    from apriori_db.api.importing import import_dataset as import_dataset
+    from apriori_db.api.importing import import_per as import_per
     from apriori_db.api.inspection import Inspection as Inspection
     from apriori_db.api.inspection import inspect as inspect
     from apriori_db.api.ledger import Ledger as Ledger
     from apriori_db.api.ledger import open_ledger as open_ledger
     from apriori_db.api.ledger import upgrade as upgrade
-    from apriori_db.api.mining import import_dataset as import_dataset
     from apriori_db.api.mining import mine as mine
     from apriori_db.api.mining import mine_by as mine_by
+    from apriori_db.api.mining import mine_per as mine_per
     from apriori_db.api.run import Run as Run
     from apriori_db.audit.diff import Change as Change
     from apriori_db.audit.verify import Verification as Verification
@@ -45,7 +47,8 @@ _NAMES = {
     "api.estimating": "Estimate estimate",
     "api.inspection": "Inspection inspect",
     "api.ledger": "Ledger open_ledger upgrade",
-    "api.mining": "import_dataset mine mine_by",
+    "api.importing": "import_dataset import_per",
+    "api.mining": "mine mine_by mine_per",
     "api.run": "Run",
     "audit.diff": "Change",
     "audit.verify": "Verification",

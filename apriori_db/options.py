@@ -15,7 +15,7 @@ def option(default: Value, metavar: str | None, meaning: str, *choices: str) -> 
 
 
 def flag_of(name: str) -> str:
-    return "--" + name.replace("_", "-")
+    return "--" + name.rstrip("_").replace("_", "-")
 
 
 def part_for(kind: Any, options: Mapping[str, Any]) -> dict[str, Any]:

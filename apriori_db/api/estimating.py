@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from apriori_db.api.inputs import get_input
 from apriori_db.api.plan import Plan
 from apriori_db.api.planning import check_items, large_enough
 from apriori_db.api.task import Task, open_task
@@ -47,7 +48,8 @@ def estimate(
     """Read a source as `mine` would, and estimate each run that it would make."""
     plan = Plan.of(options, source)
     with open_task(locate(db, schema), plan.execution, progress, stores=False) as task:
-        found = task.input(source, plan.selection, plan.execution.dataset)
+        dataset, job = plan.execution.dataset, plan.execution.name
+        found = get_input(task, source, plan.selection, plan.window, dataset=dataset, job=job)
         check_items(found, plan, plan.settings.exclude)
         found = large_enough(found, plan)
         task.start()

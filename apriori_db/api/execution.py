@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from apriori_db.errors import UsageError
+from apriori_db.mining.settings import check_count
 from apriori_db.options import option
 
 FORMS = ("auto", "rows", "bitmaps", "plain")
@@ -15,7 +16,8 @@ RESUME_OPTIONS = (
 
 @dataclass(frozen=True, kw_only=True)
 class Execution:
-    name: str | None = option(None, "NAME", "A name for the run.")
+    name: str | None = option(None, "NAME", "A name for the run. The runs of one name are a job.")
+    keep: int | None = option(None, "N", "Once complete, delete all but the job's last N runs.")
     dataset: str | None = option(None, "NAME", "Mine a stored dataset instead of a SOURCE.")
     snapshot: bool = option(True, None, "Keep the baskets, or their fingerprint alone.")
     engine: str | None = option(
@@ -29,5 +31,8 @@ class Execution:
             raise UsageError(f"--counting takes one of {', '.join(FORMS)}, not {self.counting!r}.")
         if self.dataset is not None and not self.snapshot:
             raise UsageError("A --dataset is stored already, so --no-snapshot does not apply.")
+        check_count(self.keep, "--keep")
+        if self.keep and self.name is None:
+            raise UsageError("--keep deletes a job's older runs, so it needs the job's --name.")
         if self.timeout is not None and not 0 < self.timeout < 1e9:
             raise UsageError(f"--timeout takes a number of seconds above 0, not {self.timeout}.")

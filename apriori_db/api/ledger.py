@@ -2,21 +2,26 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import func, select
 from sqlalchemy.exc import DBAPIError
 
 from apriori_db.api.run import Run
 from apriori_db.databases.connect import backend_of, cause_of, was_interrupted
 from apriori_db.databases.statements import Result, run
 from apriori_db.databases.user_sql import one_query
-from apriori_db.errors import LedgerError
+from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.database import DIED, LedgerDatabase, LedgerLocation, locate
 from apriori_db.ledger.datasets import DatasetInfo, list_datasets, unname_dataset
-from apriori_db.ledger.reading import RunInfo, list_runs
+from apriori_db.ledger.jobs import find_runs, keep_latest, latest_of, latest_unit
+from apriori_db.ledger.reading import RunInfo, StoredRun, list_runs
 from apriori_db.ledger.runs import UNFINISHED, delete_runs, unit_of
-from apriori_db.ledger.schema import REVISION, runs
+from apriori_db.ledger.schema import REVISION
+from apriori_db.mining.settings import check_count
+from apriori_db.watch import ProgressCallback
+
+if TYPE_CHECKING:
+    from apriori_db.sources.opening import SourceLike
 
 
 class Ledger:
@@ -37,28 +42,65 @@ class Ledger:
             for info in list_runs(self._database)
         ]
 
-    def run(self, run_id: int | None = None) -> Run:
-        """Open a run; by default, the latest complete one."""
-        if run_id is None:
-            return self._latest("complete")
-        self._database.mark_dead_runs()
-        return Run(self._database, run_id)
+    def run(self, run_id: int | str | None = None) -> Run:
+        """Open a run by its id or name, or a job's latest; by default, the latest complete one."""
+        if len(ids := self._find(run_id)) > 1:
+            names = ", ".join(repr(Run(self._database, each).name) for each in ids[:10])
+            raise UsageError(
+                f"The job {run_id!r} has a run for each of {len(ids):,} groups. Name one: {names}"
+                + (", ..." if ids[10:] else ".")
+            )
+        return Run(self._database, ids[0])
 
-    def unit(self, run_id: int | None = None) -> list[Run]:
-        """Open a run, and the others that the same `by` made."""
-        records = unit_of(self._database, self.run(run_id).info.unit_id)
+    def unit(self, run_id: int | str | None = None) -> list[Run]:
+        """Open a run and the others that the same `by` or `per` made, or a job's latest runs."""
+        records = unit_of(self._database, self._stored(run_id).record.unit_id)
         return [Run(self._database, record.run_id) for record in records]
 
-    def unfinished_run(self) -> Run:
-        """Open the latest run that was interrupted or failed."""
+    def unfinished_run(self, job: str | None = None) -> Run:
+        """Open the latest run that was interrupted or failed, of one job or of any."""
         self._database.mark_dead_runs()
-        return self._latest(*UNFINISHED)
+        with self._database.reading() as connection:
+            if (found := latest_of(connection, UNFINISHED, job)) is None:
+                raise _none_that_is(" or ".join(UNFINISHED), job)
+        return Run(self._database, found)
 
-    def delete(self, *more: int, run_id: int | None = None) -> None:
+    def rerun(
+        self,
+        run_id: int | str | None = None,
+        source: "SourceLike | None" = None,
+        *,
+        progress: ProgressCallback | None = None,
+        **overrides: Any,
+    ) -> list[Run]:
+        """Make a job's next runs, or repeat one run. By default, `name` picks the job."""
+        from apriori_db.api.revisiting import rerun
+
+        first = None
+        if run_id is None and (name := overrides.get("name")):
+            with self._database.reading() as connection:
+                unit = latest_unit(connection, name)
+                first = unit[0].run_id if unit else latest_of(connection, UNFINISHED, name)
+        stored = self._stored(first or run_id)
+        is_job = first is not None or (run_id is not None and run_id == stored.record.job)
+        ids = rerun(stored, source, overrides, progress, whole_unit=is_job)
+        return [Run(self._database, each) for each in ids]
+
+    def delete(self, *more: int | str, run_id: int | None = None) -> list[int]:
         """Delete runs, all or none. A dataset goes too, if it has no name and no other run."""
-        ids = [self.run(each).id for each in (*more, run_id) if each is not None]
+        named = (each for each in (*more, run_id) if each is not None)
+        ids = list(dict.fromkeys(found for each in named for found in self._find(each)))
         with self._database.writing() as connection:
-            delete_runs(connection, list(dict.fromkeys(ids)))
+            delete_runs(connection, ids)
+        return ids
+
+    def delete_older(self, job: str, keep: int) -> list[int]:
+        """Delete all but a job's last `keep` complete runs, or units of runs."""
+        check_count(keep, "--keep")
+        if self._stored(job).record.job != job:
+            raise UsageError(f"--keep is for a job, and {job!r} is one run.")
+        with self._database.writing() as connection:
+            return keep_latest(connection, job, keep)
 
     def datasets(self) -> list[DatasetInfo]:
         with self._database.reading() as connection:
@@ -96,17 +138,24 @@ class Ledger:
             with result:
                 yield result
 
-    def _latest(self, *statuses: str) -> Run:
+    def _find(self, name: int | str | None) -> list[int]:
+        self._database.mark_dead_runs()
         with self._database.reading() as connection:
-            found = connection.scalar(
-                select(func.max(runs.c.run_id)).where(runs.c.status.in_(statuses))
-            )
-        if found is None:
-            raise LedgerError(
-                f"The ledger has no {' or '.join(statuses)} run. `apriori-db runs` lists all there "
-                "are, and --run picks one."
-            )
-        return Run(self._database, found)
+            if name is not None:
+                return find_runs(connection, name)
+            if (found := latest_of(connection, ["complete"])) is None:
+                raise _none_that_is("complete")
+        return [found]
+
+    def _stored(self, name: int | str | None) -> StoredRun:
+        return StoredRun(self._database, self._find(name)[0])
+
+
+def _none_that_is(status: str, job: str | None = None) -> LedgerError:
+    return LedgerError(
+        f"The {'ledger' if job is None else f'job {job!r}'} has no {status} run. "
+        "`apriori-db runs` lists all there are, and --run picks one."
+    )
 
 
 def open_ledger(db: LedgerLocation = None, *, schema: str | None = None) -> Ledger:

@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from apriori_db.api.execution import Execution
 from apriori_db.datasets.dataset import Dataset
+from apriori_db.datasets.window import Window
 from apriori_db.errors import UsageError, suggest
 from apriori_db.ledger.run_items import category_prefix
 from apriori_db.mining.settings import Settings, as_names
@@ -14,8 +15,9 @@ from apriori_db.options import part_for
 from apriori_db.sources.opening import SourceLike, query_text
 from apriori_db.sources.selection import Selection
 
-_FIELDS = {each.name: each for kind in (Selection, Settings, Execution) for each in fields(kind)}
-_RIVALS = (("min_support", "min_count", "top"), ("table", "query"))
+_KINDS: tuple[Any, ...] = (Selection, Window, Settings, Execution)
+_FIELDS = {each.name: each for kind in _KINDS for each in fields(kind)}
+_RIVALS = (("min_support", "min_count", "top"), ("table", "query"), ("from_", "last"))
 _UNRECORDED = ("name", "engine", "timeout")
 """A run has columns for the first two, and the last is for one attempt."""
 
@@ -24,6 +26,7 @@ def given(options: Mapping[str, Any], source: SourceLike | None = None) -> dict[
     """Keep the options that were set, in the form that a run records them."""
     found = {}
     for name, value in options.items():
+        name = "from_" if name == "from" else name
         if name not in _FIELDS:
             raise UsageError(f"There is no option {name!r}. {suggest(name, _FIELDS)}")
         if value is None or (isinstance(value, tuple | list) and not value):
@@ -32,7 +35,7 @@ def given(options: Mapping[str, Any], source: SourceLike | None = None) -> dict[
             value = as_names(value)
         elif name == "query" and source is not None and not isinstance(value, str):
             value = query_text(value, source)
-        elif _FIELDS[name].metadata["metavar"] == "SHARE":
+        elif _FIELDS[name].metadata["metavar"] in ("SHARE", "DAY"):
             value = str(value)
         found[name] = value
     return found
@@ -47,17 +50,24 @@ class Plan:
     """All that a run needs to be repeated, but for its source."""
 
     selection: Selection
+    window: Window
     settings: Settings
     execution: Execution
+
+    def __post_init__(self) -> None:
+        if self.window.lookback and not (self.execution.snapshot and self.execution.name):
+            raise UsageError(
+                "--lookback takes the earlier days from a job's last run, so it needs the job's "
+                "--name, and cannot go with --no-snapshot."
+            )
 
     @classmethod
     def of(cls, options: Mapping[str, Any], source: SourceLike | None = None) -> Self:
         found = given(options, source)
-        settings, execution = (kind(**part_for(kind, found)) for kind in (Settings, Execution))
-        return cls(selection_from(found), settings, execution)  # type: ignore[arg-type]
+        return cls(*(kind(**part_for(kind, found)) for kind in _KINDS))
 
     def recorded(self) -> dict[str, Any]:
-        options = asdict(self.selection) | asdict(self.settings) | asdict(self.execution)
+        options = {name: value for part in asdict(self).values() for name, value in part.items()}
         return {name: value for name, value in options.items() if name not in _UNRECORDED}
 
     def overridden(self, changes: Mapping[str, Any]) -> Self:

@@ -1,26 +1,30 @@
-"""Going back to a stored run's baskets or source: resume, rerun and verify."""
+"""Resuming a stored run, repeating it, and verifying it."""
 
-from collections.abc import Mapping
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 from apriori_db.api.execution import RESUME_OPTIONS, Execution
-from apriori_db.api.plan import Plan, given, selection_from
-from apriori_db.api.planning import PlannedRun, check_items, plan_runs, run_name
+from apriori_db.api.inputs import get_input
+from apriori_db.api.plan import given, selection_from
+from apriori_db.api.planning import PlannedRun, check_items, large_enough, plan_runs, run_name
+from apriori_db.api.rereading import plan_of, read_again, read_as_mined
 from apriori_db.api.running import count_runs
-from apriori_db.api.task import Input, Task, open_task
+from apriori_db.api.task import Task, open_task
+from apriori_db.audit.days import changed_days
 from apriori_db.audit.verify import Verification, find_problems
-from apriori_db.databases.urls import describe, is_url, to_url
 from apriori_db.datasets.dataset import Dataset
-from apriori_db.errors import MASK, LedgerError, SourceError, UsageError, hide_passwords
-from apriori_db.ledger.datasets import keep_dataset, options_json
+from apriori_db.errors import LedgerError, SourceError, UsageError
+from apriori_db.ledger.datasets import Keeper, options_json
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.ledger.runs import UNFINISHED, claim_run, unit_of
 from apriori_db.options import flag_of
+from apriori_db.sources.clock import reads_clock
 from apriori_db.sources.opening import SourceLike
-from apriori_db.sources.selection import SQL_OPTIONS, Selection
 from apriori_db.watch import ProgressCallback
+
+log = logging.getLogger(__name__)
 
 
 def resume(
@@ -38,42 +42,42 @@ def resume(
         raise LedgerError(
             f"Run {run.run_id} is {run.record.status}, so there is nothing to resume."
         )
-    plans = [_plan(each).overridden(changes) for each in stopped]
-    for each, plan in zip(stopped, plans, strict=True):
-        if (plan.settings.max_size or len(each.levels)) < len(each.levels):
-            raise UsageError(
-                f"Run {each.run_id} has {len(each.levels)} levels, more than --max-size."
-            )
-    with open_task(run.database, plans[0].execution, progress) as task:
-        datasets = _own_datasets(task, stopped, source, plans[0].selection)
+    plan = plan_of(stopped[0]).overridden(changes)
+    if (plan.settings.max_size or 2**31) < (n_levels := max(len(each.levels) for each in stopped)):
+        raise UsageError(f"Run {run.run_id} has {n_levels} levels, more than --max-size.")
+    with open_task(run.database, plan.execution, progress) as task:
+        datasets = _own_datasets(task, stopped, source)
         lease, planned = task.start(), []
+        taken = {"lease": lease.token, "engine": task.engine.description}
+        taken["options"] = options_json(plan.recorded())
         with lease.writing() as connection:
-            for each, plan, dataset in zip(stopped, plans, datasets, strict=True):
-                kept = keep_dataset(run.database, connection, dataset, None)
-                taken = {"lease": lease.token, "engine": task.engine.description}
-                taken["options"] = options_json(plan.recorded())
+            keeper = Keeper(run.database, connection)
+            for each, dataset in zip(stopped, datasets, strict=True):
+                kept = keeper.keep(dataset, {"source": each.record.source}, with_baskets=False)
                 # Stored baskets do not say how the store spells their items, as its SQL must.
                 afresh = {} if each.levels else {**kept.place, "lines_sql": None}
                 claim_run(connection, each.record, **taken, **afresh)
-                planned.append(
-                    PlannedRun(each.run_id, plan, dataset, kept, each if each.levels else None)
-                )
-        count_runs(task, planned)
+                begun = each if each.levels else None
+                planned.append(PlannedRun(each.run_id, plan, dataset, kept, begun))
+        count_runs(task, planned, run.record.job)
 
 
 def _own_datasets(
-    task: Task, runs: list[StoredRun], source: SourceLike | None, selection: Selection
+    task: Task, runs: Sequence[StoredRun], source: SourceLike | None
 ) -> list[Dataset]:
     if runs[0].record.dataset_id is not None:
-        return [replace(task.load(r.record.dataset_id), group=r.record.by_value) for r in runs]
-    found = {each.group: each for each in _read_again(task, runs[0], source, selection).datasets}
-    for run in runs:
-        if getattr(found.get(run.record.by_value), "fingerprint", None) != run.record.fingerprint:
+        found: Sequence[Dataset | None] = [task.load(run.record.dataset_id) for run in runs]
+    else:
+        _, found = read_as_mined(task, runs, source)
+    datasets = []
+    for run, dataset in zip(runs, found, strict=True):
+        if dataset is None or dataset.fingerprint != run.record.fingerprint:
             raise SourceError(
                 f"The source has changed since run {run.run_id}, which kept no snapshot of it. "
                 "`apriori-db rerun` mines it as it is now."
             )
-    return [found[run.record.by_value] for run in runs]
+        datasets.append(replace(dataset, group=run.record.by_value))
+    return datasets
 
 
 def rerun(
@@ -81,59 +85,37 @@ def rerun(
     source: SourceLike | None,
     changes: Mapping[str, Any],
     progress: ProgressCallback | None,
+    *,
+    whole_unit: bool = False,
 ) -> list[int]:
-    """Mine a run's own group again, and give the new run's id."""
+    """Mine a run's own group again, or every group. Give the new runs' ids."""
     record, changes = run.record, given(changes, run.record.source if source is None else source)
-    plan, universe = _plan(run), run.universe
+    plan, universe = plan_of(run), run.universe
     # An item excluded by its label stays out even if the label has changed since.
     left_out = (text for text, out in zip(universe.texts, universe.excluded, strict=True) if out)
     exclude = tuple(dict.fromkeys((*plan.settings.exclude, *left_out)))
-    plan = plan.overridden({"exclude": exclude, "name": _given_name(record), **changes})
+    name = _given_name(record)
+    plan = replace(plan, execution=replace(plan.execution, name=name))
+    plan = plan.overridden({"exclude": exclude, **changes})
+    job = plan.execution.name
+    is_one_group = not whole_unit and record.by_value is not None and "per" not in changes
+    if is_one_group:  # It must not pass for the whole of its job, nor push that out.
+        job = job and run_name(job, record.by_value)
     with open_task(run.database, plan.execution, progress) as task:
-        if plan.execution.dataset is not None and source is None:
+        if (dataset := plan.execution.dataset) is not None and source is None:
             # The recorded columns were applied on import. New ones cannot be, and are refused.
-            found = task.input(None, selection_from(changes), plan.execution.dataset)
+            found = get_input(task, None, selection_from(changes), plan.window, dataset=dataset)
         else:
             plan = replace(plan, execution=replace(plan.execution, dataset=None))
-            found = _read_again(task, run, source, plan.selection)
-        if not (own := [each for each in found.datasets if each.group == record.by_value]):
-            raise SourceError(f"The source has no baskets for {record.by_value!r} now.")
-        found = replace(found, datasets=own)
+            found = read_again(task, run, source, plan, job=None if is_one_group else job)
+        if is_one_group:
+            if not (own := [each for each in found.datasets if each.group == record.by_value]):
+                raise SourceError(f"The source has no baskets for {record.by_value!r} now.")
+            found = replace(found, datasets=own, n_skipped=len(found.datasets) - 1)
         check_items(found, plan, changes.get("exclude", ()))
-        # One group must not pass for the whole of its job.
-        job = plan.execution.name and run_name(plan.execution.name, record.by_value)
-        runs = plan_runs(task, found, plan, job)
-        count_runs(task, runs)
+        runs = plan_runs(task, found if is_one_group else large_enough(found, plan), plan, job)
+        count_runs(task, runs, job)
     return [each.run_id for each in runs]
-
-
-def verify(
-    run: StoredRun, source: SourceLike | None, progress: ProgressCallback | None
-) -> Verification:
-    record, plan = run.record, _plan(run)
-    with open_task(run.database, Execution(), progress, stores=False) as task:
-        if source is None and record.dataset_id is not None:
-            against, dataset = "its stored baskets", task.load(record.dataset_id, in_engine=False)
-        else:
-            found = _read_again(task, run, source, plan.selection, in_engine=False)
-            against = found.source
-            own = [each for each in found.datasets if each.group == record.by_value]
-            if [each.fingerprint for each in own] != [record.fingerprint]:
-                return Verification(run_id=run.run_id, against=against, source_changed=True)
-            (dataset,) = own
-        return Verification(
-            run_id=run.run_id,
-            against=against,
-            n_candidates=sum(level.n_candidates for level in run.levels),
-            problems=find_problems(run, dataset, plan.universe(dataset), plan.settings, task.watch),
-        )
-
-
-def _plan(run: StoredRun) -> Plan:
-    try:
-        return Plan.of({**run.options, "engine": run.record.engine})
-    except (ValueError, TypeError, AttributeError) as error:
-        raise LedgerError(f"The options of run {run.run_id} have been edited: {error}") from error
 
 
 def _given_name(record: Any) -> str | None:
@@ -143,34 +125,36 @@ def _given_name(record: Any) -> str | None:
     return str(record.name).removesuffix(run_name("", record.by_value) or "")
 
 
-def _read_again(
-    task: Task,
-    run: StoredRun,
-    source: SourceLike | None,
-    selection: Selection,
-    *,
-    in_engine: bool = True,
-) -> Input:
-    """Read a run's lines as they are now."""
-    for name in SQL_OPTIONS:
-        recorded = run.options.get(name) or ""
-        stand_in = recorded.replace(MASK, "secret")
-        if getattr(selection, name) == recorded != stand_in != hide_passwords(stand_in):
-            raise UsageError(
-                f"The {flag_of(name)} of run {run.run_id} held a password, which was not kept, so "
-                f"it cannot be run as it stands. `rerun` takes the {flag_of(name)} again."
-            )
-    recorded = run.record.source
-    if source is None:
-        if not (is_url(recorded) or Path(recorded).is_absolute()):
-            raise UsageError(f"Run {run.run_id} read {recorded}, which is gone. Give --source.")
-        # Where the ledger is the store, its URL has the password that the record lacks.
-        is_ledger = is_url(recorded) and describe(to_url(recorded)) == run.database.description
-        source = run.database.url if is_ledger else recorded
-    try:
-        return task.read(source, selection, in_engine=in_engine)
-    except SourceError as error:
-        if source is recorded and is_url(recorded) and "password" in str(error):
-            way_out = "A run keeps no password: give --source the URL with it."
-            raise SourceError(f"{str(error).rstrip('.')}. {way_out}") from error
-        raise
+def verify(
+    run: StoredRun, source: SourceLike | None, progress: ProgressCallback | None
+) -> Verification:
+    record, plan = run.record, plan_of(run)
+    with open_task(run.database, Execution(), progress, stores=False) as task:
+        stored = record.dataset_id and task.load(record.dataset_id, in_engine=False)
+        dataset: Dataset | None
+        if source is None and stored:
+            against, dataset = "its stored baskets", stored
+        else:
+            against, (dataset,) = read_as_mined(task, [run], source, in_engine=False)
+            if depends_on_day := reads_clock(run.options):
+                log.warning(_CLOCK, run.run_id)
+            if dataset is None or dataset.fingerprint != record.fingerprint:
+                return Verification(
+                    run_id=run.run_id,
+                    against=against,
+                    source_changed=not depends_on_day,
+                    depends_on_day=depends_on_day,
+                    changed_days=changed_days(stored, dataset) if stored else (),
+                )
+        return Verification(
+            run_id=run.run_id,
+            against=against,
+            n_candidates=sum(level.n_candidates for level in run.levels),
+            problems=find_problems(run, dataset, plan.universe(dataset), plan.settings, task.watch),
+        )
+
+
+_CLOCK = (
+    "The filter of run %d reads the clock, so what it selects depends on the day. "
+    "Mine with --date and --last instead, which record their days."
+)

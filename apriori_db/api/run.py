@@ -206,6 +206,8 @@ class Run:
         """Make a new run with these settings, on the source as it is today."""
         from apriori_db.api.revisiting import rerun
 
+        if overrides.get("per"):
+            raise UsageError("`per` makes several runs: call the ledger's own `rerun`.")
         return Run(self._stored.database, *rerun(self._stored, source, overrides, progress))
 
     def resume(

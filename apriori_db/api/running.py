@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 
+from apriori_db.api.parents import counter_for, find_parent
 from apriori_db.api.planning import PlannedRun
 from apriori_db.api.task import Task
 from apriori_db.errors import OUT_OF_MEMORY, AprioriError, LimitError, TimedOutError
+from apriori_db.ledger.jobs import keep_latest
 from apriori_db.ledger.runs import end_runs
 from apriori_db.ledger.writing import RunWriter
 from apriori_db.mining.levels import Lattice
@@ -33,7 +35,9 @@ def count_run(task: Task, run: PlannedRun, *, is_last: bool) -> None:
     def announce(size: int) -> None:
         task.watch.stage(f"Counting level {size}")
 
-    with task.engine.counter(dataset, universe, run.plan.execution.counting) as counter:
+    if parent := find_parent(task, run):
+        writer.note_parent(parent.earlier.run_id)
+    with counter_for(task, run, universe, parent) as counter:
         miner = Miner(counter, universe, settings, announce)
         known = (
             run.begun.record.min_count if run.begun else settings.count_needed(dataset.n_baskets)
@@ -45,7 +49,7 @@ def count_run(task: Task, run: PlannedRun, *, is_last: bool) -> None:
     writer.complete(lattice, settings.max_size, _rules(task, lattice, settings), is_last=is_last)
 
 
-def count_runs(task: Task, runs: list[PlannedRun]) -> None:
+def count_runs(task: Task, runs: list[PlannedRun], job: str | None) -> None:
     """Count a unit's runs. One that meets a limit does not keep the others from finishing."""
     past_limit = {}
     with _ending_on_failure(task, runs):
@@ -61,6 +65,9 @@ def count_runs(task: Task, runs: list[PlannedRun]) -> None:
     if past_limit:
         groups, first = ", ".join(map(repr, past_limit)), next(iter(past_limit.values()))
         raise LimitError(f"Every group has its run, but {groups} met a limit. {first}")
+    if job is not None and (n_kept := runs[0].plan.execution.keep):
+        with task.start().writing() as connection:
+            keep_latest(connection, job, n_kept)
 
 
 def _rules(task: Task, lattice: Lattice, settings: Settings) -> tuple[RuleSet, Fraction] | None:

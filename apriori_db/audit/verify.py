@@ -7,6 +7,7 @@ from itertools import islice
 import numpy as np
 from sqlalchemy import select
 
+from apriori_db.audit.days import day_problems
 from apriori_db.audit.record_checks import confidence_problems, spelling_problems, status_problems
 from apriori_db.audit.recount import Recount
 from apriori_db.audit.row_checks import RowChecker
@@ -28,13 +29,17 @@ class Verification:
     """The dataset or source that was recounted."""
     source_changed: bool = False
     """The source no longer holds the run's baskets, so it says nothing of the stored counts."""
+    changed_days: tuple[str, ...] = ()
+    """Of a dated run that kept its baskets, the days on which the source differs."""
+    depends_on_day: bool = False
+    """The run's filter reads the clock and now selects other lines, changed or not."""
     n_candidates: int = 0
     problems: tuple[str, ...] = ()
     """The first hundred, at most."""
 
     @property
     def ok(self) -> bool:
-        return not (self.source_changed or self.problems)
+        return not (self.source_changed or self.depends_on_day or self.problems)
 
 
 def find_problems(
@@ -56,6 +61,7 @@ def _problems(
     own_ids = np.array([universe.ids[text] for text in dataset.items.texts], np.int32)
     stands_for = np.column_stack((own_ids, universe.categories[own_ids]))
     recount = Recount(dataset.parts, stands_for, len(universe))
+    yield from day_problems(dataset, record)
     item_counts = recount.item_counts[own_ids].tolist()
     sizes = {"n_baskets": recount.n_baskets, "n_items": len(own_ids)}
     support = None if settings.support is None else float(settings.support)

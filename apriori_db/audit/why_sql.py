@@ -6,20 +6,23 @@ from functools import partial
 import numpy as np
 
 from apriori_db.ledger.reading import StoredRun
+from apriori_db.sources.clock import reads_clock
 
 
 def standalone_query(run: StoredRun, ids: list[int]) -> tuple[str | None, str | None]:
     """Give the query and the database that it is for: the store, else the ledger, else neither."""
     record = run.record
-    literal = partial(text_literal, record.source if record.lines_sql else run.database.description)
+    # A filter that reads the clock would select other lines by now.
+    lines_sql = None if reads_clock(run.options) else record.lines_sql
+    literal = partial(text_literal, record.source if lines_sql else run.database.description)
 
     def spellings(item: int) -> list[str]:
         text = [run.universe.texts[item]]
-        return run.items.spellings.get(item, text) if record.lines_sql else text
+        return run.items.spellings.get(item, text) if lines_sql else text
 
     conditions = []
-    if record.lines_sql:
-        lines, place = f"({record.lines_sql}) AS order_lines", record.source
+    if lines_sql:
+        lines, place = f"({lines_sql}) AS order_lines", record.source
         if record.by_value is not None:
             conditions.append(f"by_value = {literal(record.by_value)}")
     elif dataset := run.info.dataset:

@@ -79,9 +79,16 @@ def verify(run: "apriori_db.Run", source: str | None, sql: bool, form: str) -> N
     with progress_display() as progress:
         found = run.verify(source, progress=progress)
     error = f"Run {run.id} does not match {found.against}." if found.problems else None
-    if found.source_changed:
+    if found.depends_on_day:
         error = (
-            f"{found.against} has changed since run {run.id}, so it cannot confirm the run. "
+            f"The filter of run {run.id} depends on the day, so {found.against} cannot confirm it."
+        )
+    if found.source_changed:
+        days = (
+            f" The days that differ: {', '.join(found.changed_days)}." if found.changed_days else ""
+        )
+        error = (
+            f"{found.against} has changed since run {run.id}, so it cannot confirm the run.{days} "
             "`rerun` and `diff` show what has changed."
         )
     if form != "table":
@@ -95,11 +102,11 @@ def verify(run: "apriori_db.Run", source: str | None, sql: bool, form: str) -> N
 
 
 @click.command()
-@click.argument("a", type=int)
-@click.argument("b", type=int)
+@click.argument("a")
+@click.argument("b")
 @options.paged_output
 @options.with_ledger
-def diff(ledger: "apriori_db.Ledger", a: int, b: int, form: str, limit: int | None) -> None:
+def diff(ledger: "apriori_db.Ledger", a: str, b: str, form: str, limit: int | None) -> None:
     """List the itemsets that appeared, vanished and moved from run A to run B.
 
     \b

@@ -7,23 +7,34 @@ from apriori_db.cli import options
 
 
 @click.command()
-@click.option("--run", "run_ids", type=int, multiple=True, metavar="ID", help="A run; repeatable.")
+@click.option(
+    "--run", "names", multiple=True, metavar="ID|NAME", help="A run, or a job's latest; repeatable."
+)
+@click.option("--keep", type=int, metavar="N", help="Of each job, delete all but the last N runs.")
 @click.option("--dataset", metavar="NAME", help="Remove an imported dataset instead.")
 @options.with_ledger
-def delete(ledger: "apriori_db.Ledger", run_ids: tuple[int, ...], dataset: str | None) -> None:
-    """Delete runs or an imported dataset. Baskets stay for as long as any run needs them.
+def delete(
+    ledger: "apriori_db.Ledger", names: tuple[str, ...], keep: int | None, dataset: str | None
+) -> None:
+    """Delete runs or an imported dataset.
+
+    Baskets stay for as long as any run needs them.
 
     \b
     Examples:
       apriori-db delete --run 3 --run 4
+      apriori-db delete --run nightly --keep 7
       apriori-db delete --dataset 2011
     """
     from apriori_db.cli.messages import note
 
-    if run_ids and dataset is None:
-        ledger.delete(*run_ids)
-        note(f"Deleted run {', '.join(map(str, run_ids))}.")
-    elif dataset is not None and not run_ids:
+    if names and dataset is None:
+        if keep is None:
+            ids = ledger.delete(*names)
+        else:
+            ids = [run_id for job in names for run_id in ledger.delete_older(job, keep)]
+        note(f"Deleted run {', '.join(map(str, ids))}." if ids else "There was no older run.")
+    elif dataset is not None and not names and keep is None:
         ledger.delete_dataset(dataset)
         note(f"Deleted the dataset {dataset!r}.")
     else:

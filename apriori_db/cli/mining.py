@@ -7,6 +7,7 @@ import click
 import apriori_db
 from apriori_db.api.execution import RESUME_OPTIONS, Execution
 from apriori_db.cli import options
+from apriori_db.datasets.window import Window
 from apriori_db.mining.settings import Settings
 from apriori_db.sources.selection import Selection
 
@@ -14,6 +15,7 @@ from apriori_db.sources.selection import Selection
 @click.command()
 @click.argument("source", required=False)
 @options.declared(Selection)
+@options.declared(Window)
 @options.declared(Settings)
 @options.declared(Execution)
 @click.option("--dry-run", is_flag=True, help="Estimate the work and the disk; store nothing.")
@@ -41,12 +43,12 @@ def mine(source: str | None, by: str | None, dry_run: bool, form: str, **given: 
         print_estimates(estimates, form)
         return
     with progress_display() as progress:
-        if by is None:
-            runs = [apriori_db.mine(source, progress=progress, **given)]
-        elif source is None:
-            raise click.UsageError("--by needs a SOURCE: a dataset keeps no other columns.")
-        else:
+        if per := given.pop("per"):
+            runs = apriori_db.mine_per(source, per, by=by, progress=progress, **given)
+        elif by is not None:
             runs = apriori_db.mine_by(source, by, progress=progress, **given)
+        else:
+            runs = [apriori_db.mine(source, progress=progress, **given)]
     print_runs(runs, form)
 
 
@@ -54,9 +56,10 @@ def mine(source: str | None, by: str | None, dry_run: bool, form: str, **given: 
 @click.argument("source")
 @click.option("--name", required=True, help="The name for `mine --dataset`.")
 @options.declared(Selection, but=["by"])
+@options.declared(Window, but=["lookback"])
 @options.output_format
 @options.ledger_location
-def import_command(source: str, form: str, **given: Any) -> None:
+def import_command(source: str, per: str | None, form: str, **given: Any) -> None:
     """Keep the baskets of a file or a store in the ledger, under a name.
 
     \b
@@ -64,34 +67,43 @@ def import_command(source: str, form: str, **given: Any) -> None:
       apriori-db import orders.csv --basket InvoiceNo --item StockCode --name 2011
     """
     from apriori_db.cli.messages import progress_display
-    from apriori_db.cli.summaries import print_dataset
+    from apriori_db.cli.summaries import print_datasets
 
     with progress_display() as progress:
-        dataset = apriori_db.import_dataset(source, progress=progress, **given)
-    print_dataset(dataset, form)
+        if per:
+            datasets = apriori_db.import_per(source, per, progress=progress, **given)
+        else:
+            datasets = [apriori_db.import_dataset(source, progress=progress, **given)]
+    print_datasets(datasets, form, as_list=bool(per))
 
 
 @click.command()
+@options.run_id("default: the job of --name, else the latest complete run")
 @options.source_again
 @options.declared(Selection, but=["by"])
+@options.declared(Window)
 @options.declared(Settings)
 @options.declared(Execution, but=["dataset"])
 @options.output_format
-@options.with_run
-def rerun(run: "apriori_db.Run", source: str | None, form: str, **overrides: Any) -> None:
-    """Repeat a run's settings on today's data. Any option given overrides the run's own.
+@options.with_ledger
+def rerun(
+    ledger: "apriori_db.Ledger", run_id: str | None, source: str | None, form: str, **overrides: Any
+) -> None:
+    """Make a job's next run, or repeat a run on today's data.
+
+    Any option given overrides the run's own.
 
     \b
     Examples:
-      apriori-db rerun
+      apriori-db rerun --run nightly
       apriori-db rerun --run 3 --min-support 0.2%
     """
     from apriori_db.cli.messages import progress_display
     from apriori_db.cli.summaries import print_runs
 
     with progress_display() as progress:
-        again = run.rerun(source, progress=progress, **overrides)
-    print_runs([again], form)
+        again = ledger.rerun(run_id, source, progress=progress, **overrides)
+    print_runs(again, form)
 
 
 @click.command()
@@ -102,7 +114,7 @@ def rerun(run: "apriori_db.Run", source: str | None, form: str, **overrides: Any
 @options.output_format
 @options.with_ledger
 def resume(
-    ledger: "apriori_db.Ledger", run_id: int | None, source: str | None, form: str, **given: Any
+    ledger: "apriori_db.Ledger", run_id: str | None, source: str | None, form: str, **given: Any
 ) -> None:
     """Go on with an interrupted or failed run, from its last committed level.
 
@@ -114,7 +126,8 @@ def resume(
     from apriori_db.cli.messages import progress_display
     from apriori_db.cli.summaries import print_runs
 
-    stopped = ledger.unfinished_run() if run_id is None else ledger.run(run_id)
+    is_id = run_id is not None and run_id in {str(info.run_id) for info in ledger.runs()}
+    stopped = ledger.run(run_id) if is_id else ledger.unfinished_run(run_id)
     with progress_display() as progress:
         finished = stopped.resume(source, progress=progress, **given)
     print_runs(ledger.unit(finished.id), form)

@@ -66,6 +66,7 @@ def _click_option(field: Field[Any]) -> Callable[[Command], Command]:
     kind: Any = str if str in kinds else int if int in kinds else float
     return click.option(
         flag,
+        field.name,
         type=click.Choice(about["choices"]) if about["choices"] else kind,
         multiple=isinstance(field.default, tuple),
         metavar=about["metavar"],
@@ -80,7 +81,7 @@ source_again = click.option(
 
 
 def run_id(default: str) -> Callable[[Command], Command]:
-    return click.option("--run", "run_id", type=int, metavar="ID", help=f"The run.  [{default}]")
+    return click.option("--run", "run_id", metavar="ID|NAME", help=f"A run, or a job.  [{default}]")
 
 
 def refuse_repeats(command: click.Command, ctx: click.Context, args: list[str]) -> None:
@@ -112,7 +113,7 @@ def with_run(command: Command) -> Command:
     """Add --db, --schema and --run, and pass the open run as the first argument."""
 
     @wraps(command)
-    def opening(ledger: "apriori_db.Ledger", run_id: int | None, **arguments: Any) -> Any:
+    def opening(ledger: "apriori_db.Ledger", run_id: str | None, **arguments: Any) -> Any:
         return command(ledger.run(run_id), **arguments)
 
     return with_ledger(run_id("default: the latest complete one")(opening))

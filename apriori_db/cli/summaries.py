@@ -30,6 +30,10 @@ def print_runs(runs: list["apriori_db.Run"], form: str) -> None:
 def _print_run(run: "apriori_db.Run") -> None:
     info, levels = run.info, run.levels()
     say(f"Run {run.id}: {_extent(info)}")
+    if info.last_day:
+        read = f" Read from {info.read_from}." if info.read_from else ""
+        built = f" Built on run {info.parent_run_id}." if info.parent_run_id else ""
+        say(f"Days: {info.first_day} to {info.last_day}.{read}{built}")
     share = "more than there are" if (info.min_support or 0) > 1 else percent(info.min_support)
     threshold = f"{info.min_count:,} or more baskets ({share})"
     rules = "" if info.n_rules is None else f", and {_some(info.n_rules, 'rule')}"
@@ -64,11 +68,14 @@ def _extent(info: "apriori_db.RunInfo | apriori_db.DatasetInfo | apriori_db.Esti
     return f"{extent}{dropped}." if info.n_rows_dropped else f"{extent}."
 
 
-def print_dataset(dataset: "apriori_db.DatasetInfo", form: str) -> None:
+def print_datasets(datasets: list["apriori_db.DatasetInfo"], form: str, *, as_list: bool) -> None:
     if form == "table":
-        say(f"Dataset {dataset.dataset!r}: {_extent(dataset)}")
+        for dataset in datasets:
+            say(f"Dataset {dataset.dataset!r}: {_extent(dataset)}")
+    elif as_list:
+        print_data(apriori_db.DatasetInfo._fields, datasets, form)
     else:
-        print_one(dataset._asdict(), form)
+        print_one(datasets[0]._asdict(), form)
 
 
 def print_estimates(estimates: list["apriori_db.Estimate"], form: str) -> None:

@@ -2,7 +2,8 @@
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -100,6 +101,36 @@ class Column:
         for piece, own in pending:
             piece.codes = self._spool.put(codes[start : (start := start + len(own))])
         self._values = merged.dictionary
+
+
+class Converter(Protocol):
+    def learn(self, values: pa.Array) -> None: ...
+
+    def convert(self, values: pa.Array) -> NDArray[Any]: ...
+
+
+@dataclass
+class Measure:
+    """Dates or amounts. What one of them means is only known once all have been seen."""
+
+    spool: Spool
+    converter: Converter
+    is_missing: Callable[[pa.Array], NDArray[np.bool_]] | None = None
+    n_missing: list[int] = field(default_factory=list)
+
+    def add(self, column: pa.Array) -> Callable[[], NDArray[Any]]:
+        values, positions = as_runs(column)
+        self.converter.learn(values)
+        if self.is_missing and (missing := self.is_missing(values)).any():
+            self.n_missing.append(int((missing if positions is None else missing[positions]).sum()))
+        load = self.spool.put_batch(pa.record_batch({"value": values}))
+        lines = None if positions is None else self.spool.put(positions)
+
+        def converted() -> NDArray[Any]:
+            numbers = self.converter.convert(load()["value"])
+            return numbers if lines is None else numbers.take(lines.load())
+
+        return converted
 
 
 def as_runs(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32] | None]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import date
 from functools import cached_property, partial
+from itertools import compress
 from typing import Self
 
 import numpy as np
@@ -36,6 +37,15 @@ class Items:
     """How the source writes an item, for those that it does not write just as their text."""
     mixed: Mapping[int, list[str]] = field(default_factory=dict)
     """The categories of each item whose lines disagree on that."""
+
+    def recounted(self, counts: NDArray[np.int64]) -> Self:
+        """Take other counts, and drop the items that have none."""
+        ids, is_kept = np.cumsum(counts > 0) - 1, (counts > 0).tolist()
+        texts, labels, categories = (
+            list(compress(own, is_kept)) for own in (self.texts, self.labels, self.categories)
+        )
+        mixed = {int(ids[item]): own for item, own in self.mixed.items() if is_kept[item]}
+        return type(self)(texts, labels, categories, counts[counts > 0], mixed=mixed)  # type: ignore[arg-type]
 
 
 @dataclass(frozen=True)
@@ -81,6 +91,9 @@ class Segment:
     n_lines: int
     home: "Home" = field(compare=False, repr=False)
 
+    def order(self) -> date:
+        return self.day or date.max
+
 
 class Home(ABC):
     """Where some segments are held: on this machine, in an engine or in the ledger."""
@@ -94,23 +107,46 @@ class Home(ABC):
     def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
         """Bring baskets to this machine."""
 
-    def written(self, segment: Segment) -> Iterable[bytes] | FromClause | None:
-        """Give an undated segment's blocks as they were hashed: texts, or rows on the server."""
+    def written(
+        self, segments: Sequence[Segment], codes: NDArray[np.integer]
+    ) -> Iterable[tuple[int, bytes]] | FromClause | None:
+        """Give blocks for the ledger, where `codes` has the ledger's code for each of this home's.
+
+        Each comes in order, after its segment's place among `segments`; or on the ledger's own
+        server, as a row (place, block, baskets).
+        """
         return None
 
-    def staged(self, segments: Sequence[Segment]) -> FromClause | None:
-        """Give (basket, items), if the baskets are on the engine's server and are to stay there."""
+    def staged(
+        self, segments: Sequence[Segment], ids: NDArray[np.int32] | None
+    ) -> FromClause | None:
+        """Give (basket, items), if the baskets are on the engine's server and are to stay there.
+
+        The items are the `ids` of their codes; without `ids`, the codes themselves.
+        """
         return None
+
+    def code_counts(self, segments: Sequence[Segment]) -> NDArray[np.int64]:
+        """Count the baskets that hold each code."""
+        counts, blocks = np.zeros(len(self.texts), np.int64), self.blocks(segments)
+        for start in range(0, len(blocks), 32):
+            codes = [load()["items"].flatten() for load in blocks[start : start + 32]]
+            counts += np.bincount(np.concatenate(codes), minlength=len(counts))
+        return counts
 
 
 @dataclass(frozen=True, kw_only=True)
 class Dataset:
     items: Items
     segments: Sequence[Segment]
-    """By day, with the baskets that have none last. All have one home."""
+    """By day, with the baskets that have none last. To be counted, all need one home."""
     fingerprint: str
     is_dated: bool = False
     n_rows_dropped: int = 0
+    dropped_by_day: Mapping[date, int] = field(default_factory=dict)
+    """Those of the dropped rows that are known to have a day."""
+    lookups: Mapping[str, pa.Table] = field(default_factory=dict)
+    """The label or category of every item in the source's own table of them, sold or not."""
     group: str | None = None
     """Under `--by` or `--per`, the value that these baskets share."""
 
@@ -135,7 +171,7 @@ class Dataset:
 
     @cached_property
     def staged(self) -> FromClause | None:
-        return self.home.staged(self.segments)
+        return self.home.staged(self.segments, self.ids if self.is_dated else None)
 
     @cached_property
     def blocks(self) -> list[BlockLoader]:
@@ -147,6 +183,12 @@ class Dataset:
         step = math.ceil(len(self.blocks) / n_parts_for(self.n_lines))
         starts = range(0, len(self.blocks), step)
         return [partial(self._part, self.blocks[start : start + step]) for start in starts]
+
+    def counts_in(self, segments: Sequence[Segment]) -> NDArray[np.int64]:
+        """Count each item in some of the segments."""
+        counts = np.zeros(len(self.items.texts) + 1, np.int64)
+        counts[self.ids] = self.home.code_counts(segments)
+        return counts[:-1]
 
     def _part(self, blocks: list[BlockLoader]) -> Part:
         lists = pa.concat_arrays([load()["items"] for load in blocks])
@@ -162,10 +204,19 @@ def n_parts_for(n_lines: int) -> int:
 
 
 def fingerprint(items: Items, digests: Iterable[bytes]) -> str:
-    """Hash the items, and in order the SHA-256 of each block; if dated, that of each segment."""
+    """Hash the items, and in order the SHA-256 of each block of baskets."""
     digest = hashlib.sha256(json.dumps([items.texts, items.labels, items.categories]).encode())
     digest.update(b"".join(digests))
     return digest.hexdigest()
+
+
+def day_digest(day: date | None, digests: Iterable[bytes]) -> str:
+    """Hash a day, and in order the SHA-256 of each of its blocks, with the items written out."""
+    return hashlib.sha256(b"".join([str(day or "").encode(), *digests])).hexdigest()
+
+
+def dated_fingerprint(items: Items, segments: Iterable[Segment]) -> str:
+    return fingerprint(items, (segment.digest.encode() for segment in segments))
 
 
 def positions_in(known: pa.Array, values: pa.Array) -> NDArray[np.int32]:

@@ -36,7 +36,7 @@ class ItemBook:
         self.texts, self.ranks = ranked(settled)
         """`ranks` has the rank of the item that each spelling stands for; -1 for a blank."""
         self._is_respelt = pc.not_equal(self._spellings, settled).to_numpy(zero_copy_only=False)
-        self._looked_up = {}
+        self.lookups, self._looked_up = catalog.lookups, {}
         for role, table in catalog.lookups.items():
             raw, values = (table[name].combine_chunks() for name in ("item", "value"))
             ranks = np.append(self.ranks, [-1])[positions_in(self._spellings, raw.cast(pa.string()))]

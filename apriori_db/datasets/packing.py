@@ -6,26 +6,31 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
+from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from apriori_db.datasets.blocks import BLOCK_BASKETS, as_numbers, write_block
+from apriori_db.datasets.blocks import BLOCK_BASKETS, Baskets, as_numbers, as_strings, write_block
 from apriori_db.datasets.dataset import (
     BlockLoader,
     Dataset,
     Home,
     Part,
     Segment,
+    dated_fingerprint,
+    day_digest,
     fingerprint,
     n_parts_for,
     sorted_distinct,
 )
-from apriori_db.datasets.items import ATTRIBUTES, Tally, dense_ids
+from apriori_db.datasets.items import dense_ids
 from apriori_db.datasets.json_arrays import lists_of
 from apriori_db.datasets.reading import Chunk, Reading, no_baskets
 from apriori_db.datasets.spool import Spool, Spooled
+from apriori_db.datasets.survey import Run, Survey, as_day
 from apriori_db.sources.lines import Source
 from apriori_db.watch import Watch
 
@@ -37,100 +42,119 @@ def packed(source: Source, watch: Watch) -> Iterator[list[Dataset]]:
         with closing(Spool()) as scratch:
             reading = Reading(source, scratch, watch)
             groups = reading.groups().items()
-            found = (_Packer(reading, scratch, spool, watch).pack(*group) for group in groups)
+            found = (_pack(reading, *group, scratch, spool, watch) for group in groups)
             if not (datasets := list(filter(None, found))):
                 raise no_baskets(source, reading.n_rows)
         yield datasets
 
 
-@dataclass
+class _Block(NamedTuple):
+    load: BlockLoader
+    digest: bytes
+    n_lines: int
+    hashed: Spooled | None
+    """Its text, where that is what the ledger stores."""
+
+
+@dataclass(eq=False)
 class _Spooled(Home):
     texts: pa.Array
-    loaders: list[BlockLoader] = field(default_factory=list)
-    hashed: list[Spooled] = field(default_factory=list)
+    watch: Watch
+    by_day: dict[object, list[_Block]] = field(default_factory=lambda: defaultdict(list))
 
     def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
-        return self.loaders
+        return [block.load for segment in segments for block in self.by_day[segment.day]]
 
-    def written(self, segment: Segment) -> Iterable[bytes]:
-        return (block.load().tobytes() for block in self.hashed)
+    def written(
+        self, segments: Sequence[Segment], codes: NDArray[np.integer]
+    ) -> Iterable[tuple[int, bytes]]:
+        item_texts = as_numbers(codes)
+
+        def write(own: tuple[int, _Block]) -> tuple[int, bytes]:
+            place, block = own
+            if block.hashed:
+                return place, block.hashed.load().tobytes()
+            return place, write_block(block.load(), item_texts)
+
+        blocks = ((n, block) for n, each in enumerate(segments) for block in self.by_day[each.day])
+        return self.watch.map(write, blocks)
 
 
-class _Packer:
-    """Packs one group. A line is `basket << 32 | item`, so that sorting lines makes baskets."""
+def _pack(
+    reading: Reading,
+    group: str | None,
+    chunks: list[Chunk],
+    scratch: Spool,
+    spool: Spool,
+    watch: Watch,
+) -> Dataset | None:
+    survey = Survey(reading, scratch)
+    if not (runs := survey.runs_of(chunks, watch)):
+        return None
+    ranks, days = survey.baskets_in_order()
+    ids, is_dated = dense_ids(survey.has_item), days is not None
+    home = _Spooled(reading.book.texts.filter(survey.has_item), watch)
+    # A day's digest must not depend on the other days' items, so it spells its own out.
+    item_texts = as_strings(home.texts) if is_dated else as_numbers(np.arange(len(home.texts)))
+    day_ends = np.append(
+        [] if days is None else np.flatnonzero(np.diff(days)) + 1, len(ranks)
+    ).astype(int)
+    day_spans = list(pairwise([0, *day_ends.tolist()]))
+    edges = np.concatenate([*(np.arange(*span, BLOCK_BASKETS) for span in day_spans), [len(ranks)]])
+    step = math.ceil((len(edges) - 1) / n_parts_for(sum(run.lines.length for run in runs)))
+    bounds = survey.numbers_at(ranks, edges[:-1:step])
+    cuts = list(watch.map(lambda run: run.lines.load().searchsorted(bounds), runs))
 
-    def __init__(self, reading: Reading, scratch: Spool, spool: Spool, watch: Watch) -> None:
-        self._reading, self._scratch, self._spool, self._watch = reading, scratch, spool, watch
-        self._has_basket = np.zeros(len(reading.values["basket"]), bool)
-        self._has_item = np.zeros(len(reading.book.texts), bool)
-        self._tallies: dict[str, list[tuple[NDArray[np.int64], ...]]] = defaultdict(list)
+    def merge(n: int) -> tuple[NDArray[np.intp], list[_Block]]:
+        own = edges[n * step : (n + 1) * step + 1]
+        part, amounts = _merged(runs, [cut[n : n + 2] for cut in cuts])
+        items = part.items if survey.has_item.all() else ids.take(part.items)
+        baskets = survey.baskets(ranks[own[0] : own[-1]], lists_of(part.sizes, items), amounts)
+        blocks = [
+            block_of(baskets[start - own[0] : stop - own[0]]) for start, stop in pairwise(own)
+        ]
+        return np.bincount(items, minlength=len(home.texts)), blocks
 
-    def pack(self, group: str | None, chunks: list[Chunk]) -> Dataset | None:
-        runs = list(self._watch.map(self._in_basket_order, chunks))
-        if not (n_usable := sum(run.length for run, _ in runs)):
-            return None
-        ids, ranks = dense_ids(self._has_item), np.flatnonzero(self._has_basket)
-        home = _Spooled(self._reading.book.texts.filter(self._has_item))
-        item_texts = as_numbers(np.arange(len(home.texts)))
-        per_part = BLOCK_BASKETS * math.ceil(len(ranks) / BLOCK_BASKETS / n_parts_for(n_usable))
-        bounds = np.append(ranks[::per_part], ranks[-1] + 1) << 32
-        cuts = list(self._watch.map(lambda run: run[0].load().searchsorted(bounds), runs))
+    def block_of(baskets: Baskets) -> _Block:
+        text = write_block(baskets, item_texts)
+        hashed = None if is_dated else spool.put(np.frombuffer(text, np.uint8))
+        n_lines = len(baskets["items"].flatten())
+        return _Block(spool.put_batch(baskets), hashlib.sha256(text).digest(), n_lines, hashed)
 
-        def merge(n: int) -> tuple[NDArray[np.intp], list[tuple[BlockLoader, Spooled, bytes]]]:
-            pieces = [run.load(*cut[n : n + 2]) for (run, _), cut in zip(runs, cuts, strict=True)]
-            part = Part.of_lines(sorted_distinct(np.concatenate(pieces)))
-            items = part.items if self._has_item.all() else ids.take(part.items)
-            keys = self._reading.values["basket"].take(ranks[n * per_part : (n + 1) * per_part])
-            baskets = pa.record_batch({"key": keys, "items": lists_of(part.sizes, items)})
-            blocks = []
-            for start in range(0, len(baskets), BLOCK_BASKETS):
-                block = baskets.slice(start, BLOCK_BASKETS)
-                text = write_block(block, item_texts)
-                hashed = self._spool.put(np.frombuffer(text, np.uint8))
-                blocks.append((self._spool.put_batch(block), hashed, hashlib.sha256(text).digest()))
-            return np.bincount(items, minlength=len(home.texts)), blocks
+    counts, starts = np.zeros(len(home.texts), np.int64), iter(edges)
+    for own_counts, blocks in watch.map(merge, range(len(bounds) - 1)):
+        counts += own_counts
+        for block, start in zip(blocks, starts, strict=False):
+            home.by_day[None if days is None else as_day(days[start])].append(block)
+    items = reading.book.describe(ids, counts, survey.tallies())
 
-        counts, digests = np.zeros(len(home.texts), np.int64), []
-        for own, blocks in self._watch.map(merge, range(len(bounds) - 1)):
-            counts += own
-            for load, hashed, digest in blocks:
-                home.loaders.append(load)
-                home.hashed.append(hashed)
-                digests.append(digest)
-        items = self._reading.book.describe(ids, counts, self._summed_tallies())
-        found = fingerprint(items, digests)
-        whole = Segment(
-            day=None, digest=found, n_baskets=len(ranks), n_lines=int(counts.sum()), home=home
-        )
-        return Dataset(
-            items=items,
-            segments=[whole],
-            fingerprint=found,
-            n_rows_dropped=sum(n_dropped for _, n_dropped in runs),
-            group=group,
-        )
+    segments = []
+    for (start, stop), blocks in zip(day_spans, home.by_day.values(), strict=True):
+        day, digests = None if days is None else as_day(days[start]), [b.digest for b in blocks]
+        digest = day_digest(day, digests) if is_dated else fingerprint(items, digests)
+        sizes = {"n_baskets": stop - start, "n_lines": sum(block.n_lines for block in blocks)}
+        segments.append(Segment(day=day, digest=digest, home=home, **sizes))
+    return Dataset(
+        items=items,
+        segments=segments,
+        fingerprint=dated_fingerprint(items, segments) if is_dated else segments[0].digest,
+        is_dated=is_dated,
+        n_rows_dropped=survey.n_dropped,
+        dropped_by_day=survey.dropped_by_day,
+        group=group,
+        lookups=reading.book.lookups,
+    )
 
-    def _in_basket_order(self, chunk: Chunk) -> tuple[Spooled, int]:
-        """Set aside a chunk's usable lines, and count the others."""
-        baskets, items = chunk["basket"](), chunk["item"]()
-        usable = (baskets | items) >= 0
-        rows = slice(None) if usable.all() else usable
-        baskets, items = baskets[rows], items[rows].astype(np.int64)
-        self._has_basket[baskets] = self._has_item[items] = True
-        for role in chunk.keys() & ATTRIBUTES:
-            pairs = items << 32 | chunk[role]()[rows] + 1
-            self._tallies[role].append(np.unique(pairs, return_counts=True))
-        lines = baskets.astype(np.int64) << 32 | items
-        if (baskets[1:] < baskets[:-1]).any():
-            lines.sort()
-        return self._scratch.put(lines), len(usable) - len(lines)
 
-    def _summed_tallies(self) -> dict[str, Tally]:
-        tallies = {}
-        for role, pieces in self._tallies.items():
-            pairs, n_lines = map(np.concatenate, zip(*pieces, strict=True))
-            pairs, places = np.unique(pairs, return_inverse=True)
-            values = pa.concat_arrays([pa.array([""]), self._reading.values[role]])
-            summed = np.bincount(places, n_lines).astype(np.int64)
-            tallies[role] = Tally(pairs >> 32, values.take(pairs & 0xFFFFFFFF), summed)
-        return tallies
+def _merged(runs: list[Run], cuts: list[NDArray[np.intp]]) -> tuple[Part, NDArray[np.int64] | None]:
+    """Make baskets of a stretch of each run. The amounts of an item's lines add up."""
+    lines = np.concatenate([run.lines.load(*cut) for run, cut in zip(runs, cuts, strict=True)])
+    amounts = [run.amounts.load(*cut) for run, cut in zip(runs, cuts, strict=True) if run.amounts]
+    if not amounts:
+        return Part.of_lines(sorted_distinct(lines)), None
+    order = np.argsort(lines)
+    lines = lines.take(order)
+    starts = np.flatnonzero(np.diff(lines, prepend=-1))
+    return Part.of_lines(lines.take(starts)), np.add.reduceat(
+        np.concatenate(amounts).take(order), starts
+    )

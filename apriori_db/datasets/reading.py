@@ -1,5 +1,7 @@
 """Reading a source once, into chunks of lines in which every value is a rank."""
 
+import logging
+import threading
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -8,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from apriori_db.datasets.columns import Column, Piece
+from apriori_db.datasets.columns import Column, Measure, Piece
 from apriori_db.datasets.items import ATTRIBUTES, ItemBook
 from apriori_db.datasets.spellings import ranked, ranked_keys, respelt
 from apriori_db.datasets.spool import Spool
@@ -16,22 +18,35 @@ from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.lines import Batch, Source
 from apriori_db.watch import Watch
 
+log = logging.getLogger(__name__)
 MOST_GROUPS = 1000
 Chunk = Mapping[str, Callable[[], NDArray[Any]]]
-"""Some lines: for each role, the way to load their ranks. A blank value has rank -1."""
+"""Some lines: for each role, the way to load their ranks (-1 if blank), days or amounts."""
+
+
+class NoBasketsError(SourceError):
+    pass
 
 
 class Reading:
     def __init__(self, source: Source, spool: Spool, watch: Watch) -> None:
         self._spool, self._watch = spool, watch
-        columns = {role: Column(spool) for role in ("basket", "item", "group", *ATTRIBUTES)}
+        columns = {
+            role: Column(spool) for role in ("basket", "item", "group", "customer", *ATTRIBUTES)
+        }
+        measures = _measures(source, spool)
         batches: list[dict[str, Piece]] = []
+        measured: list[Chunk] = []
+        lock = threading.Lock()
 
         def take(batch: Batch) -> None:
             if len(batch):
-                batches.append(
-                    {role: columns[role].add(batch[role]) for role in batch.schema.names}
-                )
+                roles = batch.schema.names
+                named = {role: columns[role].add(batch[role]) for role in roles if role in columns}
+                numbers = {role: own.add(batch[role]) for role, own in measures.items()}
+                with lock:
+                    batches.append(named)
+                    measured.append(numbers)
             watch.advance(len(batch))
 
         watch.stage("Reading lines")
@@ -47,7 +62,7 @@ class Reading:
             if role == "item":
                 self.book = ItemBook(values, source, catalog)
                 return columns[role].through(self.book.ranks)
-            if role == "basket":
+            if role in ("basket", "customer"):
                 equals = catalog.equals.get(role, ())
                 self.values[role], ranks = ranked_keys(values, role, source.tidies, equals)
             else:
@@ -56,8 +71,11 @@ class Reading:
 
         ranks_of = dict(zip(batches[0], watch.map(settle, batches[0]), strict=True))
         self.chunks: list[Chunk] = [
-            {role: partial(ranks_of[role], piece) for role, piece in own.items()} for own in batches
+            {**numbers, **{role: partial(ranks_of[role], piece) for role, piece in named.items()}}
+            for named, numbers in zip(batches, measured, strict=True)
         ]
+        if "amount" in measures:
+            note_missing_amounts(sum(measures["amount"].n_missing))
         self.n_rows = sum(own["item"].lines.length for own in batches)
 
     def groups(self) -> dict[str | None, list[Chunk]]:
@@ -78,14 +96,47 @@ class Reading:
         return groups
 
 
+def _measures(source: Source, spool: Spool) -> dict[str, Measure]:
+    chosen, measures = source.selection, {}
+    if chosen.date:
+        from apriori_db.sources.values.days import Days
+
+        measures["date"] = Measure(spool, Days(chosen.date_format, chosen.time_zone))
+    if chosen.amount:
+        from apriori_db.sources.values.amounts import Amounts
+
+        amounts = Amounts(written_by_people=source.tidies)
+        measures["amount"] = Measure(spool, amounts, amounts.missing)
+    return measures
+
+
+def note_missing_amounts(n_lines: int) -> None:
+    if n_lines:
+        log.warning("%s line(s) have no amount, which counts as nothing.", f"{n_lines:,}")
+
+
+def check_total(ten_thousandths: float) -> None:
+    if ten_thousandths >= 9e18:
+        raise SourceError(
+            "The amounts add up to 9e14 or more, which is past what is summed exactly."
+        )
+
+
+def several_customers(key: object) -> SourceError:
+    return SourceError(
+        f"The lines of basket {key!r} have several customers. Give --customer a column that the "
+        "basket decides, or add that column to the key with another --basket."
+    )
+
+
 def check_groups(n_groups: int) -> None:
     if n_groups > MOST_GROUPS:
         raise UsageError(f"There would be {n_groups:,} groups; the limit is {MOST_GROUPS:,}.")
 
 
-def no_baskets(source: Source, n_rows: int) -> SourceError:
+def no_baskets(source: Source, n_rows: int) -> NoBasketsError:
     if n_rows:
         reason = f"every row, of {n_rows:,}, has a NULL or blank basket or item"
     else:
         reason = "no row passes --where" if source.selection.where else "it has no rows"
-    return SourceError(f"There are no baskets in {source.description}: {reason}.")
+    return NoBasketsError(f"There are no baskets in {source.description}: {reason}.")

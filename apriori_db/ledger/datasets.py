@@ -1,6 +1,7 @@
 """Keeping, finding, loading and freeing datasets."""
 
 import json
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
@@ -22,13 +23,13 @@ from sqlalchemy import (
 )
 
 from apriori_db.databases.statements import Query
-from apriori_db.datasets.dataset import Dataset, Segment
+from apriori_db.datasets.dataset import Dataset, Segment, dated_fingerprint
 from apriori_db.datasets.spool import Spool
 from apriori_db.errors import LedgerError, hide_passwords, suggest
 from apriori_db.ledger import registers, schema
 from apriori_db.ledger.database import LedgerDatabase, as_text, now
 from apriori_db.ledger.ids import next_id, take_turn
-from apriori_db.ledger.registers import free_editions, load_register, new_register, pack
+from apriori_db.ledger.registers import Register, free_editions, load_register, new_register, pack
 from apriori_db.ledger.segments import ChangedBasketsError, StoredSegments, keep_segments
 from apriori_db.sources.selection import SQL_OPTIONS, Selection
 
@@ -83,38 +84,72 @@ class Kept:
         return {"register_id": self.register_id, "edition": self.edition}
 
 
-def keep_dataset(
-    database: LedgerDatabase,
-    connection: Connection,
-    dataset: Dataset,
-    origin: dict[str, Any] | None,
-) -> Kept:
-    """Store a dataset unless the ledger has it already. With no `origin`, store just its items."""
-    take_turn(connection)
-    records, items = schema.datasets, dataset.items
-    same = select(records).where(records.c.fingerprint == dataset.fingerprint)
-    if found := connection.execute(same).first():
-        codes, _ = registers.unpack(_entries(connection, found.dataset_id))
-        if len(codes) != len(items.texts):
-            raise ChangedBasketsError
-        return Kept(found.dataset_id if origin else None, found.register_id, found.edition, codes)
-    register = new_register(connection)
-    codes = register.enter(database, connection, items)
-    if origin is None:
-        return Kept(None, **register.place, codes=codes)
-    dataset_id = next_id(connection, "dataset_id")
-    record = {
-        "dataset_id": dataset_id,
-        "fingerprint": dataset.fingerprint,
-        "n_baskets": dataset.n_baskets,
-        "n_items": len(items.texts),
-        "n_lines": dataset.n_lines,
-    }
-    connection.execute(insert(records), record | origin | register.place)
-    load = partial(database.insert, connection, dataset_id=dataset_id)
-    load(schema.dataset_entries, entries=[pack(codes, items.support_counts)])
-    load(schema.dataset_segments, segment_id=keep_segments(database, connection, dataset, register))
-    return Kept(dataset_id, **register.place, codes=codes)
+class Keeper:
+    """Stores datasets, within one transaction."""
+
+    def __init__(self, database: LedgerDatabase, connection: Connection) -> None:
+        take_turn(connection)
+        self._database, self._connection = database, connection
+        self._shared: Register | None = None
+
+    def keep(self, dataset: Dataset, origin: dict[str, Any], *, with_baskets: bool = True) -> Kept:
+        """Store a dataset, or just its items, unless the ledger has it already."""
+        connection, records, items = self._connection, schema.datasets, dataset.items
+        same = select(records).where(records.c.fingerprint == dataset.fingerprint)
+        if found := connection.execute(same).first():
+            codes, _ = registers.unpack(_entries(connection, found.dataset_id))
+            if len(codes) != len(items.texts):
+                raise ChangedBasketsError
+            dataset_id = found.dataset_id if with_baskets else None
+            return Kept(dataset_id, found.register_id, found.edition, codes)
+        register = self._register_for(dataset, origin["source"])
+        codes = register.enter(self._database, connection, items)
+        if not with_baskets:
+            return Kept(None, **register.place, codes=codes)
+        dataset_id = next_id(connection, "dataset_id")
+        record = {
+            "dataset_id": dataset_id,
+            "fingerprint": dataset.fingerprint,
+            "n_baskets": dataset.n_baskets,
+            "n_items": len(items.texts),
+            "n_lines": dataset.n_lines,
+        }
+        connection.execute(insert(records), record | origin | register.place)
+        segment_ids = keep_segments(self._database, connection, dataset, register)
+        load = partial(self._database.insert, connection, dataset_id=dataset_id)
+        load(schema.dataset_entries, entries=[pack(codes, items.support_counts)])
+        load(schema.dataset_segments, segment_id=segment_ids)
+        return Kept(dataset_id, **register.place, codes=codes)
+
+    def _register_for(self, dataset: Dataset, source: str) -> Register:
+        """Days are shared within a register. Take the one that has most, else the source's."""
+        connection, segments, runs = self._connection, schema.segments.c, schema.runs.c
+        if not dataset.is_dated:  # Its blocks hold its own ids.
+            return new_register(connection)
+        if stored := [
+            s.home.register_id for s in dataset.segments if isinstance(s.home, StoredSegments)
+        ]:
+            register_id: int | None = stored[0]
+        elif self._shared:
+            return self._shared
+        else:
+            digests = {segment.digest for segment in dataset.segments}
+            days = select(segments.register_id, segments.digest).where(
+                segments.checksum.is_not(None)
+            )
+            sharing = Counter(own for own, digest in connection.execute(days) if digest in digests)
+            dated = select(runs.register_id).where(
+                runs.source == source, runs.last_day.is_not(None)
+            )
+            latest = connection.scalar(dated.order_by(runs.run_id.desc()).limit(1))
+            register_id = max(sharing, key=sharing.__getitem__, default=latest)
+        if self._shared is None or self._shared.register_id != register_id:
+            self._shared = (
+                new_register(connection)
+                if register_id is None
+                else load_register(connection, register_id, next_id(connection))
+            )
+        return self._shared
 
 
 def origin_of(dataset: Dataset, source: str, selection: Selection) -> dict[str, Any]:
@@ -203,19 +238,27 @@ def load_dataset(
         own = own.where(members.c.dataset_id == dataset_id).order_by(segments.c.day.nulls_last())
         rows = connection.execute(own).all()
     by_digest = {row.digest: row for row in rows}
-    home = StoredSegments(database, register.texts, items, by_digest, spool, unpack)
-    dataset = Dataset(
+    home = StoredSegments(
+        database, record.register_id, register.texts, items, by_digest, spool, unpack
+    )
+    own_segments = [
+        Segment(day=r.day, digest=r.digest, n_baskets=r.n_baskets, n_lines=r.n_lines, home=home)
+        for r in rows
+    ]
+    is_dated = any(row.checksum for row in rows)
+    if (
+        dated_fingerprint(items, own_segments) != record.fingerprint
+        if is_dated
+        else [(row.day, row.digest) for row in rows] != [(None, record.fingerprint)]
+    ):
+        raise ChangedBasketsError
+    return Dataset(
         items=items,
-        segments=[
-            Segment(day=r.day, digest=r.digest, n_baskets=r.n_baskets, n_lines=r.n_lines, home=home)
-            for r in rows
-        ],
+        segments=own_segments,
         fingerprint=record.fingerprint,
+        is_dated=is_dated,
         n_rows_dropped=record.n_rows_dropped,
     )
-    if [(row.day, row.digest) for row in rows] != [(None, record.fingerprint)]:
-        raise ChangedBasketsError
-    return dataset
 
 
 def _entries(connection: Connection, dataset_id: int) -> str:

@@ -41,6 +41,10 @@ class Register:
         return self.columns[0]
 
     @property
+    def labels(self) -> pa.Array:
+        return self.columns[1]
+
+    @property
     def place(self) -> dict[str, int]:
         return {"register_id": self.register_id, "edition": self.edition}
 

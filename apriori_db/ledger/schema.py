@@ -93,7 +93,7 @@ runs = _table(
     *_optional(BigInteger, "min_count", "n_rules"),
     *_optional(Double, "min_support"),
     *_optional(Text, "job", "rules_saved_at"),
-    *_optional(Integer, "unit_id", "parent_run_id", "register_id", "edition"),
+    *_optional(Integer, "unit_id", "n_groups", "parent_run_id", "register_id", "edition"),
     *_optional(Date, "first_day", "last_day", "read_from"),
 )
 levels = _table(

@@ -34,6 +34,10 @@ class RunWriter:
         self.database, self.run_id, self._lease = lease.database, run_id, lease
         self._items = universe, items, codes
 
+    def note_parent(self, run_id: int) -> None:
+        with self._lease.writing() as connection:
+            self._update(connection, parent_run_id=run_id)
+
     def commit_level(self, level: Level, lattice: Lattice) -> None:
         """Store the lattice's newest level."""
         size, frequent = level.counted.size, level.frequent

@@ -4,6 +4,7 @@ import unicodedata
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import date
 from typing import TypeAlias
 
 import pyarrow as pa
@@ -23,6 +24,7 @@ Batch: TypeAlias = pa.RecordBatch
 
 A column holds text or integers, plain or dictionary-encoded, and may be of another kind in the next
 batch. The integer 7 is the text "7", and NULL is the empty text. Packing trims and checks the text.
+`date` and `amount` may also have the types that `values` reads.
 """
 
 
@@ -70,6 +72,13 @@ class Source(ABC):
     @abstractmethod
     def read(self, sink: Sink, watch: Watch) -> Catalog:
         """Pass every selected line to the sink, unusable ones too, from one snapshot."""
+
+    def last_day(self, today: date) -> date | None:
+        """Guess the last day up to today that has a basket, if that can be done without reading."""
+        return None
+
+    def keep_to(self, first: date, last: date) -> None:  # noqa: B027
+        """Let `read` leave out whole baskets whose day is surely outside these. It need not."""
 
     def lines_sql(self) -> str | None:
         """Give a standalone query for the usable lines as text, once they have been read."""

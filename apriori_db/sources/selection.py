@@ -9,7 +9,7 @@ from apriori_db.sources.shape import Shape
 
 LINES = "lines"
 """The name that a query, or a file, goes by in SQL."""
-SQL_OPTIONS = ("query", "where", "by")
+SQL_OPTIONS = ("query", "where", "by", "amount")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +25,11 @@ class Selection(Shape):
     where: str | None = option(None, "SQL", "Keep only the lines that meet this condition.")
     category: str | None = option(None, "COLUMN", "Also mine each item's category.")
     by: str | None = option(None, "SQL", "Make one run for each value of a column or expression.")
+    date: str | None = option(None, "COLUMN", "When each line or order was sold.")
+    time_zone: str | None = option(None, "ZONE", "Where days begin and end.  [default: UTC]")
+    date_format: str | None = option(None, "FORMAT", "How dates are written, such as %d/%m/%Y.")
+    amount: str | None = option(None, "SQL", "A line's money: a column or an expression.")
+    customer: str | None = option(None, "COLUMN", "Who bought the basket.")
     ignore_case: bool = option(False, None, "Merge items that differ only in letter case.")
 
     def __post_init__(self) -> None:
@@ -33,6 +38,8 @@ class Selection(Shape):
         for join in self.join:
             if not all(map(str.strip, join.partition("="))):
                 raise UsageError(f"--join takes TABLE.COLUMN=TABLE.COLUMN, not {join!r}.")
+        if (self.time_zone or self.date_format) and not self.date:
+            raise UsageError("--time-zone and --date-format say how to read --date. Give that too.")
         if self.item in self.basket:
             raise UsageError(f"--basket and --item are the same column, {self.item!r}.")
 

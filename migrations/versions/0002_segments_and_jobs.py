@@ -48,7 +48,7 @@ COLUMNS = {
     "dataset_records": ["register_id INTEGER", "edition INTEGER"],
     "run_records": [
         *("job TEXT", "rules_saved_at TEXT", "unit_id INTEGER", "parent_run_id INTEGER"),
-        *("register_id INTEGER", "edition INTEGER"),
+        *("n_groups INTEGER", "register_id INTEGER", "edition INTEGER"),
         *("first_day DATE", "last_day DATE", "read_from DATE"),
     ],
 }

@@ -6,6 +6,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 
+from apriori_db.api.inputs import get_input
 from apriori_db.api.plan import Plan
 from apriori_db.api.task import open_task
 from apriori_db.ledger.database import locate
@@ -30,7 +31,7 @@ def opened(request, new_database):
         engine = None if is_server else request.param
         plan = Plan.of({**LINES, "category": "aisle", "min_count": 1, "engine": engine})
         with open_task(locate(db, None), plan.execution, None) as task:
-            (dataset,) = task.read(store, plan.selection).datasets
+            (dataset,) = get_input(task, store, plan.selection, plan.window).datasets
             universe = plan.universe(dataset)
             task.start()
             with (

@@ -57,7 +57,7 @@ def test_a_block_is_the_same_whichever_batches_hold_numbers(batches, pending, mo
     for key, item in sorted(set(lines), key=lambda line: (len(line[0].encode()), line)):
         expected.setdefault(key, []).append(texts.index(item))
     with packed(InBatches(batches), Watch()) as (dataset,):
-        (block,) = dataset.home.written(*dataset.segments)
+        ((_, block),) = dataset.home.written(dataset.segments, dataset.ids)
     assert block.decode() == json.dumps(expected, separators=(",", ":"), ensure_ascii=False)
     assert (dataset.items.texts, dataset.n_rows_dropped) == (texts, len(rows) - len(lines))
 

@@ -15,7 +15,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from sqlalchemy import FromClause, Integer, and_, case, cast, func, select
+from sqlalchemy import FromClause, Integer, and_, case, cast, func, literal, select
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.statements import Expression, Query
@@ -53,12 +53,13 @@ class _Staged(Home):
     def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
         return []  # They never leave the server.
 
-    def written(self, segment: Segment) -> FromClause | None:
+    def written(self, segments: Sequence[Segment], codes: NDArray[np.integer]) -> FromClause | None:
         if self._hashed is None:
             return None
-        return _of_group(self._hashed, self._group_id, "block", "baskets")
+        own = _of_group(self._hashed, self._group_id, "block", "baskets")
+        return select(literal(0).label("place"), own).subquery("written")
 
-    def staged(self, segments: Sequence[Segment]) -> FromClause:
+    def staged(self, segments: Sequence[Segment], ids: NDArray[np.int32] | None) -> FromClause:
         return _of_group(self._baskets, self._group_id, "basket", "items")
 
 

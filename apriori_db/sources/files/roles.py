@@ -12,7 +12,7 @@ TYPED = ("date", "amount")
 
 
 def roles_given(selection: Selection) -> dict[str, str]:
-    return {option: name for option in ROLES if (name := getattr(selection, option, None))}
+    return {option: name for option in ROLES if (name := getattr(selection, option))}
 
 
 def columns_named(selection: Selection) -> list[str]:

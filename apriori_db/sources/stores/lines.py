@@ -80,6 +80,11 @@ class StoreLines:
                     roles[role] = [found]
         if selection.by is not None:
             roles["group"] = [self._column_or_sql(names, selection.by, "--by")]
+        for role, name in (("date", selection.date), ("customer", selection.customer)):
+            if name is not None:
+                roles[role] = [paths.reach(name)]
+        if selection.amount is not None:
+            roles["amount"] = [self._column_or_sql(names, selection.amount, "--amount")]
         wheres = [] if selection.where is None else [self._sql(names, selection.where, "--where")]
 
         # The joins can be made only once all that they are to bring is known.

@@ -52,7 +52,7 @@ class Days:
 
     def __init__(self, date_format: str | None = None, time_zone: str | None = None) -> None:
         self._format = LearntFormat() if date_format is None else GivenFormat(date_format)
-        self._zone = _zone_named(time_zone)
+        self._zone = zone_named(time_zone)
         self._number_in: dict[str, float] = {}
 
     def learn(self, values: pa.Array) -> None:
@@ -187,7 +187,7 @@ def notation_of(sample: Sequence[object]) -> str | None:
     return notation if notation in ("iso", "seconds", "milliseconds", "microseconds") else None
 
 
-def _zone_named(name: str | None) -> tzinfo:
+def zone_named(name: str | None) -> tzinfo:
     if name is None or name.upper() == "UTC":
         return UTC
     try:

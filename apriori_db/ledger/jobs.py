@@ -1,0 +1,69 @@
+"""Jobs: the runs that share a name. A job goes forward a unit at a time."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sqlalchemy import Connection, column, func, or_, select, table
+
+from apriori_db.errors import LedgerError, suggest
+from apriori_db.ledger.ids import take_turn
+from apriori_db.ledger.runs import delete_runs
+from apriori_db.ledger.schema import runs
+
+_LATEST = table("apriori_latest_runs", column("job"), column("run_id"))
+
+
+def latest_unit(connection: Connection, job: str) -> Sequence[Any]:
+    """Give the records of a job's latest complete unit, if it has one."""
+    ids = select(_LATEST.c.run_id).where(_LATEST.c.job == job)
+    return connection.execute(
+        select(runs).where(runs.c.run_id.in_(ids)).order_by(runs.c.run_id)
+    ).all()
+
+
+def find_runs(connection: Connection, name: int | str) -> list[int]:
+    """Find a run by its id, else a job's latest unit, else a run by its name or value."""
+    if isinstance(name, int):
+        return [name]
+    is_id = name.isascii() and name.isdigit() and int(name) < 2**31
+    if is_id and connection.scalar(select(runs.c.run_id).where(runs.c.run_id == int(name))):
+        return [int(name)]
+    if unit := latest_unit(connection, name):
+        return [record.run_id for record in unit]
+    named = or_(runs.c.name == name, runs.c.by_value == name) & (runs.c.status == "complete")
+    if found := connection.scalar(select(func.max(runs.c.run_id)).where(named)):
+        return [found]
+    jobs = sorted(filter(None, connection.scalars(select(runs.c.job).distinct())))
+    if name in jobs:
+        raise LedgerError(
+            f"The job {name!r} has no complete run. `apriori-db runs` lists its runs."
+        )
+    if is_id:
+        raise LedgerError(f"There is no run {name}. `apriori-db runs` lists them.")
+    raise LedgerError(f"There is no job or run {name!r}. {suggest(name, jobs)}")
+
+
+def latest_of(
+    connection: Connection, statuses: Sequence[str], job: str | None = None
+) -> int | None:
+    """Give the latest run that has one of these statuses, of one job or of any."""
+    latest = select(func.max(runs.c.run_id)).where(runs.c.status.in_(statuses))
+    found: int | None = connection.scalar(latest.where(runs.c.job == job) if job else latest)
+    return found
+
+
+def keep_latest(connection: Connection, job: str, n_units: int) -> list[int]:
+    """Delete a job's runs that are older than its last so many complete units. Give their ids."""
+    take_turn(connection)
+    own = select(runs.c.run_id, runs.c.unit_id, runs.c.status).where(runs.c.job == job)
+    found = connection.execute(own.order_by(runs.c.run_id)).all()
+    unfinished = {each.unit_id for each in found if each.status != "complete"}
+    running = {each.unit_id for each in found if each.status == "running"}
+    kept = sorted({each.unit_id for each in found} - unfinished)[-n_units:]
+    if len(kept) < n_units:
+        return []
+    older = [
+        each.run_id for each in found if each.unit_id < kept[0] and each.unit_id not in running
+    ]
+    delete_runs(connection, older)
+    return older
