@@ -21,7 +21,16 @@ PAGES = [
     "README.md",
     *(
         f"docs/{name}.md"
-        for name in ["walkthrough", "mining", "sql", "auditing", "rules", "sharing", "python"]
+        for name in [
+            "walkthrough",
+            "mining",
+            "nightly",
+            "sql",
+            "auditing",
+            "rules",
+            "sharing",
+            "python",
+        ]
     ),
 ]
 BLOCK = re.compile(r"^```(\w+)\n(.*?)^```\n(?:\n```text\n(.*?)^```\n)?", re.MULTILINE | re.DOTALL)
@@ -46,10 +55,9 @@ def run_commands(script):
 @pytest.mark.parametrize("page", PAGES)
 def test_examples_run(page, db, monkeypatch, request):
     monkeypatch.setenv("APRIORI_DB", db)
-    if "northwind.sqlite" in (text := text_of(page)):
-        shutil.copyfile(
-            request.getfixturevalue("shared") / "data/northwind.sqlite", "northwind.sqlite"
-        )
+    text = text_of(page)
+    for name in filter(text.__contains__, ["northwind.sqlite", "online_retail.csv.gz"]):
+        shutil.copyfile(request.getfixturevalue("shared") / "data" / name, name)
     variables, other = {}, "-- SQLite" if is_postgres(db) else "-- Postgres"
     blocks = BLOCK.findall(text)
     assert blocks
@@ -81,6 +89,7 @@ def test_every_column_of_every_view_is_documented(db):
     )
     assert {name for (name,) in query(db, views)} == documented.keys()
     with connect(db) as connection:
+        documented["apriori_latest_runs"] = documented["apriori_runs"]
         for view, row in documented.items():
             columns = connection.execute(f"SELECT * FROM {view}").description
             assert [column[0] for column in columns] == re.findall(r"`(\w+)`", row)
