@@ -99,7 +99,9 @@ def _was_imported_by_days(task: Task, run: StoredRun, plan: Plan) -> bool:
 def _labelled_as(run: StoredRun, dataset: Dataset) -> Dataset:
     """Take the run's own labels, since those of a reading depend on which other days it covers."""
     with run.reading() as connection:
-        register = load_register(connection, run.record.register_id, run.record.edition)
+        register = load_register(
+            run.database, connection, run.record.register_id, run.record.edition
+        )
     codes = positions_in(register.texts, pa.array(dataset.items.texts, pa.string()))
     labels = register.labels.take(pa.array(codes, mask=codes < 0)).to_pylist()
     items = replace(dataset.items, labels=labels)

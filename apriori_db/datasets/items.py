@@ -39,7 +39,9 @@ class ItemBook:
         self.lookups, self._looked_up = catalog.lookups, {}
         for role, table in catalog.lookups.items():
             raw, values = (table[name].combine_chunks() for name in ("item", "value"))
-            ranks = np.append(self.ranks, [-1])[positions_in(self._spellings, raw.cast(pa.string()))]
+            ranks = np.append(self.ranks, [-1])[
+                positions_in(self._spellings, raw.cast(pa.string()))
+            ]
             self._looked_up[role] = Tally(ranks, values, np.ones(len(ranks), np.int64))
 
     def describe(

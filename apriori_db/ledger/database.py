@@ -17,7 +17,7 @@ from typing import Any
 from sqlalchemy import URL, Connection, Engine, Table, column, select, table, update
 
 from apriori_db.databases.connect import cancellable, explained, open_engine
-from apriori_db.databases.statements import Expression, Values
+from apriori_db.databases.statements import Expression, Query, Values
 from apriori_db.databases.urls import Location, describe, to_url
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger import schema
@@ -168,6 +168,10 @@ class LedgerDatabase(ABC):
     @abstractmethod
     def insert(self, connection: Connection, into: Table, /, **columns: Values) -> None:
         """Bulk-load rows, given by column."""
+
+    @abstractmethod
+    def fetch_columns(self, connection: Connection, query: Query) -> list[list[Any]]:
+        """Fetch each column as one JSON array, which is several times quicker than by rows."""
 
     @abstractmethod
     def is_among(self, value: Expression, numbers: list[int]) -> Expression:

@@ -147,7 +147,7 @@ class Keeper:
             self._shared = (
                 new_register(connection)
                 if register_id is None
-                else load_register(connection, register_id, next_id(connection))
+                else load_register(self._database, connection, register_id, next_id(connection))
             )
         return self._shared
 
@@ -232,7 +232,7 @@ def load_dataset(
         ).first()
         if record is None:
             raise LedgerError("The dataset is no longer in the ledger.")
-        register = load_register(connection, record.register_id, record.edition)
+        register = load_register(database, connection, record.register_id, record.edition)
         items = register.items_of(_entries(connection, dataset_id))
         own = select(segments).join(members, members.c.segment_id == segments.c.segment_id)
         own = own.where(members.c.dataset_id == dataset_id).order_by(segments.c.day.nulls_last())

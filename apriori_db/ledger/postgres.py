@@ -21,7 +21,7 @@ from sqlalchemy.schema import CreateSchema
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.postgres import BACKEND
-from apriori_db.databases.statements import Expression, Values
+from apriori_db.databases.statements import Expression, Query, Values
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger import schema
 from apriori_db.ledger.database import LedgerDatabase
@@ -87,6 +87,10 @@ class PostgresLedger(LedgerDatabase):
         with driver_of(connection).cursor().copy(sql) as copy:
             for row in zip(*values, strict=False):
                 copy.write_row(row)
+
+    def fetch_columns(self, connection: Connection, query: Query) -> list[list[Any]]:
+        arrays = select(*map(func.json_agg, query.subquery().c))
+        return [array or [] for array in connection.execute(arrays).one()]
 
     def is_among(self, value: Expression, numbers: list[int]) -> Expression:
         # A constant array is an index condition or a hash. A join could be planned as a loop.

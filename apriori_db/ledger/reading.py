@@ -167,7 +167,7 @@ class StoredRun:
     @cached_property
     def items(self) -> RunItems:
         with self.reading() as connection:
-            return load_run_items(connection, self.record)
+            return load_run_items(self.database, connection, self.record)
 
     @property
     def universe(self) -> Universe:

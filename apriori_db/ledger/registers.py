@@ -8,7 +8,6 @@ its edition, and packs its items, in code-point order, as a JSON array of entrie
 """
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -107,14 +106,15 @@ def new_register(connection: Connection) -> Register:
     return Register(number, number, [pa.array([], pa.string())] * len(_COLUMNS))
 
 
-def load_register(connection: Connection, register_id: int, edition: int) -> Register:
+def load_register(
+    database: LedgerDatabase, connection: Connection, register_id: int, edition: int
+) -> Register:
     own = register_items.c
     holds = (own.since <= edition) & or_(own.until.is_(None), own.until > edition)
     query = select(own.code, *own[_COLUMNS]).where(own.register_id == register_id, holds)
-    rows: Any = connection.execute(query).all()
-    codes, *columns = zip(*rows, strict=True) if rows else [()] * 4
+    codes, *columns = database.fetch_columns(connection, query)
     places = np.full(max(codes, default=-1) + 1, -1)
-    places[list(codes)] = np.arange(len(codes))
+    places[codes] = np.arange(len(codes))
     by_code = pa.array(places, mask=places < 0)
     return Register(register_id, edition, [pa.array(c, pa.string()).take(by_code) for c in columns])
 

@@ -63,7 +63,7 @@ def store_run_items(
         database.insert(connection, schema.rejected_items, run_id=run_id, entries=[entries])
 
 
-def load_run_items(connection: Connection, record: Any) -> RunItems:
+def load_run_items(database: LedgerDatabase, connection: Connection, record: Any) -> RunItems:
     own, packed = schema.run_items.c, schema.rejected_items.c
     numbers = (func.coalesce(each, -1) for each in (own.category_id, own.support_count))
     query = select(own.item_id, own.item, own.label, *numbers, own.spellings)
@@ -71,7 +71,9 @@ def load_run_items(connection: Connection, record: Any) -> RunItems:
     ids, *columns, spellings = list(zip(*rows, strict=True)) or [()] * 6
 
     if entries := connection.scalar(select(packed.entries).where(packed.run_id == record.run_id)):
-        rest = load_register(connection, record.register_id, record.edition).items_of(entries)
+        rest = load_register(database, connection, record.register_id, record.edition).items_of(
+            entries
+        )
         prefix = category_prefix(json.loads(record.options).get("category"))
         id_of = dict(zip(columns[0], ids, strict=True))
         category_ids = [id_of.get(prefix + own, -1) if own else -1 for own in rest.categories]

@@ -150,8 +150,18 @@ rules = _table(
     _key("consequent_id"),
     *_required(BigInteger, "support_count"),
 )
+# A JSON array of an item's offers, each [code, baskets with both, the offer's baskets, reason].
+offer_lists = _table(
+    "offer_lists",
+    _key("run_id"),
+    _key("item_id"),
+    *_required(Text, "item"),
+    *_required(BigInteger, "support_count"),
+    *_required(Text, "entries"),
+)
 
 RUN_TABLES = (
+    offer_lists,
     rules,
     rejected_itemsets,
     rejected_pairs,

@@ -7,12 +7,13 @@ import sqlite3
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, nullcontext
 from pathlib import Path
+from typing import Any
 
 from sqlalchemy import URL, Connection, Table, func, select
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.sqlite import BACKEND, insert_columns, patiently
-from apriori_db.databases.statements import Expression, Values
+from apriori_db.databases.statements import Expression, Query, Values
 from apriori_db.databases.urls import file_of
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.database import LedgerDatabase
@@ -63,6 +64,10 @@ class SQLiteLedger(LedgerDatabase):
 
     def insert(self, connection: Connection, into: Table, /, **columns: Values) -> None:
         insert_columns(driver_of(connection), into.name, columns)
+
+    def fetch_columns(self, connection: Connection, query: Query) -> list[list[Any]]:
+        arrays = select(*map(func.json_group_array, query.subquery().c))
+        return list(map(json.loads, connection.execute(arrays).one()))
 
     def is_among(self, value: Expression, numbers: list[int]) -> Expression:
         return value.in_(select(func.json_each(json.dumps(numbers)).table_valued("value")))

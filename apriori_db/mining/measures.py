@@ -58,6 +58,24 @@ def _log_factorial(values: Counts) -> Floats:
     return np.array([math.lgamma(value + 1) for value in distinct.tolist()])[inverse]
 
 
+def g(table: Table) -> Floats:
+    """Give Dunning's (1993) log-likelihood ratio, negative below chance. An empty cell adds 0."""
+    n, x, y, xy = table.n, table.x, table.y, table.xy
+    total, excess = np.zeros(np.shape(xy)), table.excess
+    for observed, margins, sign in (
+        (xy, x * y, 1),
+        (x - xy, x * (n - y), -1),
+        (y - xy, (n - x) * y, -1),
+        (n - table.either, (n - x) * (n - y), 1),
+    ):
+        # n * observed is margins + sign * excess, and log1p keeps its digits near chance.
+        total += observed * np.log1p(
+            np.where(observed > 0, sign * excess / np.maximum(margins, 1), 0)
+        )
+    signed: Floats = 2 * np.sign(excess) * np.abs(total)
+    return signed
+
+
 # One division each, so that a value which is exactly 0.3 equals a bound typed as 0.3.
 _FORMULAS: dict[str, Callable[[Table], Floats]] = {
     "support": lambda t: t.xy / t.n,

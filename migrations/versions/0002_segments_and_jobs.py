@@ -37,6 +37,11 @@ TABLES = {
         "dataset_id INTEGER NOT NULL, segment_id INTEGER NOT NULL",
     ),
     "rejected_items": ("run_id", "run_id INTEGER NOT NULL, entries TEXT NOT NULL"),
+    "offer_lists": (
+        "run_id, item_id",
+        """run_id INTEGER NOT NULL, item_id INTEGER NOT NULL, item TEXT NOT NULL,
+        support_count BIGINT NOT NULL, entries TEXT NOT NULL""",
+    ),
 }
 LONG_TEXTS = {
     "segment_blocks": "baskets",
@@ -75,6 +80,11 @@ class SQLite:
     lines = f"json_each(basket.value, CASE WHEN {is_detailed} THEN '$[0]' ELSE '$' END) AS id"
     line_amount = "json_extract(basket.value, '$[1][' || id.key || ']')"
     customer = "json_extract(basket.value, '$[2]')"
+    offers, offer_rank = "json_each(o.entries) AS e", "e.key + 1"
+    offers_index = "(run_id, item)"
+
+    def in_entry(self, place: int) -> str:
+        return f"json_extract(e.value, '$[{place}]')"
 
     def moment(self, stored: str) -> str:
         return stored
@@ -92,6 +102,12 @@ class Postgres(SQLite):
     ) AS id (value, amount)"""
     line_amount = "id.amount"
     customer = f"{_part}2"
+    offers = "json_array_elements(CAST(o.entries AS JSON)) WITH ORDINALITY AS e (value, place)"
+    offer_rank = "CAST(e.place AS INTEGER)"
+    offers_index = "USING hash (item)"  # A B-tree would refuse a long item.
+
+    def in_entry(self, place: int) -> str:
+        return f"CAST(e.value ->> {place} AS BIGINT)"
 
     def moment(self, stored: str) -> str:
         return f"CAST({stored} AS TIMESTAMPTZ)"
@@ -114,6 +130,7 @@ def views(dialect: str) -> dict[str, str]:
         return f"""i.register_id = {owner}.register_id AND i.code = {code}
             AND i.since <= {owner}.edition AND (i.until IS NULL OR i.until > {owner}.edition)"""
 
+    code, together, offer_count, reason = map(sql.in_entry, range(4))
     created_at = "coalesce(n.created_at, d.created_at)"
     started_at, finished_at = (
         f"{sql.moment(f'r.{n}')} AS {n}" for n in ("started_at", "finished_at")
@@ -148,6 +165,19 @@ def views(dialect: str) -> dict[str, str]:
                     SELECT job, unit_id FROM apriori_run_records WHERE job IS NOT NULL
                     GROUP BY job, unit_id HAVING count(nullif(status, 'complete')) = 0) AS whole
                 GROUP BY job)""",
+        "offers": f"""
+            SELECT r.run_id, o.item, {sql.offer_rank} AS rank, i.item AS offer,
+                {label} AS offer_label, {together} AS support_count,
+                CAST({together} AS DOUBLE PRECISION) / o.support_count AS confidence,
+                CAST(r.n_baskets * {together} AS DOUBLE PRECISION)
+                    / (o.support_count * {offer_count}) AS lift,
+                CASE {reason} WHEN 0 THEN 'together' WHEN 1 THEN 'category' ELSE 'best-seller' END
+                    AS reason
+            FROM apriori_run_records AS r
+            CROSS JOIN apriori_offer_lists AS o
+            CROSS JOIN {sql.offers}
+            CROSS JOIN apriori_register_items AS i
+            WHERE r.status = 'complete' AND o.run_id = r.run_id AND {in_edition("r", code)}""",
         "candidates": f"""{before["candidates"]}
             UNION ALL
             SELECT r.run_id, 1, {pieces.array("i.item")}, {pieces.array(label)}, {count},
@@ -171,6 +201,8 @@ def upgrade() -> None:
         )
     for name, column in () if on_sqlite else LONG_TEXTS.items():
         op.execute(f"ALTER TABLE apriori_{name} ALTER {column} SET STORAGE EXTERNAL")
+    by_item = (SQLite if on_sqlite else Postgres).offers_index
+    op.execute(f"CREATE INDEX apriori_offers_by_item ON apriori_offer_lists {by_item}")
     for name, added in COLUMNS.items():
         for column in added:
             op.execute(f"ALTER TABLE apriori_{name} ADD COLUMN {column}")

@@ -76,6 +76,7 @@ def test_the_migrations_make_the_declared_tables(db):
     apriori_db.upgrade(db)
     with locate(db, None).engine.connect() as connection:
         options = {"version_table": schema.VERSION_TABLE, "compare_server_default": True}
+        options["include_name"] = lambda name, *_: name != "apriori_offers_by_item"  # Of two kinds.
         context = MigrationContext.configure(connection, opts=options)
         assert compare_metadata(context, schema.metadata) == []
         for table in schema.metadata.tables.values():  # Alembic does not compare these.
