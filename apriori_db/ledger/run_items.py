@@ -77,7 +77,7 @@ def load_run_items(database: LedgerDatabase, connection: Connection, record: Any
         prefix = category_prefix(json.loads(record.options).get("category"))
         id_of = dict(zip(columns[0], ids, strict=True))
         category_ids = [id_of.get(prefix + own, -1) if own else -1 for own in rest.categories]
-        more = rest.texts, rest.labels, category_ids, rest.support_counts.tolist()
+        more: list[Any] = [rest.texts, rest.labels, category_ids, rest.support_counts.tolist()]
         columns = [(*first, *second) for first, second in zip(columns, more, strict=True)]
     # The packed items, in their order, take the ids that the rows leave free.
     free = np.setdiff1d(np.arange(len(columns[0])), ids, assume_unique=True)
