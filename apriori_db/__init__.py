@@ -38,7 +38,7 @@ if TYPE_CHECKING:
     from apriori_db.ledger.reading import RunInfo as RunInfo
     from apriori_db.results.itemsets import Candidate as Candidate
     from apriori_db.results.itemsets import Itemset as Itemset
-    from apriori_db.results.offers import Offer as Offer
+    from apriori_db.results.recommending import Offer as Offer
     from apriori_db.results.rows import Rows as Rows
     from apriori_db.results.rules import Rule as Rule
 
@@ -59,7 +59,7 @@ _NAMES = {
     "ledger.datasets": "DatasetInfo",
     "ledger.reading": "LevelInfo RunInfo",
     "results.itemsets": "Candidate Itemset",
-    "results.offers": "Offer",
+    "results.recommending": "Offer",
     "results.rows": "Rows",
     "results.rules": "Rule",
 }

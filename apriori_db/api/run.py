@@ -17,7 +17,7 @@ from apriori_db.ledger.writing import replace_rules
 from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.settings import Share, as_names
 from apriori_db.results.itemsets import Candidate, Itemset, select_candidates, select_itemsets
-from apriori_db.results.offers import Offer, recommend
+from apriori_db.results.recommending import Offer, recommend
 from apriori_db.results.rows import Rows
 from apriori_db.results.rules import Rule, RuleFilter, rules_at, select_rules
 from apriori_db.watch import ProgressCallback

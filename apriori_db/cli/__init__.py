@@ -7,7 +7,17 @@ from typing import Any
 
 import click
 
-from apriori_db.cli import auditing, inspection, managing, mining, options, reading, rules, sharing
+from apriori_db.cli import (
+    auditing,
+    inspection,
+    managing,
+    mining,
+    offers,
+    options,
+    reading,
+    rules,
+    sharing,
+)
 from apriori_db.version import __version__
 
 
@@ -45,7 +55,7 @@ class _Commands(click.Group):
         reading.itemsets,
         reading.candidates,
         rules.rules,
-        rules.recommend,
+        offers.recommend,
         auditing.why,
         auditing.verify,
         auditing.diff,
