@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from apriori_db.datasets.json_arrays import escaped, lists_of, parse_integers, with_commas
+from apriori_db.datasets.json_arrays import escaped, lists_of, with_commas
 
 BLOCK_BASKETS = 4096
 Baskets: TypeAlias = pa.RecordBatch
@@ -36,32 +36,40 @@ def read_block(block: bytes) -> Baskets:
     is_escaped = b"\\" in block
     if is_escaped:
         block = block.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022")
-    pieces = pc.split_pattern(pa.array([block], pa.binary()).view(pa.string()), '"').values
-    is_detailed = pieces[2].as_py().startswith(":[[")
+    block = block[:-1] + b","  # So that a comma follows every number.
+    quotes = np.flatnonzero(np.frombuffer(block, np.uint8) == ord('"'))
+    edges = np.append(np.column_stack((quotes, quotes + 1)).ravel()[1:], len(block)).astype(
+        np.int32
+    )
+    pieces = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), pa.py_buffer(block))
+    is_detailed = block.startswith(b":[[", edges[2])
 
     def every(first: int) -> pa.Array:
-        return pieces.take(np.arange(first, len(pieces), 4 if is_detailed else 2))
+        """The pieces are a key, a quote, numbers, a quote, and if detailed four more."""
+        return pieces.take(np.arange(first, len(pieces), 8 if is_detailed else 4))
 
     def texts(first: int) -> pa.Array:
         if not is_escaped:
             return every(first)
         return pa.array([json.loads(f'"{text}"') for text in every(first).to_pylist()])
 
-    numbers = pc.ascii_trim(every(2), ":[],}")
-    sizes = pc.count_substring(numbers, ",").to_numpy() + 1
-    joined = pc.binary_join(lists_of(np.array([len(numbers)]), numbers), ",")
-    values = parse_integers(joined[0].as_buffer().to_pybytes())
+    _, ends, numbers = every(2).buffers()
+    text, has_amounts = numbers.to_pybytes(), b",[]," not in block[edges[2] : edges[3]]
+    commas = np.flatnonzero(np.frombuffer(text, np.uint8) == ord(","))
+    sizes = np.diff(commas.searchsorted(np.frombuffer(ends, np.int32))) - (not has_amounts)
+    text = (text if has_amounts else text.replace(b",[],", b",")).translate(None, b":[]")
+    values = np.fromstring(text[:-1], np.int64 if is_detailed else np.int32, sep=",")
     if not is_detailed:
-        return pa.record_batch({"key": texts(1), "items": lists_of(sizes, values.astype(np.int32))})
-    n_amounts = sizes // 2 * ("],[" in numbers[0].as_py())
+        return pa.record_batch({"key": texts(0), "items": lists_of(sizes, values)})
+    n_amounts = sizes // 2 * has_amounts
     spans = np.column_stack((sizes - n_amounts, n_amounts)).ravel()
     is_amount = np.tile([False, True], len(sizes)).repeat(spans)
     return pa.record_batch(
         {
-            "key": texts(1),
+            "key": texts(0),
             "items": lists_of(sizes - n_amounts, values[~is_amount].astype(np.int32)),
             "amounts": lists_of(n_amounts, values[is_amount]),
-            "customer": texts(3),
+            "customer": texts(4),
         }
     )
 
