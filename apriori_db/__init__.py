@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from apriori_db.version import __version__ as __version__
 
 if TYPE_CHECKING:
+    from apriori_db.advice import DoubtError as DoubtError
     from apriori_db.api.demo import demo as demo
     from apriori_db.api.estimating import Estimate as Estimate
     from apriori_db.api.estimating import estimate as estimate
@@ -43,6 +44,7 @@ if TYPE_CHECKING:
     from apriori_db.results.rules import Rule as Rule
 
 _NAMES = {
+    "advice": "DoubtError",
     "api.demo": "demo",
     "api.estimating": "Estimate estimate",
     "api.inspection": "Inspection inspect",

@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from apriori_db.advice import advising
 from apriori_db.api.inputs import get_input
 from apriori_db.api.plan import Plan
 from apriori_db.api.planning import check_items, large_enough
@@ -37,6 +38,7 @@ class Estimate(NamedTuple):
     work_bytes: int
 
 
+@advising
 def estimate(
     source: SourceLike | None = None,
     *,

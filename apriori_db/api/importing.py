@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+from apriori_db.advice import advising
 from apriori_db.api.execution import Execution
 from apriori_db.api.inputs import get_input
 from apriori_db.api.plan import given, selection_from
@@ -19,6 +20,7 @@ from apriori_db.sources.opening import SourceLike
 from apriori_db.watch import ProgressCallback
 
 
+@advising
 def import_dataset(
     source: SourceLike,
     *,
@@ -34,6 +36,7 @@ def import_dataset(
     return _import(locate(db, schema), source, name, options, progress)[0]
 
 
+@advising
 def import_per(
     source: SourceLike,
     per: str,

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from datetime import date, datetime, timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 from apriori_db.api.plan import selection_from
@@ -65,6 +65,7 @@ def get_input(
     dataset: str | None = None,
     job: str | None = None,
     in_engine: bool = True,
+    is_new: bool = True,
 ) -> Input:
     if (source is None) == (dataset is None):
         raise UsageError("Give a SOURCE (a database or a file) or --dataset, one of the two.")
@@ -74,13 +75,11 @@ def get_input(
         raise UsageError(f"{window.given[0]} needs --date, the column that says when.")
     with task.opened(source, selection) as opened:
         found = Input(datasets=[], source=opened.description, selection=opened.selection)
+        read = partial(task.datasets_of, opened, in_engine=in_engine, is_new=is_new)
         if not selection.date:
-            datasets = task.datasets_of(opened, in_engine=in_engine)
-            return replace(found, datasets=datasets, lines_sql=opened.lines_sql())
+            return replace(found, datasets=read(), lines_sql=opened.lines_sql())
         closed = _closed_days(task, found, window, job) if window.lookback else None
-        return _dated(
-            found, opened, window, closed, lambda: task.datasets_of(opened, in_engine=in_engine)
-        )
+        return _dated(found, opened, window, closed, read)
 
 
 def _dated(

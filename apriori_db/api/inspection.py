@@ -1,21 +1,26 @@
 """Looking at a source before mining it."""
 
-from dataclasses import dataclass
+import logging
+from dataclasses import asdict, dataclass, replace
 from os import PathLike
 from typing import Any
 
 from sqlalchemy import Connection
 
+from apriori_db.advice import DoubtError, advising, command_for
 from apriori_db.api.plan import selection_from
 from apriori_db.databases.urls import is_url
 from apriori_db.datasets.figures import BasketSizes, TopItem, sizes_and_threshold, top_items
 from apriori_db.datasets.packing import packed
 from apriori_db.discovery.distortions import Distortion
-from apriori_db.discovery.finding import Choice, Finding, command_for, discover, is_laid_out
+from apriori_db.discovery.finding import Choice, Finding, discover, is_laid_out
+from apriori_db.discovery.plausibility import Witness, refuse_misreading
 from apriori_db.sources.lines import Guide
 from apriori_db.sources.opening import SourceLike, open_source
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import ProgressCallback, Watch
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,6 +43,7 @@ class Inspection:
     other_commands: tuple[str, ...]
 
 
+@advising
 def inspect(
     source: SourceLike,
     *,
@@ -49,23 +55,41 @@ def inspect(
     The options are those of `mine`; whatever is given is kept, and the rest is filled in.
     """
     given = selection_from(options)
+    try:
+        return _inspect(source, given, progress)
+    except DoubtError as doubt:
+        if not doubt.remedies or source == "-" or given.as_is:  # A pipe cannot be read again.
+            raise
+        log.warning("%s", doubt.cause)
+        first, *others = (selection_from({**asdict(given), **each}) for each in doubt.remedies)
+        if first == given:
+            raise
+    found = inspect(source, progress=progress, **asdict(first))
+    commands = (_command(found.source, other) for other in others)
+    return replace(found, is_settled=False, other_commands=(*found.other_commands, *commands))
+
+
+def _inspect(source: SourceLike, given: Selection, progress: ProgressCallback | None) -> Inspection:
     findings: dict[str, Finding] = {}
 
-    def choose(connection: Connection, _: Selection, location: str) -> Selection:
+    def choose(connection: Connection, own: Selection, location: str) -> Selection:
         if isinstance(source, str | PathLike) and not is_url(source):
             location = str(source)  # The command names a file as it was typed.
+        own = replace(own, layout=given.layout)
         if is_laid_out(connection):
-            findings[location] = Finding(Choice(given, ()), (), is_settled=True)
+            own = replace(own, basket=given.basket, item=given.item)
+            findings[location] = Finding(Choice(own, ()), (), is_settled=True)
         else:
-            findings[location] = discover(connection, given, location, watch, examine=True)
+            findings[location] = discover(connection, own, location, watch, examine=True)
         return findings[location].best.filtered
 
     # Read as `mine` reads, so that the figures are the ones it will give.
     with (
         Watch(progress=progress) as watch,
         open_source(source, given, watch, Guide(choose, always=True)) as lines,
-        packed(lines, watch) as [dataset],
+        packed(witness := Witness(lines), watch) as [dataset],
     ):
+        refuse_misreading(witness, [dataset])
         sizes, min_support = sizes_and_threshold(dataset, watch)
     [(location, finding)] = findings.items()
     selection = finding.best.filtered
@@ -83,6 +107,10 @@ def inspect(
         top_items=top_items(dataset),
         distortions=distortions,
         min_support=min_support,
-        command=command_for(location, selection, "--min-support", min_support),
-        other_commands=tuple(command_for(location, other.filtered) for other in finding.others),
+        command=_command(location, selection, min_support=min_support),
+        other_commands=tuple(_command(location, other.filtered) for other in finding.others),
     )
+
+
+def _command(location: str, selection: Selection, **more: str) -> str:
+    return command_for("mine", {"source": location, **asdict(selection), **more})

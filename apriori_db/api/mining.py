@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from apriori_db.advice import advising
 from apriori_db.api.inputs import get_input
 from apriori_db.api.plan import Plan
 from apriori_db.api.planning import check_items, large_enough, plan_runs
@@ -15,6 +16,7 @@ from apriori_db.sources.opening import SourceLike
 from apriori_db.watch import ProgressCallback
 
 
+@advising
 def mine(
     source: SourceLike | None = None,
     *,
@@ -33,6 +35,7 @@ def mine(
     return _mine(locate(db, schema), source, options, progress)[0]
 
 
+@advising
 def mine_by(
     source: SourceLike | None,
     by: str,
@@ -46,6 +49,7 @@ def mine_by(
     return _mine(locate(db, schema), source, {**options, "by": by}, progress)
 
 
+@advising
 def mine_per(
     source: SourceLike | None,
     per: str,

@@ -55,7 +55,9 @@ def read_again(
         is_ledger = is_url(recorded) and describe(to_url(recorded)) == run.database.description
         source = run.database.url if is_ledger else recorded
     try:
-        return get_input(task, source, plan.selection, plan.window, job=job, in_engine=in_engine)
+        return get_input(
+            task, source, plan.selection, plan.window, job=job, in_engine=in_engine, is_new=False
+        )
     except SourceError as error:
         if source is recorded and is_url(recorded) and "password" in str(error):
             way_out = "A run keeps no password: give --source the URL with it."

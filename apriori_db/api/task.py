@@ -13,6 +13,7 @@ from apriori_db.datasets.dataset import Dataset
 from apriori_db.datasets.packing import packed
 from apriori_db.datasets.spool import Spool
 from apriori_db.discovery.guide import cautious_guide
+from apriori_db.discovery.plausibility import Witness, refuse_misreading
 from apriori_db.errors import EngineError
 from apriori_db.ledger import datasets
 from apriori_db.ledger.database import Lease, LedgerDatabase
@@ -53,16 +54,21 @@ class Task:
     def opened(self, source: SourceLike, selection: Selection) -> AbstractContextManager[Source]:
         return open_source(source, selection, self.watch, cautious_guide(self.watch))
 
-    def datasets_of(self, source: Source, *, in_engine: bool = True) -> list[Dataset]:
-        chosen = source.selection
+    def datasets_of(self, source: Source, *, in_engine: bool, is_new: bool) -> list[Dataset]:
+        """Only a new reading is checked for plausibility; one that a run has made stands."""
+        chosen, witness = source.selection, Witness(source)
         if (
             in_engine
             and self.engine.holds(source)
             and not (chosen.date or chosen.amount or chosen.customer)
         ):
             self.start()
-            return self.engine.stage(source)
-        return self._held.enter_context(packed(source, self.watch))
+            found = self.engine.stage(source)
+        else:
+            found = self._held.enter_context(packed(witness if is_new else source, self.watch))
+        if is_new:
+            refuse_misreading(witness, found)
+        return found
 
     def load(self, dataset_id: int, *, in_engine: bool = True) -> Dataset:
         """Open a stored dataset, once for the whole task."""

@@ -7,6 +7,7 @@ from itertools import pairwise
 
 import click
 
+from apriori_db.advice import DoubtError
 from apriori_db.cli.messages import terminal_safe
 from apriori_db.errors import OUT_OF_MEMORY, AprioriError, UsageError, hide_passwords
 
@@ -40,6 +41,7 @@ def explaining_failures(arguments: list[str]) -> Iterator[None]:
         raise
     except (AprioriError, OSError, MemoryError, UnicodeError) as error:
         words = OUT_OF_MEMORY if isinstance(error, MemoryError) else str(error)
+        words = error.for_shell() if isinstance(error, DoubtError) else words
         kind = _WrongCall if isinstance(error, UsageError) else click.ClickException
         raise kind(tell(words, type(error).__name__)) from None
     except (Reported, click.exceptions.Exit):

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apriori_db.datasets.dataset import Items, positions_in
-from apriori_db.datasets.spellings import ranked, respelt, settle_case
+from apriori_db.datasets.spellings import ranked, respelt, settle_case, settle_spaces
 from apriori_db.sources.lines import Catalog, Source
 
 ATTRIBUTES = ("label", "category")
@@ -31,7 +31,8 @@ class ItemBook:
         self._spellings, self._tidies = spellings.cast(pa.string()), source.tidies
         settled = respelt(spellings, "item", source.tidies, catalog.equals.get("item", ()))
         if source.tidies or source.selection.ignore_case:
-            cased = settle_case(settled.to_pylist(), merge=source.selection.ignore_case)
+            texts = settle_spaces(settled.to_pylist()) if source.tidies else settled.to_pylist()
+            cased = settle_case(texts, merge=source.selection.ignore_case)
             settled = pa.array(cased, pa.string())
         self.texts, self.ranks = ranked(settled)
         """`ranks` has the rank of the item that each spelling stands for; -1 for a blank."""

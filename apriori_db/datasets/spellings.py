@@ -1,6 +1,7 @@
 """Deciding which of a source's values are one item or one basket."""
 
 import logging
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
 
@@ -13,6 +14,7 @@ from apriori_db.errors import SourceError
 from apriori_db.sources.lines import BLANKS, tidy
 
 log = logging.getLogger(__name__)
+_SPACE = re.compile(r"[^\S\0-\x7f]")
 Equals = Iterable[tuple[str, str]]
 
 
@@ -83,6 +85,15 @@ def ranked_keys(
     if pa.types.is_integer(values.type) and not equals:
         return values, np.arange(len(values), dtype=np.int32)
     return ranked(respelt(values, role, tidies, equals), by_length=True)
+
+
+def settle_spaces(texts: list[str]) -> list[str]:
+    """Merge the names that differ only in the kind of space, such as a no-break one."""
+    plain = {text: _SPACE.sub(" ", text) for text in texts if not text.isascii()}
+    least = {text: text for text in set(plain.values()).intersection(texts)}
+    for text in sorted(plain):
+        least.setdefault(plain[text], text)
+    return [least[plain[text]] if text in plain else text for text in texts]
 
 
 def settle_case(texts: list[str], *, merge: bool) -> list[str]:

@@ -6,10 +6,11 @@ from dataclasses import asdict, dataclass, replace
 
 from sqlalchemy import Connection, inspect
 
+from apriori_db.advice import DoubtError, Options, arguments_for
 from apriori_db.databases.connect import explained
 from apriori_db.databases.user_sql import one_expression
 from apriori_db.discovery.distortions import Distortion, Examiner
-from apriori_db.discovery.names import NOT_SALES
+from apriori_db.discovery.names import BASKET, ITEM, NOT_SALES
 from apriori_db.discovery.roles import (
     Reading,
     finer_readings,
@@ -19,6 +20,7 @@ from apriori_db.discovery.roles import (
 )
 from apriori_db.discovery.sample import Sampler
 from apriori_db.discovery.schema import Table, read_tables
+from apriori_db.discovery.shapes import refuse_other_shapes
 from apriori_db.errors import SourceError
 from apriori_db.sources.selection import LINES, Selection, match_name
 from apriori_db.sources.stores.lines import StoreLines, query_rows
@@ -69,23 +71,22 @@ def complete_selection(
     finding = discover(connection, selection, location, watch, examine=not selection.where)
     chosen, distortions = finding.best.selection, finding.best.distortions
     if not finding.is_settled:
-        choices = [choice.filtered for choice in (finding.best, *finding.others)]
-        raise SourceError(
-            f"It is not clear where the baskets are in {location}. Add your threshold to one of "
-            "these, or name other columns:\n"
-            + "\n".join(f"  {command_for(location, choice)}" for choice in choices)
-        )
+        choices = (choice.filtered for choice in (finding.best, *finding.others))
+        cause = f"It is not clear where the baskets are in {location}."
+        raise DoubtError(cause, *(_changes(selection, choice) for choice in choices))
     if distortions:
-        raise SourceError(
-            f"{location} holds rows that would distort the result:\n"
-            + "".join(f"  {found.description}: {found.n_rows:,}\n" for found in distortions)
-            + "To leave them out, add your threshold and other options to this; "
-            + "to keep them, drop its --where:\n"
-            + f"  {command_for(location, finding.best.filtered)}"
+        listed = "".join(f"\n  {found.description}: {found.n_rows:,}" for found in distortions)
+        raise DoubtError(
+            f"{location} holds rows that would distort the result:{listed}\n"
+            "What follows leaves them out. To keep them, drop its --where.",
+            _changes(selection, finding.best.filtered),
         )
-    added = {name: value for name, value in asdict(chosen).items() if not getattr(selection, name)}
-    log.info("Chose %s", shlex.join(_arguments(Selection(**added))))
+    log.info("Chose %s", shlex.join(arguments_for(_changes(selection, chosen))))
     return chosen if chosen.query or chosen.table else replace(chosen, table=LINES)
+
+
+def _changes(given: Selection, chosen: Selection) -> Options:
+    return {name: value for name, value in asdict(chosen).items() if value != getattr(given, name)}
 
 
 def discover(
@@ -100,9 +101,11 @@ def discover(
         readings = _readings([t for t in tables if not t.is_view], sampler, selection, names)
         if not any(reading.is_convincing for reading in readings):
             readings += _readings([t for t in tables if t.is_view], sampler, selection, names)
+        readings.sort(key=lambda reading: -reading.points)
+        if not selection.item:
+            _refuse_other_shapes(tables, readings, sampler, selection, location)
         if not readings:
             raise _nothing_found(tables, selection, location)
-        readings.sort(key=lambda reading: -reading.points)
         finer = [] if selection.basket else list(finer_readings(readings[0], sampler))
         best, *rest = finer + readings
         others = [reading for reading in rest if is_rival(reading, best, sampler)]
@@ -140,28 +143,31 @@ def is_laid_out(connection: Connection) -> bool:
 
 def _is_file(connection: Connection) -> bool:
     inspector = inspect(connection)
-    return inspector.get_table_names() + inspector.get_view_names() == [LINES]
+    is_scratch = not connection.engine.url.database
+    return is_scratch and inspector.get_table_names() == [LINES]
 
 
-def command_for(location: str, selection: Selection, *more: str) -> str:
-    """Spell the `mine` command for a POSIX shell."""
-    return " ".join(map(_quoted, ["apriori-db", "mine", location, *_arguments(selection), *more]))
-
-
-def _arguments(selection: Selection) -> list[str]:
-    arguments: list[str] = []
-    for name, value in asdict(selection).items():
-        option = "--" + name.replace("_", "-")
-        for one in value if isinstance(value, tuple) else [value]:
-            arguments += [option] if one is True else [option, one] if one else []
-    return arguments
-
-
-def _quoted(argument: str) -> str:
-    """SQL is full of single quotes, and reads better in double ones where those are safe."""
-    if "'" in argument and not set(argument) & set('"$`\\!'):
-        return f'"{argument}"'
-    return shlex.quote(argument)
+def _refuse_other_shapes(
+    tables: list[Table], readings: list[Reading], sampler: Sampler, given: Selection, place: str
+) -> None:
+    """Unless the best reading has rows that group into baskets, look for a row to each order."""
+    best = readings[0] if readings and readings[0].is_convincing else None
+    if best:
+        key = sampler.of(best.table).get(best.basket[0])
+        if not key or (key.repeats and (len(tables) > 1 or key.link or key.togetherness >= 0.9)):
+            return
+    is_file = _is_file(sampler.connection) and not given.query
+    for table in [best.table] if best else tables:
+        kept = {"table": _table_option(sampler.connection, table, given)}
+        sample = sampler.of(table)
+        if len(tables) > 1:  # A list is then as likely to be an address, so names have to tell.
+            is_sale = any(name in BASKET for name in (table.name, *sample))
+            named = {
+                n: c for n, c in sample.items() if n in ITEM or n in BASKET or c.is_primary_key
+            }
+            sample = named if is_sale and any(name in ITEM for name in named) else {}
+        if sample:
+            refuse_other_shapes(sample, place, given, kept, is_file=is_file)
 
 
 def _candidates(names: Names, selection: Selection, location: str) -> list[Table]:
@@ -227,7 +233,7 @@ def _nothing_found(tables: list[Table], selection: Selection, location: str) -> 
         way_out, kind, names = "--basket and --item", "columns", tables[0].columns
     else:
         way_out, kind, names = "--table, --basket and --item", "tables", [t.name for t in tables]
-    return SourceError(
+    return DoubtError(
         f"Found no order lines{f' with {named}' if named else ''} in {location}: no rows group "
         f"into baskets of several items. Name them with {way_out}. The {kind} are: "
         f"{', '.join(names[:30])}{', ...' if names[30:] else '.'}"

@@ -58,6 +58,10 @@ MONEY = Hint(
     "valor cena prijs цена сумма",
     "价 価 金额 金額",
 )
+_CODES = "USD|EUR|GBP|CHF|CAD|AUD|NZD|JPY|CNY|INR|BRL|MXN|PLN|CZK|HUF|SEK|NOK|DKK|ZAR|Rs|kr|zł|Kč"
+CURRENCY = rf"(?:[A-Z]{{0,2}}[$€£¥₹₽₺₩]|(?i:{_CODES}|euros?)\.?)"
+KEY = Hint("id$ code$ key$ sku$ no$ number$")
+SOLD = Hint("sold paid placed purchas bought checkout verkauf vend[ui]")
 ADJUSTMENT = Hint("discount rabat remise descuento sconto profit margin tax balance")
 MOMENT = Hint("date$ time$ timestamp at$ datum fecha")
 STATUS = Hint("stat[eou]s?$ statut estado etat zustand stanje статус", "status\\b 状态 状態")

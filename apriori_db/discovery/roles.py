@@ -41,13 +41,13 @@ def readings_of(
 ) -> list[Reading]:
     """List the possible readings that keep the given columns, best first."""
     sample = sampler.of(table)
-    keys = [column for column in sample.values() if _could_be_key(column)]
+    keys = [column for column in sample.values() if could_be_key(column)]
     if basket:
         parts = zip(*(sample[name].values for name in basket if name in sample), strict=True)
         joined = Column("", ["\0".join(part) if all(part) else "" for part in parts], table)
         baskets = [sample.get(basket[0], joined) if len(basket) == 1 else joined]
     else:
-        baskets = [key for key in keys if key.repeats or _is_named(key, names.BASKET)]
+        baskets = [key for key in keys if key.repeats or is_named(key, names.BASKET)]
     items = [sample[item]] if item in sample else [] if item else keys
     as_item = {column: _item_points(column, sample, keys, sampler) for column in items}
     leanings = {column: _leaning(column, sample, sampler) for column in keys}
@@ -87,33 +87,33 @@ def is_rival(other: Reading, best: Reading, sampler: Sampler) -> bool:
         return not best.is_oriented and (*other.basket, other.item) == (best.item, *best.basket)
     sample = sampler.of(best.table)
     chosen, rival = sample[best.item], sample[other.item]
-    if not chosen.link and not _is_named(chosen, names.ITEM):  # It may be the rival's category.
+    if not chosen.link and not is_named(chosen, names.ITEM):  # It may be the rival's category.
         is_finer = len(rival.counts) >= len(chosen.counts)
         return is_finer and (rival.is_unique or rival.determines(chosen, 0.99))
     # Products or their variants: that is the user's choice, whatever the points.
     coarse, fine = sorted((chosen, rival), key=lambda column: len(column.counts))
-    both_named = all(_is_named(c, names.ITEM) and not c.is_wordy for c in (coarse, fine))
+    both_named = all(is_named(c, names.ITEM) and not c.is_wordy for c in (coarse, fine))
     return both_named and fine.determines(coarse) and len(fine.counts) <= 8 * len(coarse.counts)
 
 
 def _has_named_roles(reading: Reading, sampler: Sampler) -> bool:
     sample = sampler.of(reading.table)
     roles = ((reading.basket[0], names.BASKET), (reading.item, names.ITEM))
-    return all(name in sample and _is_named(sample[name], role) for name, role in roles)
+    return all(name in sample and is_named(sample[name], role) for name, role in roles)
 
 
-def _could_be_key(column: Column) -> bool:
+def could_be_key(column: Column) -> bool:
     if column.is_primary_key or column.is_moment or column.is_amount or column.filled < 0.5:
         return False
     if column.mostly(lambda value: value.casefold() in ("true", "false")):
         return False
     if column.is_unique:  # In a few rows, or a large catalogue, nothing need repeat.
-        named = _is_named(column, names.ITEM) or _is_named(column, names.BASKET)
+        named = is_named(column, names.ITEM) or is_named(column, names.BASKET)
         return bool(column.link) or named or column.is_wordy or column.n_filled < _FEW_ROWS
-    return len(column.counts) > 1 or _is_named(column, names.BASKET)
+    return len(column.counts) > 1 or is_named(column, names.BASKET)
 
 
-def _is_named(column: Column, role: names.Hint) -> bool:
+def is_named(column: Column, role: names.Hint) -> bool:
     """Whether the column, or the table it points to, is called after the role itself."""
     unlike = [names.STATUS, names.GROUPING, names.PERSON, names.PARENT, names.MOMENT]
     unlike += [names.ITEM, names.LINE] if role is names.BASKET else []
@@ -135,7 +135,7 @@ def _is_attribute(column: Column, keys: list[Column]) -> bool:
 
 
 def _name_points(column: Column, role: names.Hint, keys: list[Column]) -> int:
-    if _is_named(column, role):
+    if is_named(column, role):
         return _NAMED + bool(column.link)
     return bool(column.link) - _NAMED * _is_attribute(column, keys)
 
@@ -157,11 +157,18 @@ def _leaning(column: Column, sample: Sample, sampler: Sampler) -> int:
     """Above zero for a column that looks like a basket, and below for one like an item.
 
     Row order has no part in it, since a table may as well be stored item by item. A price alone
-    is not enough either: it may be an order's postage.
+    is not enough either, as it may be an order's postage; nor is a date that could be a release's.
     """
+    is_dated = bool(_date_points(column, sample, sampler))
+    beside = sampler.of(column.link.table).values() if column.link else ()
+    dates = [c for c in sample.values() if c.is_moment and column.determines(c)]
+    dates += [c for c in beside if c.is_moment]
+    # Of two tables that a line points to, the only one with a date is that of the orders.
+    is_between = sum(c.link is not None for c in sample.values()) > 1
+    is_sold = any(c.name in names.BASKET or c.name in names.SOLD for c in dates)
     return (
-        _NAMED * (_is_named(column, names.BASKET) - _is_named(column, names.ITEM))
-        + 3 * bool(_date_points(column, sample, sampler))
+        _NAMED * (is_named(column, names.BASKET) - is_named(column, names.ITEM))
+        + is_dated * (3 if is_sold or (column.link and is_between) else 1)
         - _goods_points(column, sample, sampler)
         - column.is_wordy
     )
@@ -214,13 +221,13 @@ def _pair_points(basket: Column, item: Column, sample: Sample, table: Table) -> 
 def _varies_within(item: Column, basket: Column) -> bool:
     agreement = basket.agreement(item.values)
     if agreement is None:
-        return not basket.repeats and (bool(item.link) or _is_named(item, names.ITEM))
+        return not basket.repeats and (bool(item.link) or is_named(item, names.ITEM))
     return agreement <= 0.6 and not numbers_lines(item, basket)
 
 
 def numbers_lines(column: Column, basket: Column) -> bool:
     """Whether the column counts 1, 2, 3 or 10, 20, 30 within each basket."""
-    if column.link or not column.numbers or _is_named(column, names.ITEM):
+    if column.link or not column.numbers or is_named(column, names.ITEM):
         return False
     tally = Counter(zip(basket.places, column.values, strict=True))
     if len(tally) - max(basket.places) > 0.05 * len(column.values):
@@ -242,7 +249,7 @@ def _without_twins(columns: list[Column], share: float = 0.9) -> list[Column]:
 
 
 def _is_bare_number(column: Column) -> bool:
-    named = _is_named(column, names.ITEM) or _is_named(column, names.BASKET)
+    named = is_named(column, names.ITEM) or is_named(column, names.BASKET)
     return bool(column.numbers) and not column.link and not named
 
 
@@ -278,6 +285,12 @@ def finer_readings(reading: Reading, sampler: Sampler) -> Iterator[Reading]:
     table, sample = reading.table, sampler.of(reading.table)
     basket = sample[reading.basket[0]]
     others = [c for c in sample.values() if c is not basket and c.name != reading.item]
+    if item := sample.get(reading.item):  # Its release date says nothing of the basket.
+        others = [
+            c
+            for c in others
+            if not (c.is_moment and len(item.repeats) > _FEW_ROWS and item.determines(c, 1))
+        ]
     steady = [c for c in others if not c.is_amount and _changes_only_with(c, basket)]
     suspects = [c for c in others if c.is_moment or (c in steady and not c.could_be_quantity)]
     suspects += [c for c in steady if c not in suspects and c.togetherness >= 0.9]
@@ -302,7 +315,7 @@ def _is_dated(basket: Column, sampler: Sampler) -> bool:
     """Whether the key points to a table of events, and not to one of people."""
     assert basket.link
     dated = any(column.is_moment for column in sampler.of(basket.link.table).values())
-    return (dated and basket.togetherness >= 0.9) or _is_named(basket, names.BASKET)
+    return (dated and basket.togetherness >= 0.9) or is_named(basket, names.BASKET)
 
 
 def _changes_only_with(column: Column, basket: Column) -> bool:

@@ -20,11 +20,11 @@ MINUSES = "\N{MINUS SIGN}("
 """What may stand for a hyphen before a negative number. One may also follow the number."""
 _NUMBER = re.compile(
     rf"""
-    [-+{MINUSES}]? [{CURRENCIES}]? -?
+    [-+{MINUSES}]? (?: {names.CURRENCY} (?: \s | (?<!\w) | (?=\d+[.,]\d) ) )? -?
     (?P<whole> 0 | [1-9]\d* | [1-9]\d{{0,2}} (?:[.,]\d{{3}})+ (?=[.,]\d\d?(?!\d|[.,])) )
     (?: [.,] (?P<fraction>\d+) )?
     (?P<exponent> [eE] (?(fraction)[-+]?|[-+]) \d\d? )?  # 12E4 is likelier a code.
-    (?: \s?[{CURRENCIES}] )? [-)]?
+    (?: \s?{names.CURRENCY} )? [-)]?
     """,
     re.VERBOSE,
 )
@@ -74,6 +74,10 @@ class Column:
     @cached_property
     def is_wordy(self) -> bool:
         """Whether it reads as names, not as codes."""
+        if self.name in names.KEY and self.mostly(
+            lambda value: value.isupper() and " " not in value
+        ):
+            return False
         return not self.is_moment and self.mostly(_WORDS.search, 0.7)
 
     @cached_property

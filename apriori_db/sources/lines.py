@@ -10,6 +10,7 @@ from typing import TypeAlias
 import pyarrow as pa
 from sqlalchemy import Connection
 
+from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
@@ -68,6 +69,10 @@ class Source(ABC):
     """The options as they were resolved, enough to read the same lines again."""
     tidies: bool = False
     """Whether values are to be trimmed and put in NFC, as those of a file are."""
+    is_text: bool = False
+    """Whether it has no way to say that a value is missing, but by a blank or a word."""
+    doubts: Mapping[str, DoubtError] = {}
+    """What looked wrong while it was read, by kind. Only a new reading stops for these."""
 
     @abstractmethod
     def read(self, sink: Sink, watch: Watch) -> Catalog:

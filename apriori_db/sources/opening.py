@@ -1,7 +1,7 @@
 """Telling what kind of source was given, and opening it."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,9 +12,12 @@ from apriori_db.databases.connect import explained, open_engine
 from apriori_db.databases.sqlite import is_database
 from apriori_db.databases.statements import Query, render
 from apriori_db.databases.urls import Location, describe, file_of, is_url, to_url
-from apriori_db.errors import SourceError, suggest
+from apriori_db.errors import SourceError, UsageError, suggest
+from apriori_db.options import flag_of
 from apriori_db.sources.lines import Guide, Source
+from apriori_db.sources.reshaped import Reshaped
 from apriori_db.sources.selection import Selection
+from apriori_db.sources.shape import FILE_OPTIONS, Shape
 from apriori_db.sources.stores.source import StoreSource
 from apriori_db.watch import Watch
 
@@ -29,21 +32,28 @@ def open_source(
     source: SourceLike, selection: Selection, watch: Watch, guide: Guide
 ) -> Iterator[Source]:
     """Open a source for its order lines: those selected, or those that the guide then picks."""
+    selection.check_shape()
+    with _opened(source, selection, watch, guide) as opened:
+        yield Reshaped(opened) if opened.selection.split or opened.selection.null else opened
+
+
+def _opened(
+    source: SourceLike, selection: Selection, watch: Watch, guide: Guide
+) -> AbstractContextManager[Source]:
     if store := _store(source):
-        engine, description = store
-        yield StoreSource(engine, selection, description, watch, guide)
-    elif isinstance(source, str | PathLike):
+        for name in FILE_OPTIONS:
+            if getattr(selection, name) != getattr(Shape, name):
+                raise UsageError(f"{flag_of(name)} is for files, not for databases.")
+        return nullcontext(StoreSource(store[0], selection, store[1], watch, guide))
+    if isinstance(source, str | PathLike):
         from apriori_db.sources.files.opening import open_file
 
-        with open_file(_path(source), selection, watch, guide) as opened:
-            yield opened
-    elif guide.always:
+        return open_file(_path(source), selection, watch, guide)
+    if guide.always:
         raise SourceError("Only a database or a file can be inspected.")
-    else:
-        from apriori_db.sources.files.objects import open_object
+    from apriori_db.sources.files.objects import open_object
 
-        with open_object(source, selection, watch, guide) as opened:
-            yield opened
+    return open_object(source, selection, watch, guide)
 
 
 def query_text(query: Query, source: SourceLike) -> str:

@@ -5,7 +5,6 @@ import random
 import shlex
 import sqlite3
 from contextlib import closing
-from dataclasses import replace
 from itertools import pairwise
 from operator import itemgetter
 from pathlib import Path
@@ -15,9 +14,10 @@ import psycopg
 import pytest
 
 import apriori_db
+from apriori_db.advice import command_for
 from apriori_db.databases.connect import open_engine, reading
 from apriori_db.databases.urls import to_url
-from apriori_db.discovery.finding import command_for, complete_selection
+from apriori_db.discovery.finding import complete_selection
 from apriori_db.errors import SourceError
 from apriori_db.sources.selection import Selection
 from apriori_db.sources.stores.lines import StoreLines
@@ -39,7 +39,9 @@ def offered(location, **given):
     """The options of each command that a refusal prints."""
     with pytest.raises(SourceError) as refusal:
         complete(location, **given)
-    commands = [line for line in str(refusal.value).splitlines() if "apriori-db mine" in line]
+    commands = [
+        line for line in refusal.value.for_shell().splitlines() if "apriori-db mine" in line
+    ]
     return [shlex.split(command)[3:] for command in commands]
 
 
@@ -296,6 +298,13 @@ def test_row_order_alone_does_not_tell_the_basket_from_the_item(stored_by):
     assert {(options[3], options[5]) for options in offered("store.db")} == {("a", "b"), ("b", "a")}
 
 
+@pytest.mark.parametrize("stored_by", [0, 1])
+def test_a_date_of_release_does_not_make_the_item_a_basket(stored_by):
+    rows = sorted(((o, p, day(p)) for o, _, p, _ in sales()), key=lambda row: row[stored_by])
+    build("store.db", "CREATE TABLE t (a, b, c)", t=rows)
+    assert {(options[3], options[5]) for options in offered("store.db")} == {("a", "b"), ("b", "a")}
+
+
 def test_items_in_words_tell_the_basket_from_the_item():
     rows = [(GOODS[p - 1], o) for o, _, p, _ in sales()]
     assert roles(complete(build("store.db", "CREATE TABLE t (a, b)", t=rows)))[1:3] == ("b", "a")
@@ -327,7 +336,9 @@ def test_no_row_order_or_choice_of_columns_gives_a_wrong_answer(seed):
     try:
         found = complete("store.db")
     except SourceError:
-        assert not (order is by_basket and {"price", "quantity", "day"} <= set(chosen))
+        # With postage, each has a price, and the day could as well be the item's release.
+        clues = {"price", "quantity", "day", "postage"}.intersection(chosen)
+        assert not (order is by_basket and clues == {"price", "quantity", "day"})
     else:
         assert (found.basket, found.item) == ((names["basket"],), names["item"])
 
@@ -400,6 +411,6 @@ def test_a_store_with_no_lines_says_so():
 
 @pytest.mark.parametrize("where", ["a = 'b'", "\"a\" = '$x'", "a != '`b`'", "a = '\\'"])
 def test_a_printed_command_survives_the_shell(where):
-    selection = replace(Selection(basket=("a b", "c"), ignore_case=True), where=where)
+    options = {"source": "my shop", "basket": ("a b", "c"), "where": where, "ignore_case": True}
     expected = ["my shop", "--basket", "a b", "--basket", "c", "--where", where, "--ignore-case"]
-    assert shlex.split(command_for("my shop", selection))[2:] == expected
+    assert shlex.split(command_for("mine", options))[2:] == expected

@@ -92,7 +92,7 @@ def test_a_printed_command_names_the_sheet(command):
         sheet.append(row)
     book.save("book.xlsx")
     result = cli(*command, "book.xlsx", "--table", "May sales")
-    printed = (result.stdout or result.stderr).splitlines()[-1].partition(" --min-support")[0]
+    printed = (result.stdout or result.stderr).splitlines()[-1].partition(" --min-")[0]
     assert "--table 'May sales'" in printed
     assert len(run_printed(f"{printed} --min-count 2")) == 3
 

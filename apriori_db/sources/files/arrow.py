@@ -9,7 +9,8 @@ import pyarrow as pa
 
 from apriori_db.errors import SourceError
 from apriori_db.sources.files.columns import Columns, as_text
-from apriori_db.sources.files.layouts import SAMPLE_ROWS, lay_out_table
+from apriori_db.sources.files.grid import SAMPLE_ROWS
+from apriori_db.sources.files.layouts import lay_out_table
 from apriori_db.sources.files.records import list_field, record_lines
 from apriori_db.sources.files.tables import Lines, column_names, rows_at_once
 from apriori_db.sources.lines import BATCH_LINES, tidy

@@ -12,17 +12,11 @@ import pyarrow.json
 
 from apriori_db.errors import LimitError, SourceError
 from apriori_db.sources.files.columns import Columns, text_of
-from apriori_db.sources.files.layouts import SAMPLE_ROWS, Grid, lay_out
-from apriori_db.sources.files.records import (
-    ORDINAL,
-    Record,
-    flat_records,
-    list_field,
-    record_lines,
-    rows_of,
-)
+from apriori_db.sources.files.grid import SAMPLE_ROWS, Grid
+from apriori_db.sources.files.layouts import lay_out
+from apriori_db.sources.files.records import Record, flat_records, list_field, record_lines, rows_of
 from apriori_db.sources.files.roles import columns_named, only_measured
-from apriori_db.sources.files.tables import Chunk, Lines, Row, chunked
+from apriori_db.sources.files.tables import ORDINAL, Chunk, Lines, Row, chunked
 from apriori_db.sources.files.text import LONGEST_LINE, File, lines_in
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection

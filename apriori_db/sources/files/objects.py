@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -11,12 +12,14 @@ import pyarrow as pa
 from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.files.arrow import stream_lines
 from apriori_db.sources.files.columns import Column, Columns, column_of, key_column, text_of
-from apriori_db.sources.files.layouts import SAMPLE_ROWS, check_layout, lay_out_table
+from apriori_db.sources.files.grid import SAMPLE_ROWS
+from apriori_db.sources.files.layouts import lay_out_table
+from apriori_db.sources.files.matrices import is_onehot_matrix, matrix_lines
 from apriori_db.sources.files.records import record_lines
 from apriori_db.sources.files.roles import roles_given
 from apriori_db.sources.files.source import LinesSource
 from apriori_db.sources.files.tables import Lines, Row, basket_lines, column_names, find_column
-from apriori_db.sources.files.wide import Cells, marked_cells, wide_lines
+from apriori_db.sources.files.wide import Wide, marked_cells, wide_lines
 from apriori_db.sources.lines import BATCH_LINES, Guide, Source
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
@@ -25,6 +28,7 @@ if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
 _FRAME = "a DataFrame"
+_MATRIX = "a matrix"
 _BASKETS = "baskets from Python"
 
 
@@ -33,10 +37,12 @@ def open_object(
     source: object, selection: Selection, watch: Watch, guide: Guide
 ) -> Iterator[Source]:
     """Open an iterable of baskets, a mapping of keys to baskets, or a DataFrame."""
-    check_layout(selection)
     pandas = sys.modules.get("pandas")
     if pandas and isinstance(source, pandas.DataFrame):
         yield LinesSource(*_frame_lines(source, selection), _FRAME, watch, guide, tidies=False)
+    elif is_onehot_matrix(source, selection.layout):
+        lines, selection = matrix_lines(source, _MATRIX), replace(selection, layout="onehot")
+        yield LinesSource(lines, selection, _MATRIX, watch, guide, tidies=False)
     elif _streams_a_table(source):
         with stream_lines(source, selection, _FRAME, watch) as found:
             yield LinesSource(*found, _FRAME, watch, guide, tidies=False)
@@ -68,7 +74,9 @@ def _iterable_lines(source: object, selection: Selection) -> Lines:
     baskets = list(source) if has_sql and isinstance(source, Iterator) else source
     if isinstance(baskets, Mapping):
         return basket_lines(lambda: ((text_of(k), _items(v)) for k, v in baskets.items()))
-    return basket_lines(lambda: ((None, _items(basket)) for basket in baskets))
+    return basket_lines(
+        lambda: ((None, _items(basket)) for basket in islice(baskets, selection.skip, None))
+    )
 
 
 def _items(basket: Any) -> Row:
@@ -115,18 +123,18 @@ def _frame_lines(frame: "DataFrame", selection: Selection) -> tuple[Lines, Selec
         selection = replace(selection, layout="onehot")
     else:
         lines, selection = lay_out_table(table, header, sample, selection, _FRAME)
-        if selection.layout != "onehot":
+        if selection.layout != "onehot" or selection.null:
             return lines, selection
     keys = [find_column(name, table.header, _FRAME) for name in selection.basket]
 
-    def by_column() -> Iterator[tuple[Column | None, Iterable[Cells]]]:
+    def by_column() -> Iterator[Wide]:
         """Read a column at a time, so that a sparse frame is never made dense."""
         parts = [_column(frame.iloc[:, at]) for at in keys]
         others = (at for at in range(len(header)) if at not in keys)
         cells = (marked_cells(_column(frame.iloc[:, at]), header[at], _FRAME) for at in others)
-        yield key_column(parts, tidies=False) if keys else None, cells
+        yield len(frame), key_column(parts, tidies=False) if keys else None, cells
 
-    return wide_lines(by_column), selection
+    return wide_lines(by_column, _FRAME), selection
 
 
 def _column(series: "Series[Any]") -> Column:

@@ -1,51 +1,137 @@
 """Files as sources. The format comes from the content, and the layout from the first rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.files import xlsx
 from apriori_db.sources.files.delimited import delimited_grid
 from apriori_db.sources.files.json import JSON_SUFFIXES, json_lines
-from apriori_db.sources.files.layouts import check_layout, lay_out
-from apriori_db.sources.files.parquet import PARQUET_MAGIC, is_parquet, parquet_lines
+from apriori_db.sources.files.layouts import lay_out
+from apriori_db.sources.files.miners import miner_grid, miner_layout
+from apriori_db.sources.files.parquet import (
+    PARQUET_MAGIC,
+    holds_one_table,
+    is_parquet,
+    parquet_lines,
+)
 from apriori_db.sources.files.source import LinesSource
+from apriori_db.sources.files.store import FileStore, Tables, names_other_tables
 from apriori_db.sources.files.tables import Lines
 from apriori_db.sources.files.text import File, opened
 from apriori_db.sources.lines import Guide, Source
-from apriori_db.sources.selection import Selection
+from apriori_db.sources.selection import LINES, Selection, match_name
+from apriori_db.sources.shape import MINERS
 from apriori_db.watch import Watch
+
+_TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".xlsx", *JSON_SUFFIXES)
 
 
 @contextmanager
 def open_file(
     path: Path | None, selection: Selection, watch: Watch, guide: Guide
 ) -> Iterator[Source]:
-    """Open a file, a folder of Parquet files, or standard input (None) for its order lines."""
-    check_layout(selection)
-    if path and (path.is_dir() or is_parquet(path)):
-        place = str(path.resolve())
-        yield LinesSource(*parquet_lines(path, selection), place, watch, guide, tidies=True)
-        return
-    with opened(path, selection, watch) as file:
-        yield LinesSource(*_read(file, selection), file.place, watch, guide, tidies=True)
+    """Open a file, a folder, or standard input (None) for its order lines."""
+    with ExitStack() as held:
+        files = _Files(held, watch)
+        place = str(path.absolute()) if path else "standard input"
+        tables = files.tables(path, selection)
+        try:
+            if len(tables) == 1:
+                (read,) = tables.values()
+                source: Source = LinesSource(*read(selection), place, watch, guide, tidies=True)
+            else:
+                source = FileStore(tables, selection, place, watch, guide, held)
+        except SourceError:
+            if files.doubts and not selection.as_is:  # They may be its cause.
+                raise next(iter(files.doubts.values())) from None
+            raise
+        source.is_text, source.doubts = files.is_text, files.doubts
+        yield source
 
 
-def _read(file: File, selection: Selection) -> tuple[Lines, Selection]:
-    with file.binary() as raw:
-        magic = raw.read(4)
-    if magic == PARQUET_MAGIC:
-        raise SourceError("Parquet cannot be piped or gzipped. Give the path of the file itself.")
-    if magic in xlsx.MAGICS:
-        return lay_out(xlsx.sheet_grid(file, selection), selection)
-    if selection.table not in (None, "lines"):
-        raise UsageError(f"{file.place} has no tables or sheets. Leave out --table.")
-    head = file.head()
-    start = "".join(head[:20]).lstrip()
-    if start.startswith("```"):
-        raise SourceError(f"{file.place} is inside a Markdown code fence. Remove the ``` lines.")
-    opens_as_json = start.startswith(("[", "{"))
-    if file.suffix in JSON_SUFFIXES or (opens_as_json and file.suffix not in (".csv", ".tsv")):
-        return json_lines(file, selection)
-    return lay_out(delimited_grid(file, head, selection), selection)
+class _Files:
+    """Holds open the files of one source, and keeps what is learnt of them."""
+
+    def __init__(self, held: ExitStack, watch: Watch) -> None:
+        self._held, self._watch = held, watch
+        self.is_text = False
+        self.doubts: dict[str, DoubtError] = {}
+
+    def tables(self, path: Path | None, selection: Selection) -> Tables:
+        """Give the one table that is to be read, or else all that may be needed."""
+        is_named = selection.table not in (None, LINES)
+        if path and path.is_dir() and (is_named or not holds_one_table(path)):
+            return self._folder(path, selection)
+        if path and (path.is_dir() or is_parquet(path)):
+            return {LINES: partial(parquet_lines, path)}
+        file = self._held.enter_context(opened(path, selection, self._watch))
+        file = replace(file, doubts=self.doubts)
+        with file.binary() as raw:
+            magic = raw.read(4)
+        if magic == PARQUET_MAGIC:
+            raise SourceError("Parquet cannot be piped or gzipped. Give the path of the file.")
+        if magic in xlsx.MAGICS:
+            return _sheets(file, selection)
+        if is_named:
+            raise UsageError(f"{file.place} has no tables or sheets. Leave out --table.")
+        return {LINES: partial(self._text, file)}
+
+    def _folder(self, folder: Path, selection: Selection) -> Tables:
+        def read(path: Path, own: Selection) -> tuple[Lines, Selection]:
+            first, *_ = self.tables(path, replace(own, table=None)).values()
+            return first(own)
+
+        tables = {}
+        for path in sorted(folder.iterdir()):
+            name = Path(path.name.removesuffix(".gz"))
+            is_table = name.suffix.lower() in _TABLE_SUFFIXES or (
+                path.is_dir() and holds_one_table(path)
+            )
+            if is_table and not path.name.startswith((".", "_", "~$")):
+                tables[path.name if name.stem in tables else name.stem] = partial(read, path)
+        if not tables:
+            raise SourceError(f"There is no CSV, JSON, xlsx or Parquet file in {folder}.")
+        if selection.table:
+            table = match_name(selection.table, tables, "table", str(folder))
+            if selection.item and not names_other_tables(selection, tables):
+                return {table: tables[table]}
+        return tables
+
+    def _text(self, file: File, selection: Selection) -> tuple[Lines, Selection]:
+        head = file.head()
+        start = "".join(head[:20]).lstrip()
+        if start.startswith("```"):
+            raise SourceError(
+                f"{file.place} is inside a Markdown code fence. Remove the ``` lines."
+            )
+        opens_as_json = start.startswith(("[", "{")) and file.suffix not in (".csv", ".tsv")
+        if file.suffix in JSON_SUFFIXES or opens_as_json:
+            return json_lines(file, selection)
+        self.is_text = True
+        if file.suffix == ".basket" and not selection.layout:  # Orange's, with Scone=2.
+            selection = replace(selection, layout="baskets", split=selection.split or ",")
+        has_columns = selection.separator or selection.item or not selection.header
+        layout = selection.layout or (
+            None if has_columns and not selection.query else miner_layout(file, head)
+        )
+        if layout in MINERS:
+            return lay_out(miner_grid(file, layout), selection)
+        return lay_out(delimited_grid(file, head, selection), selection)
+
+
+def _sheets(file: File, selection: Selection) -> Tables:
+    """Give the named sheet, or the only one that has the item's column, or all that are shown."""
+    sheets, shown = xlsx.read_sheets(file)
+    names = [match_name(selection.table, sheets, "sheet", file.place)] if selection.table else []
+    if not names or names_other_tables(selection, sheets):
+        names += [name for name in shown if next(sheets[name].rows(), None)]
+        if selection.item and not names_other_tables(selection, sheets):
+            names = [
+                name for name in names if xlsx.has_heading(sheets[name], selection.item)
+            ] or names
+    return {name: partial(lay_out, sheets[name]) for name in names or list(sheets)[:1]}

@@ -24,17 +24,22 @@ def is_parquet(path: Path) -> bool:
         return file.read(4) == PARQUET_MAGIC
 
 
+def holds_one_table(folder: Path) -> bool:
+    """Tell whether it has Parquet files that share most of their columns."""
+    files = list(_files(folder))
+    columns = [set(_types(file)) for file in files if file.parent == folder]
+    widest = max(columns, key=len, default=set())
+    return bool(files) and all(2 * len(own & widest) > len(own) for own in columns)
+
+
 def parquet_lines(path: Path, selection: Selection) -> tuple[Lines, Selection]:
     """Read each file in its own types. A column that a file lacks is NULL there."""
     import pyarrow.parquet as pq  # Slow to import, and only this format needs it.
 
     files = {file: _partition(file.relative_to(path).parent) for file in _files(path)}
-    if not files:
-        raise SourceError(f"There are no Parquet files in {path}.")
     types: dict[str, pa.DataType] = {}
     for file, partition in files.items():
-        with readable(str(file)), pq.ParquetFile(file) as opened:
-            own = dict.fromkeys(partition, pa.null()) | types_of(opened.schema_arrow)
+        own = dict.fromkeys(partition, pa.null()) | _types(file)
         types |= {
             name: kind if types.get(name, kind) == kind else pa.null() for name, kind in own.items()
         }
@@ -54,6 +59,13 @@ def parquet_lines(path: Path, selection: Selection) -> tuple[Lines, Selection]:
                     yield table
 
     return arrow_lines(types, batches, selection, str(path.resolve()))
+
+
+def _types(file: Path) -> dict[str, pa.DataType]:
+    import pyarrow.parquet as pq
+
+    with readable(str(file)), pq.ParquetFile(file) as opened:
+        return types_of(opened.schema_arrow)
 
 
 def _files(path: Path) -> Iterator[Path]:

@@ -7,15 +7,14 @@ from typing import Any
 
 from apriori_db.errors import SourceError
 from apriori_db.sources.files.columns import text_of
-from apriori_db.sources.files.layouts import SAMPLE_ROWS, Grid, lay_out
-from apriori_db.sources.files.tables import Chunk, Lines, Row
+from apriori_db.sources.files.grid import SAMPLE_ROWS, Grid
+from apriori_db.sources.files.layouts import lay_out
+from apriori_db.sources.files.tables import ORDINAL, Chunk, Lines, Row
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection
 
 Record = Mapping[str, Any]
 Values = Callable[[], Iterable[Any]]
-
-ORDINAL = "basket_number"
 
 
 def list_field(records: Iterable[Record], selection: Selection) -> str | None:

@@ -1,6 +1,6 @@
 """The options that name a column, and the role under which each is handed over."""
 
-from apriori_db.sources.files.types import uses_in
+from apriori_db.sources.files.uses import uses_in
 from apriori_db.sources.selection import Selection
 
 ROLES = {role: role for role in ("item", "label", "category", "date", "amount", "customer")}

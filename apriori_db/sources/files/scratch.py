@@ -2,10 +2,10 @@
 
 import re
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import filterfalse
 from typing import Any
 
@@ -14,15 +14,17 @@ import pyarrow as pa
 from sqlalchemy import Connection, NullPool, create_engine
 from sqlalchemy.exc import DBAPIError
 
+from apriori_db.advice import DoubtError
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable, explained
 from apriori_db.databases.sqlite import BACKEND, insert_rows, open_scratch
 from apriori_db.errors import SourceError, suggest
 from apriori_db.sources.files.columns import Column, Columns, as_text, decoded
 from apriori_db.sources.files.tables import Lines
-from apriori_db.sources.files.types import ISO_DAY, NUMBER, OTHER_DAY, PLAIN_NUMBER, YEAR_LAST, Uses
+from apriori_db.sources.files.uses import ISO_DAY, NUMBER, OTHER_DAY, PLAIN_NUMBER, YEAR_LAST, Uses
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import LINES
+from apriori_db.sources.shape import NULL_WORDS
 from apriori_db.watch import Watch
 
 Reader = Callable[[Sequence[str]], Iterable[Columns]]
@@ -42,20 +44,13 @@ class Scratch:
         self, names: Sequence[str], read: Reader, keys: Sequence[str] = ()
     ) -> Iterator[Connection]:
         """Load some columns, to be read only. The `keys` among them must come out as written."""
-        types = self._types(names, read, {key.casefold() for key in keys})
-        engine = create_engine("sqlite://", creator=self._connect, poolclass=NullPool)
+        creator = partial(connect, heeds_case=bool(self._lines.types))
+        engine = create_engine("sqlite://", creator=creator, poolclass=NullPool)
         with (
             explained(SourceError, f"Cannot run SQL on {self._place}"),
             cancellable(engine, self._watch) as connection,
         ):
-            driver = driver_of(connection)
-            definitions = ", ".join(f"{quoted(name)} {types[name]}" for name in names)
-            driver.executescript(f"CREATE TABLE {LINES} ({definitions}); BEGIN")
-            for columns in read(names):
-                self._watch.check()
-                values = map(self._values, names, map(types.__getitem__, names), columns)
-                insert_rows(driver, LINES, ["?"] * len(names), list(values))
-            driver.execute("COMMIT")
+            self.load(driver_of(connection), LINES, self.types(names, read, keys), read)
             try:
                 with BACKEND.snapshot(connection):
                     yield connection
@@ -75,16 +70,20 @@ class Scratch:
                     f"Cannot run SQL on {self._place}, in SQLite's dialect: {cause}."
                 ) from error
 
-    def _connect(self) -> sqlite3.Connection:
-        driver = open_scratch(spills=True)
-        driver.create_collation("in_time", _compare_moments)
-        driver.create_function("strptime", 2, _strptime, deterministic=True)
-        driver.execute(f"PRAGMA case_sensitive_like = {bool(self._lines.types)}")
-        return driver
+    def load(
+        self, driver: sqlite3.Connection, table: str, types: Mapping[str, str], read: Reader
+    ) -> None:
+        definitions = ", ".join(f"{quoted(name)} {kind}" for name, kind in types.items())
+        driver.executescript(f"CREATE TABLE {quoted(table)} ({definitions}); BEGIN")
+        for columns in read(list(types)):
+            self._watch.check()
+            values = map(self._values, types, types.values(), columns)
+            insert_rows(driver, quoted(table), ["?"] * len(types), list(values))
+        driver.execute("COMMIT")
 
-    def _types(self, names: Sequence[str], read: Reader, keys: set[str]) -> dict[str, str]:
+    def types(self, names: Sequence[str], read: Reader, keys: Collection[str]) -> dict[str, str]:
         """Type each column as its format does, or else by its use, or else by its values."""
-        uses = self.uses
+        uses, keys = self.uses, {key.casefold() for key in keys}
         types = {name: kind for name in names if (kind := self._evident_type(name, keys))}
         undecided = [name for name in names if name not in types]
         odd: dict[str, str] = {}
@@ -107,9 +106,9 @@ class Scratch:
                 raise self._not_a_number(name, odd[name])
             is_numeric = compared or (name in has_numbers and name not in odd)
             types[name] = "NUMERIC" if is_numeric else "TEXT"
-        return types
+        return {name: types[name] for name in names}
 
-    def _evident_type(self, name: str, keys: set[str]) -> str | None:
+    def _evident_type(self, name: str, keys: Collection[str]) -> str | None:
         folded, uses = name.casefold(), self.uses
         declared = self._lines.types.get(name, pa.null())
         if _is_number(declared):
@@ -131,6 +130,7 @@ class Scratch:
     def _values(self, name: str, kind: str, column: Column) -> list[Any]:
         """Give a column as SQLite is to get it, having checked that it is fit for its use."""
         folded, uses, column = name.casefold(), self.uses, decoded(column)
+        kind = kind.split()[0]
         values: list[Any]
         if kind == "BOOLEAN" or (kind == "NUMERIC" and _is_number(column.type)):
             values = column.to_pylist()
@@ -174,11 +174,22 @@ class Scratch:
             raise self._not_a_number(name, value)
 
     def _not_a_number(self, name: str, value: str) -> SourceError:
+        if value in NULL_WORDS:
+            cause = f"Column {name!r} of {self._place} is used as a number, but holds {value!r}."
+            return DoubtError(cause, {"null": (value,)})
         return SourceError(
             f"Column {name!r} of {self._place} is used as a number, but holds {value[:60]!r}. "
             "Correct the file, put quotes around what you compare it with to compare text, or "
             f"convert it, as in CAST(replace({_shown(name)}, ',', '.') AS REAL)."
         )
+
+
+def connect(*, heeds_case: bool = False) -> sqlite3.Connection:
+    driver = open_scratch(spills=True)
+    driver.create_collation("in_time", _compare_moments)
+    driver.create_function("strptime", 2, _strptime, deterministic=True)
+    driver.execute(f"PRAGMA case_sensitive_like = {heeds_case}")
+    return driver
 
 
 def _is_number(kind: pa.DataType) -> bool:

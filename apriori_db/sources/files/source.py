@@ -27,9 +27,14 @@ class LinesSource(Source):
     ) -> None:
         self._lines, self.description, self.tidies = lines, place, tidies
         self._guide = guide
-        if guide.always:
+        if selection.layout == "lines":
+            basket = selection.basket or ((lines.basket,) if lines.basket else ())
+            selection = replace(selection, basket=basket, item=selection.item or lines.item)
+        if guide.always or (
+            selection.layout == "lines" and not (selection.basket and selection.item)
+        ):
             selection = self._chosen(selection, watch)
-        self.selection = self._with_columns(selection, watch)
+        self.selection = self._as_in_header(selection)
 
     def read(self, sink: Sink, watch: Watch) -> Catalog:
         chosen = self.selection
@@ -57,15 +62,8 @@ class LinesSource(Source):
         columns = {tidy(name).casefold() for name in self._lines.header}
         return option in EXPRESSIONS and tidy(given).casefold() not in columns
 
-    def _with_columns(self, given: Selection, watch: Watch) -> Selection:
-        """Settle the basket and item columns, and name each column as the header does."""
-        if given.layout != "lines":
-            return given
-        basket = given.basket or ((self._lines.basket,) if self._lines.basket else ())
-        named = chosen = replace(given, basket=basket, item=given.item or self._lines.item)
-        if not (named.basket and named.item):
-            chosen = self._chosen(named, watch)
-        if chosen.query:
+    def _as_in_header(self, chosen: Selection) -> Selection:
+        if chosen.layout != "lines" or chosen.query:
             return chosen
         columns: dict[str, Any] = {
             option: self._column(name)

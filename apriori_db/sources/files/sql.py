@@ -18,7 +18,7 @@ from apriori_db.options import flag_of
 from apriori_db.sources.files.columns import Columns, as_name, as_text, column_of, decoded, text_of
 from apriori_db.sources.files.scratch import Scratch, quoted
 from apriori_db.sources.files.tables import Lines, chunked, find_column, in_batches
-from apriori_db.sources.files.types import uses_in
+from apriori_db.sources.files.uses import uses_in
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import LINES, Selection
 from apriori_db.watch import Watch

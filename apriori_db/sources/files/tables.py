@@ -10,13 +10,16 @@ from typing import TypeVar
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from apriori_db.errors import SourceError
+from apriori_db.advice import DoubtError
 from apriori_db.sources.files.columns import Column, Columns, column_of
 from apriori_db.sources.lines import BATCH_LINES, tidy
 from apriori_db.sources.selection import match_name
 
 Value = TypeVar("Value")
 Row = list[str]
+
+ORDINAL = "basket_number"
+"""The column that numbers the rows of a table, each of which holds a basket."""
 
 # So few that they are freed before the garbage collector looks at them.
 _FEW_ROWS = 500
@@ -89,20 +92,23 @@ def column_names(header: Sequence[str]) -> list[str]:
     ]
 
 
-def row_lines(header: Row, chunks: Callable[[], Iterable[Chunk]], place: str) -> Lines:
-    """Take rows under a header, less empty rows and repeats of the header."""
+def row_lines(
+    header: Row, chunks: Callable[[], Iterable[Chunk]], place: str, *, is_written: bool = True
+) -> Lines:
+    """Take rows under a header, less empty rows and, if the file writes it, its repeats."""
     width = len(header)
 
     def squared(rows: Iterable[Row]) -> Iterator[Row]:
         for row in rows:
             if len(row) > width and "".join(row[width:]).strip():
-                raise SourceError(
+                raise DoubtError(
                     f"A row of {place} has more values than the header's {width}: "
-                    f"{repr(row)[:200]}. Put quotes around a value that holds the separator, "
-                    "or give --layout baskets if each row is a basket."
+                    f"{repr(row)[:200]}. Put quotes around a value that holds the separator. If "
+                    "each row is a key and its items, set --layout to baskets and name --basket."
                 )
             if "".join(row).strip() and not (
-                tidy(row[0]).lstrip("\ufeff") == header[0]
+                is_written
+                and tidy(row[0]).lstrip("\ufeff") == header[0]
                 and list(map(tidy, row[1:width])) == header[1:]
             ):
                 yield row if len(row) >= width else row + [""] * (width - len(row))

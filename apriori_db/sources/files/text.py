@@ -10,13 +10,14 @@ import tempfile
 import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import IO, Any, cast
 
+from apriori_db.advice import DoubtError
 from apriori_db.errors import LimitError, SourceError, UsageError
-from apriori_db.sources.files.layouts import SAMPLE_ROWS
+from apriori_db.sources.files.grid import SAMPLE_ROWS
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
 
@@ -35,6 +36,8 @@ class File:
     descriptor: int
     encoding: str
     watch: Watch
+    doubts: dict[str, DoubtError] = field(default_factory=dict)
+    """What looked wrong while it was read, by kind."""
 
     @contextmanager
     def binary(self) -> Iterator[IO[bytes]]:
@@ -83,13 +86,22 @@ class File:
             lines = list(islice(io.StringIO(text.read(_BLOCK), newline=""), SAMPLE_ROWS))
         for number, line in enumerate(lines, 1):
             if "\0" in line:
-                raise self._undecodable(number)
+                if line.count("\0") > len(line) / 4:
+                    raise self._undecodable(number)
+                raise SourceError(
+                    f"Line {number} of {self.place} holds a NUL character; remove it."
+                )
         return lines
 
     def _undecodable(self, line: int) -> SourceError:
-        return SourceError(
+        with self.binary() as raw:
+            start = raw.read(4)
+        is_wide = b"\0" in start or start.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        likely = "utf-16" if is_wide else "cp1252"
+        return DoubtError(
             f"Cannot read line {line} of {self.place} as {self.encoding} text. Name the file's "
-            "encoding with --encoding, such as cp1252 or utf-16."
+            "encoding with --encoding; cp1252 is that of Windows in western Europe.",
+            *([{"encoding": likely}] if likely != self.encoding else []),
         )
 
 

@@ -1,49 +1,72 @@
 """Tables with a basket in each row: one-hot, or with an item in each cell."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import partial
+from functools import cache, partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from apriori_db.errors import SourceError
+from apriori_db.advice import DoubtError
 from apriori_db.sources.files.columns import Column, Columns, as_text, decoded, mapped, text_of
 from apriori_db.sources.files.tables import Lines
 
-Cells = tuple[NDArray[np.uint64], Column]
-"""The rows in which a column holds an item, and those items."""
+logger = logging.getLogger(__name__)
 
-_MARKS = dict.fromkeys(("true", "yes", "t", "y", "x"), True) | dict.fromkeys(
+Cells = tuple[NDArray[np.integer], Column]
+"""The rows in which a column holds an item, and those items."""
+Wide = tuple[int, Column | None, Iterable[Cells]]
+"""Some rows: how many, their keys if they have any, and their cells."""
+
+MARKS = dict.fromkeys(("true", "yes", "t", "y", "x"), True) | dict.fromkeys(
     ("false", "no", "f", "n", "?", ""), False
 )
 
 
-def wide_lines(chunks: Callable[[], Iterable[tuple[Column | None, Iterable[Cells]]]]) -> Lines:
-    """Take each chunk's keys and cells. Rows with no key are numbered if they have an item."""
+def wide_lines(chunks: Callable[[], Iterable[Wide]], place: str) -> Lines:
+    """Rows with no key are numbered, if they have an item."""
+
+    @cache
+    def tell_once(n_empty: int) -> None:
+        logger.warning(
+            "%d row(s) of %s hold no item, and so are not counted as baskets. mlxtend counts "
+            "such rows, which makes its supports lower.",
+            n_empty,
+            place,
+        )
 
     def read(positions: Sequence[int]) -> Iterator[Columns]:
-        n_numbered = 0
-        for keys, cells in chunks():
-            found = [each for each in cells if len(each[0])]
-            if not found:
-                continue
-            rows = np.concatenate([own for own, _ in found]).astype(np.int64)
-            order = rows.argsort(kind="stable")
-            numbers = n_numbered + np.cumsum(np.diff(rows[order], prepend=-1) > 0)
-            n_numbered = numbers[-1]
-            baskets = pa.array(numbers) if keys is None else keys.take(rows[order])
-            columns = baskets, pa.concat_arrays([items for _, items in found]).take(order)
+        n_rows = n_baskets = 0
+        for size, keys, cells in chunks():
+            rows, items = in_row_order(cells)
+            numbers = n_baskets + np.cumsum(np.diff(rows, prepend=-1) > 0)
+            n_rows, n_baskets = n_rows + size, int(numbers.max(initial=n_baskets))
+            columns = pa.array(numbers) if keys is None else keys.take(rows), items
             yield [columns[position] for position in positions]
+        if n_rows > n_baskets:
+            tell_once(n_rows - n_baskets)
 
     return Lines(("basket", "item"), read, "basket", "item")
 
 
+def in_row_order(cells: Iterable[Cells]) -> Cells:
+    if not (found := list(cells)):
+        return np.zeros(0, np.int64), pa.array([], pa.string())
+    rows = np.concatenate([own for own, _ in found]).astype(np.int64)
+    order = rows.argsort(kind="stable")
+    return rows[order], pa.concat_arrays([items for _, items in found]).take(order)
+
+
+def is_filled(column: Column) -> NDArray[np.bool_]:
+    lengths = pc.binary_length(pc.utf8_trim_whitespace(as_text(column)))
+    return np.asarray(lengths.fill_null(0)) > 0
+
+
 def filled_cells(column: Column) -> Cells:
-    texts = as_text(column)
-    rows = pc.indices_nonzero(pc.not_equal(pc.utf8_trim_whitespace(texts), ""))
-    return rows.to_numpy(), texts.take(rows)
+    rows = np.flatnonzero(is_filled(texts := as_text(column)))
+    return rows, texts.take(rows)
 
 
 def marked_cells(column: Column, name: str, place: str) -> Cells:
@@ -57,12 +80,12 @@ def marked_cells(column: Column, name: str, place: str) -> Cells:
 def _mark(name: str, place: str, cell: object) -> str | None:
     word = text_of(cell).strip().lower()
     try:
-        if word not in _MARKS and not float(word) >= 0:
+        if word not in MARKS and not float(word) >= 0:
             raise ValueError(word)
     except ValueError as error:
-        raise SourceError(
+        raise DoubtError(
             f"Column {name!r} of {place} holds {text_of(cell)[:60]!r}, but a one-hot table holds "
             "only truth values and quantities. If that column identifies the basket, name it "
             "with --basket; if not, remove it."
         ) from error
-    return name if (_MARKS[word] if word in _MARKS else float(word)) else None
+    return name if (MARKS[word] if word in MARKS else float(word)) else None

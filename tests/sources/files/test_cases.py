@@ -3,7 +3,7 @@
 import pytest
 
 import apriori_db
-from apriori_db.errors import SourceError
+from apriori_db.errors import SourceError, UsageError
 from tests.harness.support import counts
 from tests.sources.files.test_formats import LINES, ROWS, saved
 
@@ -43,12 +43,26 @@ def test_a_header_is_not_a_basket():
 
 
 def test_layouts_share_a_fingerprint():
-    lines = apriori_db.mine(saved(LINES), basket="order", item="item", min_count=1)
-    assert apriori_db.mine(saved(ROWS), min_count=1).fingerprint == lines.fingerprint
+    lines = apriori_db.mine(saved(LINES), basket="order", item="item", min_count=1, no_null=True)
+    assert apriori_db.mine(saved(ROWS), min_count=1, no_null=True).fingerprint == lines.fingerprint
 
 
 def test_a_failed_import_leaves_its_name_free():
-    with pytest.raises(SourceError, match="--encoding"):
+    with pytest.raises(SourceError, match="encoding"):
         apriori_db.import_dataset(saved(b"a,b\n" * 150_000 + b"\xff\n"), name="sales")
-    apriori_db.import_dataset(saved(ROWS), name="sales")
+    apriori_db.import_dataset(saved(ROWS), name="sales", no_null=True)
     assert apriori_db.mine(dataset="sales", min_count=1).n_baskets == 3
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"layout": "wide"}, "lines, baskets"),
+        ({"null": "NA", "no_null": True}, "not both"),
+        ({"separator": "::"}, "one character"),
+        ({"split": ",", "label": "item"}, "describes one item"),
+    ],
+)
+def test_options_that_cannot_be_met(options, message):
+    with pytest.raises(UsageError, match=message):
+        apriori_db.mine(saved(LINES), min_count=1, **options)

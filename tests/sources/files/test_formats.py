@@ -160,7 +160,7 @@ def test_every_layout_gives_the_same_baskets(name, text, options):
     ],
 )
 def test_an_unclear_layout_is_not_guessed(text):
-    with pytest.raises(SourceError, match="--layout"):
+    with pytest.raises(SourceError, match="layout='baskets'"):
         read(saved(text))
     assert len(read(saved(text), layout="baskets")) == text.count("\n")
 
@@ -177,17 +177,16 @@ def test_a_first_basket_of_one_rare_item_is_no_title(first, last):
     [
         ("a.csv", "", {}, "empty"),
         ("a.csv", f"```csv\n{ROWS}```", {}, "Markdown"),
-        ("a.csv", b"a,b\n" * 5000 + b"caf\xe9\n", {}, "line 5001 .* --encoding"),
-        ("a.csv", "a,b\na".encode("utf-16-le"), {}, "--encoding"),
+        ("a.csv", b"a,b\n" * 5000 + b"caf\xe9\n", {}, "(?s)line 5001 .*encoding='cp1252'"),
+        ("a.csv", "a,b\na".encode("utf-16-le"), {}, "encoding='utf-16'"),
         ("a.csv", ROWS, {"encoding": "klingon"}, "--encoding klingon"),
         ("a.csv", 'a,b\na,"b\nc\n', {}, "quote"),
         ("a.csv", LINES + "4,milk, whole\n", NAMED, "more values than"),
         ("a.csv", LINES, {"basket": ("order",), "item": "itme"}, "Did you mean 'item'"),
         ("a.csv", "order,item,item\n1,a,b\n", NAMED, r"item \(column 2\)"),
-        ("a.csv", "1,a\n1,b\n2,a\n", {"layout": "lines"}, "Add a header"),
-        ("a.csv", "a,b;c\na;b;c,d\nc\n", {}, "sep="),
+        ("a.csv", "1,a\n1,b\n2,a\n", {"layout": "lines"}, "header=False"),
+        ("a.csv", "a,b;c\na;b;c,d\nc\n", {}, "separator=';'"),
         ("a.csv", "a,b\n1,0\n1,many\n0,0\n", {"layout": "onehot"}, "'b' .* 'many'"),
-        ("a.csv", ROWS, {"layout": "wide"}, "lines, baskets"),
         ("a.csv.gz", gzip.compress(ROWS.encode())[:-9], {}, "Cannot read"),
         ("a.jsonl", '["a"]\n["a",\n', {}, "line 2"),
         ("a.jsonl", '["a"]\n\n' * 400 + '["a"], ["b"]\n', {}, "line 801"),
@@ -248,9 +247,10 @@ def test_a_workbook():
     book.create_sheet("Notes").append(["hello"])
     book.save("a.xlsx")
     assert read(Path("a.xlsx"), **NAMED) == expected
-    book["Notes"].append(["order", "item"])
+    for row in [["order", "item"], [1, "a"], [1, "b"]]:
+        book["Notes"].append(row)
     book.save("a.xlsx")
-    with pytest.raises(SourceError, match="--table: 'Sheet', 'Notes'"):
+    with pytest.raises(SourceError, match="table='Notes'"):
         read(Path("a.xlsx"), **NAMED)
     assert read(Path("a.xlsx"), table="sheet", **NAMED) == expected
 

@@ -5,6 +5,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+import scipy.sparse
 
 from apriori_db.discovery.guide import cautious_guide
 from apriori_db.errors import AprioriError
@@ -51,6 +52,20 @@ def read(source, **options):
 )
 def test_every_shape_gives_the_same_baskets(source, options):
     assert read(source, **options) == EXPECTED
+
+
+@pytest.mark.parametrize("form", [np.array, scipy.sparse.csc_matrix, scipy.sparse.coo_array])
+@pytest.mark.parametrize("kind", [bool, int, float])
+def test_a_one_hot_matrix(form, kind, caplog):
+    matrix = form(np.array([[1, 0, 1], [0, 0, 0], [0, 0, 1]], kind))
+    assert read(matrix) == {"1": {"0", "2"}, "2": {"2"}}
+    assert "1 row(s) of a matrix hold no item" in caplog.text
+
+
+def test_an_array_of_other_numbers_lists_items():
+    assert read(np.array([[0, 5], [5, 2]])) == {"1": {"0", "5"}, "2": {"5", "2"}}
+    with pytest.raises(AprioriError, match="layout='onehot'"):
+        read(np.array([[0, 0, 2], [3, 0, 0]]))
 
 
 def test_where():

@@ -1,0 +1,116 @@
+"""Errors that carry their ways out, to be shown as commands in a shell and as calls in Python."""
+
+import re
+import shlex
+from collections.abc import Callable, Mapping
+from datetime import date
+from decimal import Decimal
+from fractions import Fraction
+from functools import wraps
+from inspect import signature
+from os import PathLike, fspath
+from typing import Any, ParamSpec, TypeVar
+
+from apriori_db.errors import SourceError, hide_passwords
+from apriori_db.options import flag_of
+
+Options = Mapping[str, Any]
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+_COMMANDS = {"estimate": "mine --dry-run"}
+_ON_BY_DEFAULT = ("header", "quotes", "snapshot")
+_FIRST = ("table", "query", "basket", "item", "label", "join", "where")
+_FLAG = re.compile(r"(?<= )--([a-z][a-z-]+)")
+
+
+class DoubtError(SourceError):
+    """The source could be misread. Each of `remedies` holds options to change, the likeliest first.
+
+    An option that is None there is to be left out.
+    """
+
+    def __init__(self, cause: str, *remedies: Options) -> None:
+        super().__init__(cause)
+        self.cause, self.remedies = cause, remedies
+        self._function, self._given = "mine", dict[str, Any](source="SOURCE")
+
+    def __str__(self) -> str:
+        cause = _FLAG.sub(lambda flag: f"`{flag[1].replace('-', '_')}`", self.cause)
+        return self._offering(cause, call_for)
+
+    def for_shell(self) -> str:
+        return self._offering(self.cause, command_for)
+
+    def _offering(self, cause: str, render: Callable[[str, Options], str]) -> str:
+        offers = [render(self._function, {**self._given, **each}) for each in self.remedies]
+        lead = " Run one of these; the first is the likeliest:" if offers[1:] else " Run:"
+        return hide_passwords("\n  ".join([cause + lead * bool(offers), *dict.fromkeys(offers)]))
+
+
+def advising(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Tell a doubt about the call that met it, so that it can offer that whole call, mended."""
+
+    @wraps(function)
+    def advised(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
+        try:
+            return function(*arguments, **options)
+        except DoubtError as doubt:
+            doubt._function = function.__name__
+            doubt._given = dict(zip(signature(function).parameters, arguments, strict=False))
+            doubt._given |= {**options, "progress": None}
+            raise
+
+    return advised
+
+
+def command_for(function: str, options: Options) -> str:
+    """Render a call of the API as a command for a POSIX shell."""
+    rest = _set(options)
+    words = [*_COMMANDS.get(function, function.partition("_")[0]).split(), str(rest.pop("source"))]
+    return " ".join(map(_quoted, ["apriori-db", *words, *arguments_for(rest)]))
+
+
+def arguments_for(options: Options) -> list[str]:
+    arguments: list[str] = []
+    for name, value in _set(options).items():
+        if isinstance(value, bool):
+            arguments.append(flag_of(name if value else f"no_{name}"))
+            continue
+        for one in value if isinstance(value, tuple | list) else [value]:
+            arguments += [flag_of(name), str(one)]
+    return arguments
+
+
+def call_for(function: str, options: Options) -> str:
+    """Render a call in Python. An object such as a DataFrame stands under its parameter's name."""
+
+    def rendered(name: str, value: object) -> str:
+        if isinstance(value, tuple | list) and name != "source":
+            return repr(value[0] if len(value) == 1 else list(value))
+        value = fspath(value) if isinstance(value, PathLike) else value
+        value = str(value) if isinstance(value, date | Decimal | Fraction) else value
+        return repr(value) if isinstance(value, str | int | float) else name
+
+    rest = _set(options)
+    source = rendered("source", rest.pop("source", None))
+    named = (f"{name}={rendered(name, value)}" for name, value in rest.items())
+    return f"apriori_db.{function}({', '.join([source, *named])})"
+
+
+def _set(options: Options) -> dict[str, Any]:
+    """Leave out the options that say nothing, and put first those that say what to read."""
+    return {
+        name: value
+        for name, value in {**dict.fromkeys(_FIRST), **options}.items()
+        if value is not None
+        and value is not (name in _ON_BY_DEFAULT)
+        and not (isinstance(value, tuple | list) and not value)
+    }
+
+
+def _quoted(argument: str) -> str:
+    """SQL is full of single quotes, and reads better in double ones where those are safe."""
+    if "'" in argument and not set(argument) & set('"$`\\!'):
+        return f'"{argument}"'
+    return shlex.quote(argument)

@@ -1,0 +1,128 @@
+"""Cells that hold several items."""
+
+import ast
+import csv
+import json
+import re
+import warnings
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from apriori_db.errors import SourceError
+from apriori_db.sources.lines import batch_of
+from apriori_db.sources.shape import unescaped
+
+_TIMES = "\N{MULTIPLICATION SIGN}"
+_COUNT = r"\d+(?:\.\d+)?"
+_COUNT_BEFORE = rf"\s*({_COUNT})\s*(?:{_TIMES}\s*|[xX*]\s+)"
+_WITH_COUNT = (
+    re.compile(rf"{_COUNT_BEFORE}(?P<item>.+)", re.DOTALL),
+    # Not after a digit: 20 x 30 is a size.
+    re.compile(
+        rf"(?P<item>.+?)(?:\s*=|(?<![\d\s])\s*{_TIMES}|(?<![\d\s])\s+x)\s*{_COUNT}", re.DOTALL
+    ),
+)
+_IS_NOT_PLAIN = rf'^\s*[\[{{(]|"|^{_COUNT_BEFORE}'
+_ITEM_FIELDS = ("sku", "productid", "product", "productname", "item", "itemname", "name", "title")
+_SEPARATORS = (",", ";", "|", "\\n", " + ", "/")
+_DECODER = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None)
+
+
+def split_cells(cells: pa.Array, separator: str) -> tuple[NDArray[np.int64], pa.Array]:
+    """Give each item's row, and the items. A cell with none gives one blank, to be counted."""
+    separator = unescaped(separator)
+    coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
+    distinct = coded.dictionary
+    is_hard = pc.match_substring_regex(distinct, _IS_NOT_PLAIN)
+    # Each of the hard ones is parsed by itself, and joined again by a mark that no item may hold.
+    parsed = ["\0".join(_pieces(cell, separator)) for cell in distinct.filter(is_hard).to_pylist()]
+    marked = pc.replace_substring(distinct, separator, "\0")
+    marked = pc.replace_with_mask(marked, is_hard, batch_of(item=parsed)["item"])
+    lists = pc.split_pattern(marked, "\0").take(coded.indices)
+    rows, pieces = pc.list_parent_indices(lists).to_numpy(), lists.flatten().dictionary_encode()
+    names = list(map(without_count, pieces.dictionary.to_pylist()))
+    kept = np.array(list(map(bool, names)))[pieces.indices.to_numpy()]
+    is_empty = np.bincount(rows[kept], minlength=len(cells)) == 0
+    kept[lists.offsets.to_numpy()[:-1][is_empty]] = True
+    items = pa.DictionaryArray.from_arrays(pieces.indices, pa.array(names, pa.string()))
+    return rows[kept], items.filter(kept)
+
+
+def without_count(piece: str) -> str:
+    """Drop the quantity of `2 x Tea` or `Tea=2`. With a quantity of 0, it is no item."""
+    piece = piece.strip()
+    for pattern in _WITH_COUNT:
+        if found := pattern.fullmatch(piece):
+            count = piece.replace(found["item"], "", 1)
+            return found["item"].strip() if re.search("[1-9]", count) else ""
+    return piece
+
+
+def separator_in(cells: Iterable[str]) -> str | None:
+    """Name the --split that these cells call for: many hold it, and their pieces come again."""
+    distinct = set(filter(None, cells))
+    if distinct and all(isinstance(_parsed(cell), list | dict) for cell in distinct):
+        return ","
+    numbers = all(re.fullmatch(r"[\d ]+", cell) for cell in distinct)
+    counts = {m: sum(unescaped(m) in cell for cell in distinct) for m in _SEPARATORS}
+    best = " " if numbers else max(counts, key=counts.__getitem__)
+    lists = [set(map(without_count, cell.split(unescaped(best)))) - {""} for cell in distinct]
+    is_common = 4 * sum(len(pieces) > 1 for pieces in lists) >= len(lists)
+    return best if is_common and len(set().union(*lists)) < sum(map(len, lists)) else None
+
+
+def _pieces(cell: str, separator: str) -> Sequence[str]:
+    cell = cell.strip()
+    if (value := _parsed(cell)) is not None:
+        return _items_in(value)
+    if re.match(_COUNT_BEFORE, cell):  # Then only a quantity starts an item: 2 x Milk, whole.
+        pieces = re.split(rf"{re.escape(separator)}(?={_COUNT_BEFORE})", cell)[::2]
+        if len(pieces) > 1:
+            return pieces
+    if re.fullmatch(r"[\[{][^\[\]{}]*[\]}]", cell):  # As Postgres and R write a list.
+        cell = cell[1:-1]
+    with suppress(csv.Error, TypeError, ValueError):
+        return next(csv.reader([cell], delimiter=separator, skipinitialspace=True, strict=True))
+    return cell.split(separator)
+
+
+def _parsed(cell: str) -> Any:
+    """Read a list or an object that is written as JSON or Python."""
+    if not cell.startswith(("[", "{", "(")):
+        return None
+    with suppress(ValueError, RecursionError):
+        return _DECODER.decode(cell)
+    with (
+        suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError),
+        warnings.catch_warnings(action="ignore"),
+    ):
+        # NumPy writes no commas, and Python would join the texts into one.
+        value = ast.literal_eval(re.sub(r"""(?<=['"])\s+(?=['"])""", ",", cell))
+        return list(value) if isinstance(value, tuple | set) else value
+    return None
+
+
+def _items_in(value: Any) -> list[str]:
+    if isinstance(value, list):
+        return [item for entry in value for item in _items_in(entry)]
+    if not isinstance(value, dict):
+        return [] if value is None else [str(value)]
+    fields = {re.sub(r"[\W_]", "", str(name)).casefold(): own for name, own in value.items()}
+    for name in _ITEM_FIELDS:
+        if fields.get(name) not in (None, ""):
+            return _items_in(fields[name])
+    texts = [own for own in value.values() if not re.fullmatch(_COUNT, str(own))]
+    if not texts and fields.keys().isdisjoint(("id", "quantity", "qty")):
+        return [f"{name}={count}" for name, count in value.items()]
+    if len(texts) == 1:
+        return _items_in(texts[0])
+    raise SourceError(
+        f"It is not clear which field of {repr(value)[:100]} is the item. "
+        "Pick it in a --query, with the database's functions for JSON."
+    )

@@ -1,0 +1,50 @@
+"""What --split and --null do to the lines of any source."""
+
+from dataclasses import replace
+from datetime import date
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from apriori_db.sources.cells import split_cells
+from apriori_db.sources.lines import Batch, Catalog, Sink, Source
+from apriori_db.watch import Watch
+
+
+class Reshaped(Source):
+    """No SQL stands for these lines, so they are always read to this machine."""
+
+    def __init__(self, inner: Source) -> None:
+        self._inner, self.description, self.selection = inner, inner.description, inner.selection
+        self.tidies, self.is_text, self.doubts = inner.tidies, inner.is_text, inner.doubts
+
+    def last_day(self, today: date) -> date | None:
+        return self._inner.last_day(today)
+
+    def keep_to(self, first: date, last: date) -> None:
+        self._inner.keep_to(first, last)
+
+    def read(self, sink: Sink, watch: Watch) -> Catalog:
+        separator, nulls = self.selection.split, self.selection.null
+
+        def reshape(batch: Batch) -> None:
+            columns = dict(zip(batch.column_names, batch.columns, strict=True))
+            if separator and len(batch):
+                rows, items = split_cells(columns.pop("item"), separator)
+                columns = {role: own.take(rows) for role, own in columns.items()} | {"item": items}
+            sink(pa.record_batch({role: nulled(own, nulls) for role, own in columns.items()}))
+
+        catalog = self._inner.read(reshape, watch)
+        if not separator:
+            return catalog
+        return replace(catalog, equals={"basket": catalog.equals.get("basket", ())})
+
+
+def nulled(column: pa.Array, nulls: tuple[str, ...]) -> pa.Array:
+    """Make NULL of the texts and whole numbers that stand for it."""
+    kind = getattr(column.type, "value_type", column.type)
+    if not nulls or not (pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())):
+        return column
+    texts = column.cast(pa.string())
+    is_null = pc.is_in(pc.utf8_trim_whitespace(texts), pa.array(nulls))
+    return pc.if_else(is_null, None, column if pa.types.is_integer(column.type) else texts)
