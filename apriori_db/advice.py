@@ -20,7 +20,7 @@ Result = TypeVar("Result")
 
 _COMMANDS = {"estimate": "mine --dry-run"}
 _ON_BY_DEFAULT = ("header", "quotes", "snapshot")
-_FIRST = ("table", "query", "basket", "item", "label", "join", "where")
+_FIRST = ("table", "query", "basket", "item", "label", "join", "where", "date")
 _FLAG = re.compile(r"(?<= )--([a-z][a-z-]+)")
 
 

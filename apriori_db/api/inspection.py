@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import asdict, dataclass, replace
+from datetime import date
 from os import PathLike
 from typing import Any
 
@@ -13,8 +14,9 @@ from apriori_db.databases.urls import is_url
 from apriori_db.datasets.figures import BasketSizes, TopItem, sizes_and_threshold, top_items
 from apriori_db.datasets.packing import packed
 from apriori_db.discovery.distortions import Distortion
-from apriori_db.discovery.finding import Choice, Finding, discover, is_laid_out
+from apriori_db.discovery.finding import Choice, Finding, discover, is_laid_out, with_details
 from apriori_db.discovery.plausibility import Witness, refuse_misreading
+from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Guide
 from apriori_db.sources.opening import SourceLike, open_source
 from apriori_db.sources.selection import Selection
@@ -39,7 +41,14 @@ class Inspection:
     distortions: tuple[Distortion, ...]
     min_support: str
     """A threshold, such as `"0.5%"`, that some pairs of the commonest items reach."""
+    first_day: date | None
+    last_day: date | None
+    amount: str | None
+    customer: str | None
+    category: str | None
+    """These three are as their options take them. Only `fuller_command` adds them."""
     command: str
+    fuller_command: str | None
     other_commands: tuple[str, ...]
 
 
@@ -50,13 +59,13 @@ def inspect(
     progress: ProgressCallback | None = None,
     **options: Any,
 ) -> Inspection:
-    """Find a source's order lines, measure them and spell the `mine` command. Nothing is stored.
+    """Find a source's order lines, measure them and give the `mine` command. Nothing is stored.
 
     The options are those of `mine`; whatever is given is kept, and the rest is filled in.
     """
     given = selection_from(options)
     try:
-        return _inspect(source, given, progress)
+        return _inspect(source, given, progress, dated=source != "-")
     except DoubtError as doubt:
         if not doubt.remedies or source == "-" or given.as_is:  # A pipe cannot be read again.
             raise
@@ -69,7 +78,9 @@ def inspect(
     return replace(found, is_settled=False, other_commands=(*found.other_commands, *commands))
 
 
-def _inspect(source: SourceLike, given: Selection, progress: ProgressCallback | None) -> Inspection:
+def _inspect(
+    source: SourceLike, given: Selection, progress: ProgressCallback | None, *, dated: bool
+) -> Inspection:
     findings: dict[str, Finding] = {}
 
     def choose(connection: Connection, own: Selection, location: str) -> Selection:
@@ -80,19 +91,35 @@ def _inspect(source: SourceLike, given: Selection, progress: ProgressCallback | 
             own = replace(own, basket=given.basket, item=given.item)
             findings[location] = Finding(Choice(own, ()), (), is_settled=True)
         else:
-            findings[location] = discover(connection, own, location, watch, examine=True)
-        return findings[location].best.filtered
+            findings[location] = discover(
+                connection, own, location, watch, examine=True, detailed=True
+            )
+        return chosen(findings[location])
 
-    # Read as `mine` reads, so that the figures are the ones it will give.
-    with (
-        Watch(progress=progress) as watch,
-        open_source(source, given, watch, Guide(choose, always=True)) as lines,
-        packed(witness := Witness(lines), watch) as [dataset],
-    ):
-        refuse_misreading(witness, [dataset])
-        sizes, min_support = sizes_and_threshold(dataset, watch)
+    def chosen(finding: Finding) -> Selection:
+        return with_details(finding.best.filtered, finding.details, *["date"] * dated)
+
+    try:
+        # Read as `mine` reads, so that the figures are the ones it will give.
+        with (
+            Watch(progress=progress) as watch,
+            open_source(source, given, watch, Guide(choose, always=True)) as lines,
+            packed(witness := Witness(lines), watch) as [dataset],
+        ):
+            refuse_misreading(witness, [dataset])
+            sizes, min_support = sizes_and_threshold(dataset, watch)
+    except SourceError as error:
+        if isinstance(error, DoubtError) or not any(
+            chosen(each).date != given.date for each in findings.values()
+        ):
+            raise
+        undated = _inspect(source, given, progress, dated=False)
+        log.warning("The command has no date. %s", error)
+        return undated
     [(location, finding)] = findings.items()
-    selection = finding.best.filtered
+    selection = chosen(finding)
+    fuller = with_details(selection, finding.details, "amount", "customer", "category")
+    days = [segment.day for segment in dataset.segments if segment.day]
     distortions = finding.best.distortions
     if dataset.n_rows_dropped:
         blank = "lines with a NULL or blank basket or item, which are always left out"
@@ -107,6 +134,14 @@ def _inspect(source: SourceLike, given: Selection, progress: ProgressCallback | 
         top_items=top_items(dataset),
         distortions=distortions,
         min_support=min_support,
+        first_day=min(days, default=None),
+        last_day=max(days, default=None),
+        amount=fuller.amount,
+        customer=fuller.customer,
+        category=fuller.category,
+        fuller_command=None
+        if fuller == selection
+        else _command(location, fuller, min_support=min_support),
         command=_command(location, selection, min_support=min_support),
         other_commands=tuple(_command(location, other.filtered) for other in finding.others),
     )

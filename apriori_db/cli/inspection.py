@@ -53,6 +53,10 @@ def _report(found: "apriori_db.Inspection") -> Iterator[str]:
         "Label": chosen.label,
         "Join": ", ".join(chosen.join),
         "Where": chosen.where,
+        "Date": chosen.date and f"{chosen.date}, from {found.first_day} to {found.last_day}",
+        "Amount": found.amount,
+        "Customer": found.customer,
+        "Category": found.category,
         "Baskets": f"{found.n_baskets:,}, of which {sizes.n_single:,} hold one item",
         "Items": f"{found.n_items:,}",
         "Sizes": f"median {sizes.median:,}, mean {sizes.mean:.1f}, largest {sizes.largest:,}",
@@ -73,3 +77,5 @@ def _report(found: "apriori_db.Inspection") -> Iterator[str]:
     if sizes.largest == 1:
         yield "\nNo basket holds two items, so no threshold will find a pair."
     yield f"\nTo mine it:\n  {found.command}"
+    if found.fuller_command:
+        yield f"\nWith what else was found, which takes longer:\n  {found.fuller_command}"

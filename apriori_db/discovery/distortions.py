@@ -70,7 +70,7 @@ class Examiner:
                     f"WHERE {key} IS NOT NULL AND {suspicion.bad})"
                 )
             found.append(Distortion(f"lines {suspicion.what}", n_rows, where))
-        if self._basket and (link := self._link_to_orders(self._basket)):
+        if self._basket and (link := self.link_of(self._basket)):
             found += self._of_orders(self._basket.name, link, selected)
         return found
 
@@ -89,13 +89,14 @@ class Examiner:
                 where, join = f"{self._quote(key)} IN ({keys})", None
             yield Distortion(f"rows of {orders.name} {suspicion.what}", n_rows, where, join)
 
-    def _link_to_orders(self, basket: Column) -> Link | None:
-        link = basket.link
+    def link_of(self, column: Column) -> Link | None:
+        """Give the link from a column of the lines, if it can be followed."""
+        link = column.link
         if not link or link.is_declared:
             return link
         key = self._sampler.of(link.table).get(link.column)
         # A like name is not enough: Postgres refuses to compare text with a number.
-        is_text = self._holds_text(self._reading.table, basket)
+        is_text = self._holds_text(self._reading.table, column)
         return link if key and key.counts and self._holds_text(link.table, key) == is_text else None
 
     def _confirmed(
@@ -123,11 +124,11 @@ class Examiner:
         named = [c for c in shaped if c.name in names.QUANTITY]
         if named:
             quantity = max(named, key=_how_surely_ordered)
-            bought, what = self._number(quantity), f"with {quantity.name} of zero or less"
+            bought, what = self.number(quantity), f"with {quantity.name} of zero or less"
             yield self._unless_blank(quantity, what, f"{bought} <= 0", f"{bought} > 0")
             undone = [c for c in columns if c.name in names.QUANTITY and c.name in names.VOID]
             if undone:
-                back = " + ".join(f"coalesce({self._number(c)}, 0)" for c in undone)
+                back = " + ".join(f"coalesce({self.number(c)}, 0)" for c in undone)
                 what = f"wholly undone by {' and '.join(c.name for c in undone)}"
                 bad = f"{bought} > 0 AND {bought} <= {back}"
                 yield self._unless_blank(quantity, what, bad, f"{bought} > {back}")
@@ -135,7 +136,7 @@ class Examiner:
         amounts = [c for c in columns if c.is_amount and median(c.numbers) > 0]
         for column in dict.fromkeys(shaped + amounts):
             if column.name not in names.ADJUSTMENT:
-                number, what = self._number(column), f"with a negative {column.name}"
+                number, what = self.number(column), f"with a negative {column.name}"
                 yield self._unless_blank(column, what, f"{number} < 0", f"{number} >= 0")
 
     def _unless_blank(self, column: Column, what: str, bad: str, good: str) -> _Suspicion:
@@ -253,7 +254,7 @@ class Examiner:
             f"coalesce({name}, '') = ''" if self._holds_text(table, column) else f"{name} IS NULL"
         )
 
-    def _number(self, column: Column) -> str:
+    def number(self, column: Column) -> str:
         """Spell a column as a number, allowing for just the notations that it holds."""
         lines, name = self._reading.table, self._quote(column.name)
         if not self._holds_text(lines, column):

@@ -2,13 +2,16 @@
 
 import logging
 import shlex
-from dataclasses import asdict, dataclass, replace
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
 
 from sqlalchemy import Connection, inspect
 
 from apriori_db.advice import DoubtError, Options, arguments_for
 from apriori_db.databases.connect import explained
 from apriori_db.databases.user_sql import one_expression
+from apriori_db.discovery.details import Detail, Details
 from apriori_db.discovery.distortions import Distortion, Examiner
 from apriori_db.discovery.names import BASKET, ITEM, NOT_SALES
 from apriori_db.discovery.roles import (
@@ -62,6 +65,23 @@ class Finding:
     best: Choice
     others: tuple[Choice, ...]
     is_settled: bool
+    details: Mapping[str, Detail] = field(default_factory=dict)
+    """For the best choice, the options for its date, amount, customer and category."""
+
+
+def with_details(selection: Selection, details: Mapping[str, Detail], *options: str) -> Selection:
+    """Add some of the details, where they were found and are not given."""
+    for option in options:
+        is_of_line = option in ("amount", "category")
+        if (
+            option in details
+            and not getattr(selection, option)
+            and not (is_of_line and selection.is_spread)
+        ):
+            joins = tuple(dict.fromkeys([*selection.join, *details[option].joins]))
+            change: dict[str, Any] = {option: details[option].value}
+            selection = replace(selection, join=joins, **change)
+    return selection
 
 
 def complete_selection(
@@ -90,7 +110,13 @@ def _changes(given: Selection, chosen: Selection) -> Options:
 
 
 def discover(
-    connection: Connection, selection: Selection, location: str, watch: Watch, *, examine: bool
+    connection: Connection,
+    selection: Selection,
+    location: str,
+    watch: Watch,
+    *,
+    examine: bool,
+    detailed: bool = False,
 ) -> Finding:
     """Rank the readings that agree with `selection`; with `examine`, seek distortions too."""
     watch.stage("Looking for the order lines")
@@ -132,7 +158,8 @@ def discover(
             return Choice(completed, examined.get(key, ()))
 
         shown = others[: _MOST_CHOICES - 1]
-        return Finding(choice_for(best), tuple(map(choice_for, shown)), is_settled)
+        details = Details(best, sampler, Examiner(best, sampler, names)).found() if detailed else {}
+        return Finding(choice_for(best), tuple(map(choice_for, shown)), is_settled, details)
 
 
 def is_laid_out(connection: Connection) -> bool:
@@ -143,7 +170,7 @@ def is_laid_out(connection: Connection) -> bool:
 
 def _is_file(connection: Connection) -> bool:
     inspector = inspect(connection)
-    is_scratch = not connection.engine.url.database
+    is_scratch = str(connection.engine.url) == "sqlite://"
     return is_scratch and inspector.get_table_names() == [LINES]
 
 

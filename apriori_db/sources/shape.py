@@ -31,6 +31,11 @@ class Shape:
     no_null: bool = option(False, None, "NULL, NA and the like are items and keys as written.")
     as_is: bool = option(False, None, "Mine what was read, even if it looks like a misreading.")
 
+    @property
+    def is_spread(self) -> bool:
+        """Whether a row holds several items."""
+        return bool(self.split or self.item_columns)
+
     def check_shape(self) -> None:
         if self.layout not in (None, *LAYOUTS):
             raise UsageError(f"--layout is one of {', '.join(LAYOUTS)}, not {self.layout!r}.")
@@ -40,7 +45,7 @@ class Shape:
             raise UsageError("--separator takes one character, and --split one or more.")
         if (self.skip or 0) < 0:
             raise UsageError("--skip takes a number of rows.")
-        for name in ("label", "category", "amount") if self.split or self.item_columns else ():
+        for name in ("label", "category", "amount") if self.is_spread else ():
             if getattr(self, name, None):
                 raise UsageError(
                     f"{flag_of(name)} describes one item, and with --split or --item-columns a "

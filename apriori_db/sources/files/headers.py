@@ -61,7 +61,7 @@ def is_typed_header(table: list[Row]) -> bool:
     # In a file of baskets any item may stand in any column.
     own_values = set(columns[0]).isdisjoint(set(columns[1]) - {""})
     return (
-        (filled > 1 or (filled and all(body[0]) and not all(columns[0])))
+        (filled > 1 or (filled == 1 and all(body[0]) and not all(columns[0])))
         and (own_values or any(map(HEADING.fullmatch, header)))
         and any(
             not DIGIT.search(name) and 10 * len(list(filter(DIGIT.search, values))) > 7 * n_begun

@@ -1,0 +1,98 @@
+"""The date, amount, customer and category that `inspect` finds."""
+
+import shlex
+from datetime import date
+from pathlib import Path
+
+import pytest
+
+import apriori_db
+from tests.discovery.test_finding import GOODS, build, sales
+from tests.harness.support import cli, cli_json
+
+SHOP = """
+CREATE TABLE categories (id int PRIMARY KEY, name text);
+CREATE TABLE products (id int PRIMARY KEY, name text, category_id int {}, released date);
+CREATE TABLE orders (id int PRIMARY KEY, shipped_at date, created_at date, customer_id int);
+CREATE TABLE order_lines (order_id int {}, product_id int {}, qty int, cost real, price real)
+"""
+
+
+def details(found):
+    return found.selection.date, found.amount, found.customer, found.category
+
+
+def run_both(found, *more):
+    for command in (found.command, found.fuller_command):
+        result = cli(*shlex.split(command)[1:], *more)
+        assert result.exit_code == 0, result.stderr
+
+
+@pytest.mark.parametrize("declares", [True, False])
+def test_a_store(db, declares):
+    keys = (f"REFERENCES {name} (id)" * declares for name in ("categories", "orders", "products"))
+    build(
+        db,
+        SHOP.format(*keys),
+        categories=[(0, "Drinks"), (1, "Spreads"), (2, "Beers")],
+        products=[(n, name, n % 3, "2020-01-01") for n, name in enumerate(GOODS, 1)],
+        orders=[(n, "2024-05-01", f"2024-03-{1 + n % 28:02}", n % 40) for n in range(1, 121)],
+        order_lines=[(o, p, q, p + 0.25, p + 0.5) for o, _, p, q in sales()],
+    )
+    found = apriori_db.inspect(db)
+    category = "categories.name" if declares else "products.category_id"
+    assert details(found) == ("orders.created_at", "qty * price", "orders.customer_id", category)
+    assert (found.first_day, found.last_day) == (date(2024, 3, 1), date(2024, 3, 28))
+    assert "--date orders.created_at" in found.command
+    assert not {"--amount", "--customer", "--category"} & set(found.command.split())
+    run_both(found)
+    assert not apriori_db.mine(db, min_count=5).info.first_day
+
+
+def export(day):
+    rows = [
+        f"{o},{day(o)},{GOODS[p - 1]},{q},{q * p}.50,{o}.99,c{o % 9}@x.si,{'ABC'[p % 3]}"
+        for o, _, p, q in sales()
+    ]
+    header = "Order,Day,Product,Qty,Line total,Order total,Customer email,Category"
+    Path("a.csv").write_text("\n".join([header, *rows]))
+    return "a.csv"
+
+
+def test_a_file():
+    found = apriori_db.inspect(export(lambda order: f"{1 + order % 28}/3/2024"))
+    assert details(found) == ("Day", "Line total", "Customer email", "Category")
+    assert "from 2024-03-01 to 2024-03-28" in cli("inspect", "a.csv").stdout
+    assert cli_json("inspect", "a.csv")["last_day"] == "2024-03-28"
+    run_both(found)
+
+
+def test_a_date_that_reads_two_ways_is_left_out(caplog):
+    found = apriori_db.inspect(export(lambda order: f"{1 + order % 9}/3/2024"))
+    assert (found.selection.date, found.n_baskets) == (None, 120)
+    assert "--date-format" in caplog.text
+    run_both(found)
+
+
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        (
+            "northwind.sqlite",
+            (
+                "Orders.OrderDate",
+                "Quantity * UnitPrice",
+                "Orders.CustomerID",
+                "Categories.CategoryName",
+            ),
+        ),
+        (
+            "chinook.sqlite",
+            ("Invoice.InvoiceDate", "Quantity * UnitPrice", "Invoice.CustomerId", "Genre.Name"),
+        ),
+    ],
+)
+def test_sample_stores(shared, file, expected):
+    found = apriori_db.inspect(shared / "data" / file)
+    assert details(found) == expected
+    run_both(found, "--max-size", 2)
