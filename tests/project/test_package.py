@@ -12,7 +12,10 @@ import apriori_db
 from tests.harness.support import ROOT
 
 # Each may import only those before it.
-LAYERS = "version errors watch mining databases sources datasets counting ledger results audit"
+LAYERS = (
+    "version errors options advice watch mining databases sources datasets counting ledger "
+    "results audit"
+)
 
 
 def run(*command, **options):
