@@ -55,8 +55,9 @@ class Cluster:
             process.poll() is None for process in self._processes.values()
         ):
             with suppress(Error, HttpError):
-                self.query("SELECT max(name) FROM tpch.tiny.region")
-                return
+                if all(map(self._has_started, self._ports)):
+                    self.query("SELECT max(name) FROM tpch.tiny.region")
+                    return
             time.sleep(0.5)
         logs = [(self._folder / f"{node}.log").read_text()[-3000:] for node in self._ports]
         pytest.fail("\n".join(["Trino did not start.", *logs]))
@@ -88,6 +89,10 @@ class Cluster:
         unpacked = f"UNNEST(CAST(json_parse('{text}') AS ARRAY(ROW({columns}))))"
         self.query(f"CREATE TABLE {schema_of(url)}.{table} AS SELECT * FROM {unpacked}")
         return url
+
+    def _has_started(self, node):
+        """A node answers for one catalog while it is still loading the others."""
+        return "SERVER STARTED" in (self._folder / f"{node}.log").read_text()
 
     def _launch(self, node):
         settings = {
