@@ -45,6 +45,8 @@ class Costs:
     """What it adds to use both forms at level 2, however little the second does."""
     span_baskets: int
     """The most baskets in one bitmap."""
+    staged_bit: float = 0
+    """Setting a line's bit by SQL, in a dataset that is staged in the server."""
     slice_lines: int = 1_000_000
     slice_baskets: int = 1 << 17
     """The most baskets in a slice of bitmaps."""

@@ -33,7 +33,7 @@ class StagedBaskets(Baskets):
         super().__init__(engine, recoding, statements)
         self._staged, self.shape = staged, shape
         self._span = min(_SPAN_BASKETS, engine.costs.span_baskets, shape.n_baskets // 64 * 64 + 64)
-        self.costs = replace(engine.costs, bit=2 * engine.costs.line, span_baskets=self._span)
+        self.costs = replace(engine.costs, bit=engine.costs.staged_bit, span_baskets=self._span)
         self._lasting = engine.lasting_tables()
         if self._lasting:
             self._lasting.statements = statements

@@ -34,6 +34,7 @@ class PostgresEngine(CountingEngine):
         indexed_line=250,
         line_lookup=80,
         bit=30,
+        staged_bit=400,
         bitmap_lookup=80,
         bitmap_byte=0.4,
         stored_bitmap=8,

@@ -33,6 +33,7 @@ class TrinoEngine(CountingEngine):
         indexed_line=100,
         line_lookup=60,
         bit=100,
+        staged_bit=100,
         bitmap_lookup=60,
         bitmap_byte=0,
         stored_bitmap=8,
