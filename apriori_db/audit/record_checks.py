@@ -25,12 +25,8 @@ def confidence_problems(run: StoredRun, settings: Settings) -> Iterator[str]:
     if saved_at := run.record.rules_saved_at:
         if stored is None:
             yield f"The rules that were saved at {saved_at} have been erased."
-    elif stored is not None:
-        if asked is None or Fraction(stored) != exact_share(asked, "It"):
-            yield f"The run has min_confidence {stored}, but it was mined with {asked}."
-    # A run of 0.1.0 that passed --max-rules was complete with no rules.
-    elif asked is not None and run.record.status == "complete" and run.record.version != "0.1.0":
-        yield f"The run was mined with --min-confidence {asked}, but its rules have been erased."
+    elif stored is not None and (asked is None or Fraction(stored) != exact_share(asked, "It")):
+        yield f"The run has min_confidence {stored}, but it was mined with {asked}."
 
 
 def spelling_problems(run: StoredRun) -> Iterator[str]:

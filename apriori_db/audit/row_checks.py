@@ -2,15 +2,16 @@
 
 import json
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import re
+from collections.abc import Iterable, Iterator
 from fractions import Fraction
-from itertools import islice, repeat
+from itertools import repeat
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Table, tuple_
 
+from apriori_db.audit.differences import ROWS_AT_ONCE, Differences, Row
 from apriori_db.audit.recount import (
     Ids,
     Recount,
@@ -22,14 +23,10 @@ from apriori_db.datasets.json_arrays import json_rows
 from apriori_db.ledger import schema
 from apriori_db.ledger.pair_rows import unpack_pairs
 from apriori_db.ledger.reading import StoredRun
-from apriori_db.mining.levels import Counted
+from apriori_db.mining.levels import Counted, Counts
 from apriori_db.mining.settings import Settings, exact_share
 from apriori_db.mining.universe import Universe
 from apriori_db.watch import Watch
-
-_ROWS_AT_ONCE = 20_000
-Row = tuple[Any, ...]
-"""A table's row, less its run's id."""
 
 
 class RowChecker:
@@ -40,6 +37,8 @@ class RowChecker:
     ) -> None:
         self._run, self._recount, self._universe = run, recount, universe
         self._settings, self._watch = settings, watch
+        self._differences = Differences(run, universe)
+        self._name = self._differences.name
         self._min_count, self._is_whole = run.record.min_count, run.record.status == "complete"
         self._last = (settings.max_size or math.inf) if self._is_whole else len(run.levels)
         self._frequent: list[Counted] = []
@@ -48,11 +47,13 @@ class RowChecker:
     def problems(self) -> Iterator[str]:
         yield from self._items()
         yield from self._pairs()
-        yield from self._table(
+        yield from self._differences.in_table(
             "rejected candidate", schema.rejected_itemsets, self._rejected_rows(), _listed
         )
         yield from self._levels()
-        yield from self._table("frequent itemset", schema.itemsets, self._frequent_rows(), _listed)
+        yield from self._differences.in_table(
+            "frequent itemset", schema.itemsets, self._frequent_rows(), _listed
+        )
         yield from self._top()
         yield from self._rules()
 
@@ -61,7 +62,7 @@ class RowChecker:
         ids = np.flatnonzero(~universe.excluded).astype(np.int32)
         true = Counted(ids[:, None], self._recount.item_counts[ids])
         counts = enumerate(stored.support_counts.tolist())
-        yield from self._compare(
+        yield from self._differences.in_counts(
             "item",
             (((item,), count) for item, count in counts if count >= 0),
             {(item,): n for item, n in zip(ids.tolist(), true.counts.tolist(), strict=True)},
@@ -73,9 +74,14 @@ class RowChecker:
         for item in sorted({item for item, _ in recorded ^ described}):
             yield f"The text, label or category on record for {self._name((item,))} is wrong."
         self._note_level(true, len(true))
+        frequent = self._frequent[0].itemsets[:, 0].tolist()
         listed = [(row.place, row.item_id) for row in self._run.rows(schema.frequent_items)]
-        for _, item in set(listed) ^ set(enumerate(self._frequent[0].itemsets[:, 0].tolist())):
+        for _, item in set(listed) ^ set(enumerate(frequent)):
             yield f"The list of frequent items is wrong at {self._name((item,))}."
+        # The views name an item by the row that has its id.
+        shown = {(row.item_id, row.item) for row in self._run.rows(schema.run_items)}
+        for item in (each for each in frequent if (each, universe.texts[each]) not in shown):
+            yield f"The frequent item {self._name((item,))} has no row under its id."
 
     def _pairs(self) -> Iterator[str]:
         rows = {row.place: row.entries for row in self._run.rows(schema.rejected_pairs)}
@@ -91,30 +97,36 @@ class RowChecker:
             partners, counts = partners[kept], counts[kept]
             triples = np.column_stack((np.full(len(counts), item), partners, counts))
             found.append(triples[counts >= self._min_count])
-            text = rows.pop(place, None)
-            _, second, stored, gap = unpack_pairs([(place, text)] if text else [], n)
-            if (
-                np.array_equal(np.append(second - gap - 1, n - 1), np.append(place, second))
-                and np.array_equal(ids[second[stored != 0]], partners)
-                and np.array_equal(stored[stored != 0], counts.clip(max=self._min_count))
-            ):
-                continue
-            true = dict.fromkeys(ids[place + 1 :].tolist(), 0)
-            true.update(zip(partners.tolist(), counts.tolist(), strict=True))
-            packed = {(item, other): min(n, self._min_count) for other, n in true.items()}
-            shown = [
-                ((item, int(ids[other])), int(count) if other == last else 0)
-                for last, count, zeros in zip(second, stored, gap, strict=True)
-                for other in range(max(0, last - zeros), last + 1)
-            ]
-            shown = [(pair, true[pair[1]] if packed.get(pair) == n else n) for pair, n in shown]
-            wrong = self._compare("pair", shown, {pair: true[pair[1]] for pair in packed})
-            yield from list(wrong) or [f"The pairs of {self._name((item,))} are wrongly packed."]
+            yield from self._packed_row(place, rows.pop(place, ""), partners, counts)
         for place in rows:
             yield f"There is a row of pairs at place {place}, where no frequent item has any."
         if n_pairs and self._last >= 2:
             triples = np.concatenate(found)
             self._note_level(Counted(triples[:, :2].astype(np.int32), triples[:, 2]), n_pairs)
+
+    def _packed_row(self, place: int, text: str, partners: Counts, counts: Counts) -> list[str]:
+        """Check the pairs of one first item. A frequent one is packed with the threshold."""
+        ids = self._frequent[0].itemsets[:, 0]
+        _, second, stored, gap = unpack_pairs([(place, text)] if text else [], len(ids))
+        if (
+            re.fullmatch(r"\[[0-9,]+\]", text)
+            and np.array_equal(np.append(second - gap - 1, len(ids) - 1), np.append(place, second))
+            and np.array_equal(ids[second[stored != 0]], partners)
+            and np.array_equal(stored[stored != 0], counts.clip(max=self._min_count))
+        ):
+            return []
+        item, true = int(ids[place]), np.zeros(len(self._universe), np.int64)
+        true[partners] = counts
+        is_right = stored == true[ids[second]].clip(max=self._min_count)
+        stored = np.where(is_right, true[ids[second]], stored)
+        shown = (
+            ((item, ids[other]), count if other == last else 0)
+            for last, count, zeros in zip(second, stored, gap, strict=True)
+            for other in range(max(0, last - zeros), last + 1)
+        )
+        pairs: dict[Ids, int] = {(item, other): true[other] for other in ids[place + 1 :]}
+        wrong = list(self._differences.in_counts("pair", shown, pairs))
+        return wrong or [f"The pairs of {self._name((item,))} are wrongly packed."]
 
     def _rejected_rows(self) -> Iterator[Row]:
         """Count the levels from 3 on."""
@@ -126,11 +138,8 @@ class RowChecker:
             counts = (self._recount.count(tuple(own)) for (own,) in self._rows_of(itemsets))
             self._note_level(level := Counted(itemsets, np.fromiter(counts, np.int64)), len(level))
             rejected = level.where(level.counts < self._min_count)
-            places, texts = np.arange(len(rejected)), _item_ids(rejected)
-            for (place, count), text in zip(
-                self._rows_of(places, rejected.counts), texts, strict=True
-            ):
-                yield size, place, text, count
+            rows = zip(_item_ids(rejected), rejected.counts.tolist(), strict=True)
+            yield from ((size, place, *row) for place, row in enumerate(rows))
 
     def _levels(self) -> Iterator[str]:
         true = dict(enumerate(zip(self._n_candidates, map(len, self._frequent), strict=True), 1))
@@ -172,14 +181,14 @@ class RowChecker:
                 yield f"The rules that --min-confidence {asked} stored have been erased."
         true, n_rules = np.empty((0, 3), np.int32), None
         if record.min_confidence is not None:
-            most = self._run.count(schema.rules) + _ROWS_AT_ONCE
+            most = self._run.count(schema.rules) + ROWS_AT_ONCE
             true = self._true_rules(Fraction(record.min_confidence), most)
             if (n_rules := len(true)) > most:
                 yield f"Many rules that reach a confidence of {record.min_confidence} are missing."
                 return
         order = np.lexsort((true[:, 1], true[:, 0]))
         rows = self._rows_of(*true[order].T)
-        yield from self._table("rule", schema.rules, rows, self._read_rule)
+        yield from self._differences.in_table("rule", schema.rules, rows, self._read_rule)
         if record.n_rules != n_rules:
             yield f"The run has n_rules {record.n_rules}, but it should be {n_rules}."
 
@@ -207,72 +216,14 @@ class RowChecker:
         self._n_candidates.append(n_candidates)
 
     def _rows_of(self, *columns: NDArray[Any]) -> Iterator[Row]:
-        for start in range(0, len(columns[0]), _ROWS_AT_ONCE):
+        for start in range(0, len(columns[0]), ROWS_AT_ONCE):
             self._watch.check()
-            yield from zip(*(own[start:][:_ROWS_AT_ONCE].tolist() for own in columns), strict=True)
-
-    def _table(
-        self, kind: str, table: Table, true: Iterator[Row], read: Callable[[Row], tuple[Ids, int]]
-    ) -> Iterator[str]:
-        """Hold a table against its true rows, a stretch of keys at a time."""
-        key = tuple_(*(columns := list(table.primary_key)[1:]))
-        after: list[Any] = []
-        while True:
-            page = list(islice(true, _ROWS_AT_ONCE))
-            last = [tuple_(*row[: len(columns)]) for row in page[-1:]]
-            within = *after, *(key <= each for each in last)
-            rows = self._run.rows(table, *within, limit=2 * _ROWS_AT_ONCE)
-            stored = [row[1 : 1 + len(page[0]) if page else None] for row in rows]
-            if stored != page:
-                yield from self._differences(kind, stored, page, read)
-            if not page:
-                return
-            after = [key > last[0]]
-
-    def _differences(
-        self, kind: str, stored: list[Row], true: list[Row], read: Callable[[Row], tuple[Ids, int]]
-    ) -> Iterator[str]:
-        right = set(stored).intersection(true)
-        wrong = [(read(row), row) for row in stored if row not in right]
-        missing = {read(row): row for row in true if row not in right}
-        yield from self._compare(kind, (each for each, _ in wrong), dict(missing.keys()))
-        for (itemset, _), row in (each for each in wrong if each[0] in missing):
-            if row[:4] == missing[itemset, _][:4]:
-                yield f"The itemset {self._name(itemset)} is wrongly marked closed or maximal."
-            else:
-                yield f"The {kind} {self._name(itemset)} has the wrong id or size."
-
-    def _compare(
-        self, kind: str, stored: Iterable[tuple[Ids, int]], true: Mapping[Ids, int]
-    ) -> Iterator[str]:
-        seen = set()
-        for itemset, count in stored:
-            if itemset in seen or itemset not in true:
-                yield f"The {kind} {self._name(itemset)} is stored, but should not be."
-            elif count != true[itemset]:
-                yield (
-                    f"The {kind} {self._name(itemset)} is stored with a count of {count}, "
-                    f"but the recount gives {true[itemset]}."
-                )
-            seen.add(itemset)
-        for itemset in (each for each in true if each not in seen):
-            yield f"The {kind} {self._name(itemset)} is missing."
-
-    def _name(self, itemset: Ids) -> str:
-        """Render an itemset, or a rule whose two sides are parted by -1."""
-        texts, labels = self._universe.texts, self._universe.labels
-
-        def name(item: int) -> str:
-            if not 0 <= item < len(texts):
-                return "->" if item == -1 else f"unknown item {item}"
-            return texts[item] if texts[item] == labels[item] else f"{labels[item]} ({texts[item]})"
-
-        return "{" + ", ".join(map(name, itemset)).replace(", ->, ", "} -> {") + "}"
+            yield from zip(*(own[start:][:ROWS_AT_ONCE].tolist() for own in columns), strict=True)
 
 
 def _item_ids(counted: Counted) -> Iterator[str]:
-    for start in range(0, len(counted), _ROWS_AT_ONCE):
-        yield from json_rows(counted.itemsets[start:][:_ROWS_AT_ONCE])
+    for start in range(0, len(counted), ROWS_AT_ONCE):
+        yield from json_rows(counted.itemsets[start:][:ROWS_AT_ONCE])
 
 
 def _listed(row: Row) -> tuple[Ids, int]:

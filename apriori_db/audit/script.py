@@ -5,6 +5,7 @@ from itertools import compress
 from apriori_db.audit.why_sql import text_literal, view_name
 from apriori_db.errors import LedgerError
 from apriori_db.ledger.reading import StoredRun
+from apriori_db.ledger.run_items import category_prefix
 
 _PSQL_OPENING = r"""\set QUIET on
 \set ON_ERROR_STOP on
@@ -92,7 +93,7 @@ def _lines(run: StoredRun) -> str:
     items = f"SELECT basket, item {stored}"
     if (column := run.options.get("category")) is None:
         return items
-    names = column.rpartition(".")[2] + "=", *compress(run.universe.texts, run.universe.excluded)
+    names = category_prefix(column), *compress(run.universe.texts, run.universe.excluded)
     prefix, *excluded = (text_literal(run.database.description, name) for name in names)
     kept = f" AND item NOT IN ({', '.join(excluded)})" if excluded else ""
     categories = f"SELECT basket, {prefix} || category {stored}\n  AND category IS NOT NULL{kept}"

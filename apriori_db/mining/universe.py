@@ -82,7 +82,7 @@ def build_universe(
     }
     if clashes := set(category_of.values()).intersection(texts):
         raise SourceError(
-            f"The item {min(clashes)!r} is spelt just like a category. "
+            f"The item {min(clashes)!r} is named just like a category. "
             "Give the category column another name with --query."
         )
     label_of = dict(zip(texts, own.labels, strict=True))

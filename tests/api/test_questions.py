@@ -117,7 +117,7 @@ def test_a_category_is_a_reason_but_never_an_offer(new_database):
 
 def test_an_item_spelt_like_a_category_is_refused(new_database):
     store = load_rows(new_database("sqlite"), [(1, "kind=x", "x")], "basket, item, kind")
-    with pytest.raises(apriori_db.SourceError, match="spelt just like a category"):
+    with pytest.raises(apriori_db.SourceError, match="named just like a category"):
         apriori_db.mine(store, **LINES, category="kind", min_count=1)
 
 

@@ -5,9 +5,17 @@ import subprocess
 import pytest
 
 import apriori_db
-from apriori_db.audit.views import view_queries
+from apriori_db.ledger.migrate import view_queries
 from tests.harness.servers import postgres_binaries
-from tests.harness.support import LINES, baskets_of, execute, is_postgres, load_rows, query
+from tests.harness.support import (
+    LINES,
+    baskets_of,
+    execute,
+    is_postgres,
+    load_rows,
+    query,
+    random_baskets,
+)
 
 BASKETS = baskets_of("abc*3 abd ad*2 bd*2 e*2 ae fg")
 
@@ -77,6 +85,7 @@ ERASE = "DELETE FROM apriori_rule_records; @ n_rules = NULL, min_confidence = NU
         ("@ status = 'failed'", "marked failed"),
         ("@ finished_at = NULL", "marked complete"),
         (ERASE, "erased"),
+        ("@ min_confidence = '71/100'", "min_confidence 71/100, but it was mined with 0.7"),
     ],
 )
 def test_an_edited_record_is_named(edit, words):
@@ -89,6 +98,30 @@ def test_rules_that_were_saved_later_pass(db):
     run = apriori_db.mine(BASKETS, db=db, min_count=3, min_confidence=0.7)
     run.save_rules(0.2)
     assert run.verify().problems == ()
+
+
+def test_saved_rules_that_were_erased_are_missed():
+    run = apriori_db.mine(BASKETS, min_count=3)
+    run.save_rules(0.2)
+    execute("apriori.db", ERASE.replace("@", "UPDATE apriori_run_records SET"))
+    assert "erased" in run.verify().problems[0]
+
+
+def test_an_item_that_the_views_cannot_name_is_found():
+    run = apriori_db.mine(baskets_of("ab"), min_count=1)
+    execute("apriori.db", "UPDATE apriori_run_items SET item_id = 9 WHERE item = 'b'")
+    assert "{b} has no row" in run.verify().problems[0]
+
+
+def test_tables_are_compared_across_pages(db, monkeypatch):
+    for module in ("differences", "row_checks"):
+        monkeypatch.setattr(f"apriori_db.audit.{module}.ROWS_AT_ONCE", 7)
+    run = apriori_db.mine(random_baskets(1), db=db, min_count=4, min_confidence=0.5)
+    assert run.verify().problems == ()
+    execute(db, "DELETE FROM apriori_frequent_itemsets WHERE itemset_id = 14")
+    execute(db, "UPDATE apriori_rule_records SET support_count = 0 WHERE consequent_id = 1")
+    edited = query(db, "SELECT count(*) FROM apriori_rule_records WHERE consequent_id = 1")[0][0]
+    assert len(run.verify().problems) == 1 + edited > 1
 
 
 @pytest.mark.parametrize("spellings", ['["jam"]', '["TEA", "jam"]', '["TEA", "Milk"]', "[]"])
