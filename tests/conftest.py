@@ -5,6 +5,7 @@ from pathlib import Path
 import psycopg
 import pytest
 from hypothesis import HealthCheck, settings
+from sqlalchemy import Engine, event
 
 from tests.harness.servers import postgres_binaries, postgres_server, unavailable
 
@@ -29,6 +30,21 @@ def _own_folder(tmp_path, monkeypatch):
     """Keep the default ledger, ./apriori.db, inside each test's own folder."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("APRIORI_DB", raising=False)
+
+
+@pytest.fixture(autouse=True)
+def _empty_pools():
+    """Close what a test's own engines have pooled, or Python 3.13 warns during some later test."""
+    engines = set()
+
+    def note(connection):
+        engines.add(connection.engine)
+
+    event.listen(Engine, "engine_connect", note)
+    yield
+    event.remove(Engine, "engine_connect", note)
+    for engine in engines:
+        engine.dispose()
 
 
 @pytest.fixture(scope="session")

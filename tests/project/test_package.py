@@ -5,6 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
+import tomllib
+from graphlib import TopologicalSorter
+from importlib.util import resolve_name
+from pathlib import Path
 
 import pytest
 
@@ -12,10 +16,11 @@ import apriori_db
 from tests.harness.support import ROOT
 
 # Each may import only those before it.
-LAYERS = (
-    "version errors options advice watch mining databases sources datasets counting ledger "
-    "results audit"
-)
+LAYERS = """
+    version errors options advice watch mining databases sources datasets discovery counting ledger
+    results audit exports report api __init__ cli __main__
+""".split()  # noqa: SIM905
+PACKAGE = ROOT / "apriori_db"
 
 
 def run(*command, **options):
@@ -52,15 +57,62 @@ def test_every_public_name_can_be_imported():
     assert [getattr(apriori_db, name).__name__ for name in apriori_db.__all__] == apriori_db.__all__
 
 
-def test_imports_follow_the_flow():
-    layers = LAYERS.split()
+def test_the_released_extras_are_still_there():
+    extras = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"][
+        "optional-dependencies"
+    ]
+    released = {"duckdb", "mysql", "pandas", "parquet", "postgres", "report", "trino", "xlsx"}
+    assert released <= extras.keys()
+
+
+def names_imported(path):
+    """Yield the dotted name of all that a file imports, at any depth and in any form."""
+    package = ".".join(path.relative_to(ROOT).parent.parts)
+    for node in ast.walk(ast.parse(path.read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+def file_of(name):
+    """The file that a name of the package comes from, as a path within it."""
+    path = Path(*name.split(".")[1:])
+    for file in (path / "__init__.py", Path(f"{path}.py")):
+        if (PACKAGE / file).exists():
+            return file
+    return file_of(name.rpartition(".")[0])
+
+
+@pytest.fixture(scope="module")
+def imports():
+    """For each file of the package, the others that it imports."""
+    return {
+        path.relative_to(PACKAGE): {
+            file_of(name) for name in names_imported(path) if name.split(".")[0] == "apriori_db"
+        }
+        for path in PACKAGE.rglob("*.py")
+    }
+
+
+def layer_of(file):
+    return file.parts[0].removesuffix(".py")
+
+
+def test_every_part_of_the_package_has_a_layer(imports):
+    assert set(map(layer_of, imports)) == set(LAYERS)
+
+
+def test_imports_follow_the_flow(imports):
     against = [
-        (path.name, node.module)
-        for place, layer in enumerate(layers)
-        for path in (ROOT / "apriori_db" / layer).glob("*.py")
-        for node in ast.parse(path.read_text()).body
-        if isinstance(node, ast.ImportFrom)
-        and node.module.startswith("apriori_db.")
-        and node.module.split(".")[1] not in layers[: place + 1]
+        f"{file} imports {other}"
+        for file, others in imports.items()
+        for other in others
+        if LAYERS.index(layer_of(other)) > LAYERS.index(layer_of(file))
     ]
     assert against == []
+
+
+def test_no_files_import_each_other_in_a_circle(imports):
+    TopologicalSorter(imports).prepare()  # Raises CycleError, which names them.
