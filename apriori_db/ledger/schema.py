@@ -95,6 +95,7 @@ runs = _table(
     *_optional(Text, "job", "rules_saved_at"),
     *_optional(Integer, "unit_id", "n_groups", "parent_run_id", "register_id", "edition"),
     *_optional(Date, "first_day", "last_day", "read_from"),
+    *_optional(Text, "totals_sql"),
 )
 levels = _table(
     "level_records",
@@ -130,6 +131,14 @@ itemsets = _table(
     *_required(Text, "item_ids"),
     *_required(BigInteger, "support_count"),
     *_optional(Boolean, "is_closed", "is_maximal"),
+    *_optional(Double, "g"),  # Of pairs. It is stored because a stock SQLite may lack logarithms.
+)
+# Of a complete run with --amount or --customer. Money is in ten-thousandths.
+itemset_totals = _table(
+    "itemset_totals",
+    _key("run_id"),
+    _key("itemset_id"),
+    *_optional(BigInteger, "revenue", "basket_revenue", "n_customers"),
 )
 # See `pair_rows` for the entries.
 rejected_pairs = _table(
@@ -149,6 +158,8 @@ rules = _table(
     _key("antecedent_id"),
     _key("consequent_id"),
     *_required(BigInteger, "support_count"),
+    *_optional(Double, "g"),
+    *_optional(Integer, "totals_id"),  # The id of both sides together, if the run has totals.
 )
 # A JSON array of an item's offers, each [code, baskets with both, the offer's baskets, reason].
 offer_lists = _table(
@@ -163,6 +174,7 @@ offer_lists = _table(
 RUN_TABLES = (
     offer_lists,
     rules,
+    itemset_totals,
     rejected_itemsets,
     rejected_pairs,
     itemsets,

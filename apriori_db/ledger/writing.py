@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, delete, update
+from sqlalchemy import Connection, delete, select, update
 
 from apriori_db.databases.statements import Values
 from apriori_db.datasets.dataset import Items
@@ -18,6 +18,7 @@ from apriori_db.ledger.database import Lease, LedgerDatabase, now
 from apriori_db.ledger.pair_rows import pack_pairs
 from apriori_db.ledger.run_items import store_run_items
 from apriori_db.mining.levels import Counted, Lattice, Level
+from apriori_db.mining.measures import Table, g
 from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.universe import Universe
 from apriori_db.watch import current_watch
@@ -55,6 +56,10 @@ class RunWriter:
                 seconds=[level.seconds],
             )
             for ids, page in self._pages(frequent, lattice.first_id(size)):
+                if size == 2:
+                    pairs = frequent.where(np.array(ids) - lattice.first_id(size))
+                    table = _pair_table(_n_baskets(connection, self.run_id), pairs, lattice[1])
+                    page["g"] = g(table).tolist()
                 # Closed and not maximal is the commonest case; `complete` corrects the rest.
                 load(schema.itemsets, itemset_id=ids, is_closed=1, is_maximal=0, **page)
             if size == 1:
@@ -147,6 +152,10 @@ def _store_rules(
     if not connection.execute(update(runs).where(runs.c.run_id == run_id).values(noted)).rowcount:
         raise LedgerError(f"Run {run_id} was deleted by another process.")
     connection.execute(delete(schema.rules).where(schema.rules.c.run_id == run_id))
+    n_baskets, totals = _n_baskets(connection, run_id), schema.itemset_totals.c
+    has_totals = connection.scalar(
+        select(totals.itemset_id).where(totals.run_id == run_id).limit(1)
+    )
     order = np.argsort(rules.antecedents.astype(np.int64) << 32 | rules.consequents)
     for start in range(0, len(rules), _ROWS_AT_ONCE):
         current_watch().check()
@@ -158,4 +167,16 @@ def _store_rules(
             antecedent_id=some.antecedents.tolist(),
             consequent_id=some.consequents.tolist(),
             support_count=some.counts[2].tolist(),
+            g=g(Table(n_baskets, *some.counts)).tolist(),
+            **({"totals_id": some.itemsets.tolist()} if has_totals else {}),
         )
+
+
+def _pair_table(n_baskets: int, pairs: Counted, items: Counted) -> Table:
+    x, y = items.counts[items.itemsets[:, 0].searchsorted(pairs.itemsets.T)]
+    return Table(n_baskets, x, y, pairs.counts)
+
+
+def _n_baskets(connection: Connection, run_id: int) -> int:
+    runs = schema.runs.c
+    return int(connection.execute(select(runs.n_baskets).where(runs.run_id == run_id)).scalar_one())

@@ -1,6 +1,7 @@
-"""Keep datasets as segments that share their items, and runs as the units of jobs."""
+"""Keep datasets as segments of shared items, runs as the units of jobs, and their findings."""
 
 import json
+import math
 from collections import Counter
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -42,6 +43,11 @@ TABLES = {
         """run_id INTEGER NOT NULL, item_id INTEGER NOT NULL, item TEXT NOT NULL,
         support_count BIGINT NOT NULL, entries TEXT NOT NULL""",
     ),
+    "itemset_totals": (
+        "run_id, itemset_id",
+        """run_id INTEGER NOT NULL, itemset_id INTEGER NOT NULL, revenue BIGINT,
+        basket_revenue BIGINT, n_customers BIGINT""",
+    ),
 }
 LONG_TEXTS = {
     "segment_blocks": "baskets",
@@ -54,8 +60,10 @@ COLUMNS = {
     "run_records": [
         *("job TEXT", "rules_saved_at TEXT", "unit_id INTEGER", "parent_run_id INTEGER"),
         *("n_groups INTEGER", "register_id INTEGER", "edition INTEGER"),
-        *("first_day DATE", "last_day DATE", "read_from DATE"),
+        *("first_day DATE", "last_day DATE", "read_from DATE", "totals_sql TEXT"),
     ],
+    "frequent_itemsets": ["g {real}"],
+    "rule_records": ["g {real}", "totals_id INTEGER"],
 }
 # Each dataset becomes one segment with a register of its own, all under the dataset's id.
 MOVES = [
@@ -82,15 +90,24 @@ class SQLite:
     customer = "json_extract(basket.value, '$[2]')"
     offers, offer_rank = "json_each(o.entries) AS e", "e.key + 1"
     offers_index = "(run_id, item)"
+    real = "DOUBLE"
 
     def in_entry(self, place: int) -> str:
         return f"json_extract(e.value, '$[{place}]')"
+
+    def item_id(self, place: int) -> str:
+        return f"json_extract(s.item_ids, '$[{place}]')"
+
+    def option(self, name: str) -> str:
+        return f"json_extract(r.options, '$.{name}')"
 
     def moment(self, stored: str) -> str:
         return stored
 
     def money(self, ten_thousandths: str) -> str:
-        return f"{ten_thousandths} / 10000.0"
+        # A longer integer would be rounded on its way to a double, and again by the division.
+        return f"""CASE WHEN abs({ten_thousandths}) < {2**53} THEN {ten_thousandths} / 10000.0
+            ELSE {ten_thousandths} / 10000 + {ten_thousandths} % 10000 / 10000.0 END"""
 
 
 class Postgres(SQLite):
@@ -105,9 +122,16 @@ class Postgres(SQLite):
     offers = "json_array_elements(CAST(o.entries AS JSON)) WITH ORDINALITY AS e (value, place)"
     offer_rank = "CAST(e.place AS INTEGER)"
     offers_index = "USING hash (item)"  # A B-tree would refuse a long item.
+    real = "DOUBLE PRECISION"
 
     def in_entry(self, place: int) -> str:
         return f"CAST(e.value ->> {place} AS BIGINT)"
+
+    def item_id(self, place: int) -> str:
+        return f"CAST(split_part(btrim(s.item_ids, '[]'), ',', {place + 1}) AS INTEGER)"
+
+    def option(self, name: str) -> str:
+        return f"(CAST(r.options AS JSON) ->> '{name}')"
 
     def moment(self, stored: str) -> str:
         return f"CAST({stored} AS TIMESTAMPTZ)"
@@ -135,7 +159,7 @@ def views(dialect: str) -> dict[str, str]:
     started_at, finished_at = (
         f"{sql.moment(f'r.{n}')} AS {n}" for n in ("started_at", "finished_at")
     )
-    return before | {
+    changed = {
         "datasets": before["datasets"].replace(created_at, sql.moment(created_at)),
         "transactions": f"""
             SELECT coalesce(n.name, substr(d.fingerprint, 1, 12)) AS dataset, basket.key AS basket,
@@ -157,7 +181,7 @@ def views(dialect: str) -> dict[str, str]:
         .replace(
             "r.error",
             f"""r.error, r.first_day, r.last_day, r.parent_run_id, r.read_from, r.job, r.unit_id,
-                {sql.moment("r.rules_saved_at")} AS rules_saved_at""",
+                {sql.moment("r.rules_saved_at")} AS rules_saved_at, r.totals_sql""",
         ),
         "latest_runs": """
             SELECT * FROM apriori_runs WHERE unit_id IN (
@@ -188,11 +212,58 @@ def views(dialect: str) -> dict[str, str]:
             CROSS JOIN apriori_register_items AS i
             WHERE p.run_id = r.run_id AND {in_edition("r", f"e.value % {CODES}")}""",
     }
+    return before | finding_views(before, sql) | changed
+
+
+def finding_views(before: dict[str, str], sql: SQLite) -> dict[str, str]:
+    totals = f"""{sql.money("t.revenue")} AS revenue,
+        {sql.money("t.basket_revenue")} AS basket_revenue, t.n_customers"""
+    with_totals = "LEFT JOIN apriori_itemset_totals AS t ON t.run_id = s.run_id AND t.itemset_id ="
+    complete = "WHERE r.status = 'complete'"
+    # As an item, a category is `name=value`, where the name is what follows the column's last dot.
+    column = sql.option("category")
+    name_length = f"length({column}) - length(rtrim({column}, replace({column}, '.', '')))"
+    category_a, category_b = (
+        f"""(SELECT substr(c.item, {name_length} + 2) FROM apriori_run_items AS c
+            WHERE c.run_id = r.run_id AND c.item_id = {item}.category_id)"""
+        for item in "ab"
+    )
+    by_chance = "a.support_count * b.support_count"
+    return {
+        "itemsets": before["itemsets"]
+        .replace("s.is_maximal", f"s.is_maximal, {totals}")
+        .replace(complete, f"{with_totals} s.itemset_id {complete}"),
+        "rules": before["rules"]
+        .replace(
+            "s.antecedent_id, s.consequent_id",
+            f"""s.antecedent_id, s.consequent_id, {totals}, s.g,
+                x.size AS antecedent_size, y.size AS consequent_size""",
+        )
+        .replace(complete, f"{with_totals} s.totals_id {complete}"),
+        "pairs": f"""
+            SELECT r.run_id, a.item AS item_a, b.item AS item_b,
+                coalesce(a.label, a.item) AS label_a, coalesce(b.label, b.item) AS label_b,
+                {category_a} AS category_a, {category_b} AS category_b, s.support_count,
+                CAST({by_chance} AS DOUBLE PRECISION) / r.n_baskets AS expected_count,
+                CAST(r.n_baskets * s.support_count AS DOUBLE PRECISION) / ({by_chance}) AS lift,
+                CAST(s.support_count AS DOUBLE PRECISION) / a.support_count AS confidence_ab,
+                CAST(s.support_count AS DOUBLE PRECISION) / b.support_count AS confidence_ba,
+                s.g, {totals}
+            FROM apriori_run_records AS r
+            CROSS JOIN apriori_frequent_itemsets AS s
+            CROSS JOIN apriori_run_items AS a
+            CROSS JOIN apriori_run_items AS b
+            {with_totals} s.itemset_id
+            {complete} AND s.run_id = r.run_id AND s.size = 2
+                AND a.run_id = r.run_id AND a.item_id = {sql.item_id(0)}
+                AND b.run_id = r.run_id AND b.item_id = {sql.item_id(1)}""",
+    }
 
 
 def upgrade() -> None:
     connection = op.get_bind()
     on_sqlite = connection.dialect.name == "sqlite"
+    sql = SQLite() if on_sqlite else Postgres()
     for name, (key, columns) in TABLES.items():
         clustered = " WITHOUT ROWID" if on_sqlite and name not in LONG_TEXTS else ""
         op.execute(
@@ -201,15 +272,15 @@ def upgrade() -> None:
         )
     for name, column in () if on_sqlite else LONG_TEXTS.items():
         op.execute(f"ALTER TABLE apriori_{name} ALTER {column} SET STORAGE EXTERNAL")
-    by_item = (SQLite if on_sqlite else Postgres).offers_index
-    op.execute(f"CREATE INDEX apriori_offers_by_item ON apriori_offer_lists {by_item}")
+    op.execute(f"CREATE INDEX apriori_offers_by_item ON apriori_offer_lists {sql.offers_index}")
     for name, added in COLUMNS.items():
         for column in added:
-            op.execute(f"ALTER TABLE apriori_{name} ADD COLUMN {column}")
+            op.execute(f"ALTER TABLE apriori_{name} ADD COLUMN {column.format(real=sql.real)}")
     for statement in MOVES:
         op.execute(statement)
     pack_dataset_items(connection)
     find_jobs(connection)
+    store_g(connection, sql)
     if on_sqlite:
         for name, query in views(connection.dialect.name).items():
             op.execute(f"DROP VIEW IF EXISTS apriori_{name}")
@@ -236,6 +307,36 @@ def pack_dataset_items(connection: Connection) -> None:
             text("INSERT INTO apriori_dataset_entries VALUES (:id, :packed)"),
             {"id": number, "packed": packed},
         )
+
+
+def store_g(connection: Connection, sql: SQLite) -> None:
+    """Give every frequent pair and every rule its g, by look-ups of its two sides."""
+    if connection.dialect.name == "sqlite":  # Not every build has the mathematical functions.
+        driver: Any = connection.connection.driver_connection
+        driver.create_function("ln", 1, math.log, deterministic=True)
+    n, x, y, xy = "r.n_baskets", "x.support_count", "y.support_count", "s.support_count"
+    cells = {
+        xy: f"{x} * {y}",
+        f"({x} - {xy})": f"{x} * ({n} - {y})",
+        f"({y} - {xy})": f"({n} - {x}) * {y}",
+        f"({n} - {x} - {y} + {xy})": f"({n} - {x}) * ({n} - {y})",
+    }
+    total = " + ".join(
+        f"""CASE WHEN {seen} > 0 AND {n} > 0 AND {margins} > 0
+        THEN {seen} * ln(CAST({seen} * {n} AS DOUBLE PRECISION) / ({margins})) ELSE 0 END"""
+        for seen, margins in cells.items()
+    )
+
+    def g(sides: str, key: str, first: str, second: str) -> str:
+        return f"""(SELECT CASE WHEN {n} * {xy} < {x} * {y} THEN -2 ELSE 2 END * abs({total})
+            FROM apriori_run_records AS r, apriori_{sides} AS x, apriori_{sides} AS y
+            WHERE r.run_id = s.run_id AND x.run_id = s.run_id AND x.{key} = {first}
+                AND y.run_id = s.run_id AND y.{key} = {second})"""
+
+    of_pair = g("run_items", "item_id", sql.item_id(0), sql.item_id(1))
+    of_rule = g("frequent_itemsets", "itemset_id", "s.antecedent_id", "s.consequent_id")
+    op.execute(f"UPDATE apriori_frequent_itemsets AS s SET g = {of_pair} WHERE size = 2")
+    op.execute(f"UPDATE apriori_rule_records AS s SET g = {of_rule}")
 
 
 def find_jobs(connection: Connection) -> None:

@@ -54,8 +54,8 @@ EDITS = {
         ("UPDATE @ SET is_closed = NOT is_closed WHERE itemset_id = 6", "{a, b} is wrongly"),
         ("UPDATE @ SET is_maximal = NULL WHERE size = 3", "{a, b, c} is wrongly"),
         ("DELETE FROM @ WHERE itemset_id = 6", "{a, b} is missing"),
-        ("INSERT INTO @ VALUES (1, 99, 2, '[0,4]', 3, NULL, NULL)", "{a, e} is stored, but"),
-        ("INSERT INTO @ VALUES (1, 99, 2, '[0,1]', 4, NULL, NULL)", "{a, b} is stored, but"),
+        ("INSERT INTO @ VALUES (1, 99, 2, '[0,4]', 3, NULL, NULL, 0)", "{a, e} is stored, but"),
+        ("INSERT INTO @ VALUES (1, 99, 2, '[0,1]', 4, NULL, NULL, 0)", "{a, b} is stored, but"),
     ],
     "rejected_pairs": [
         ("UPDATE @ SET entries = '[76,77,78,54]' WHERE place = 0", "{a, e} is stored with a count"),
@@ -79,7 +79,7 @@ EDITS = {
         ("UPDATE @ SET support_count = 2 WHERE antecedent_id = 6", "{a, b} -> {c} is stored with"),
         ("UPDATE @ SET antecedent_id = -6 WHERE antecedent_id = 6", "{a, b} -> {c} is missing"),
         ("DELETE FROM @ WHERE antecedent_id = 6", "{a, b} -> {c} is missing"),
-        ("INSERT INTO @ VALUES (1, 1, 4, 3)", "{a} -> {d} is stored, but"),
+        ("INSERT INTO @ VALUES (1, 1, 4, 3, 0, NULL)", "{a} -> {d} is stored, but"),
     ],
     "level_records": [
         ("UPDATE @ SET n_candidates = 9 WHERE level = 2", "Level 2"),
@@ -143,6 +143,7 @@ def mine(db, baskets=BASKETS, **options):
 
 def test_every_table_of_a_run_or_its_dataset_is_tampered_with():
     others = {"apriori_offer_lists", "apriori_last_ids", "apriori_dataset_names"}
+    others |= {"apriori_itemset_totals"}  # See test_totals.
     assert {f"apriori_{name}" for name in EDITS} == schema.metadata.tables.keys() - others
 
 

@@ -102,7 +102,7 @@ def test_postgres_statistics_learn_of_each_run(new_postgres, max_candidates):
         apriori_db.mine(baskets, db=db, min_count=2, max_size=3, max_candidates=max_candidates)
     rows = "SELECT * FROM apriori_frequent_itemsets WHERE run_id = 2"
     [(plans,)] = query(db, f"EXPLAIN (FORMAT JSON) {rows}")
-    assert plans[0]["Plan"]["Plan Rows"] >= len(query(db, rows)) > 800
+    assert plans[0]["Plan"]["Plan Rows"] >= 0.9 * len(query(db, rows)) > 700  # It is a sample.
 
 
 def test_upgrade_makes_a_ledger_once(db):
