@@ -88,6 +88,7 @@ SHAPES = {
     "title.csv": text(["Weekly figures"], ["week 12"], [], *BASKETS),
     "title and rare items.csv": text(["Pantry"], *BASKETS, ["caviar"]),
     "title.txt": text(["Weekly", "figures"], *BASKETS, separator=" "),
+    "title.dat": text(["Weekly", "Figures"], *BASKETS, separator=" "),
     "heading.csv": text(["items"], *BASKETS),
     "units.csv": text(
         ("order_id", "product", "qty", "price"),

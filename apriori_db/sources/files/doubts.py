@@ -15,7 +15,7 @@ from apriori_db.sources.lines import tidy
 _FEW_ROWS = 10
 _MOST_SPACED_COLUMNS = 5
 _DAY = re.compile(r"\d+[-/.]\d\d?[-/.]\d+")
-_TITLE = re.compile(r"(?i)report|sales|export|basket|transaction|orders|dataset|groceries|:$")
+_TITLE = re.compile(r"(?i)report|sales|export|basket|transaction|orders|dataset|:$")
 
 
 def refuse_doubtful_baskets(
@@ -44,12 +44,21 @@ def refuse_doubtful_baskets(
     raise DoubtError(cause, *remedies, {"layout": "baskets"})
 
 
-def refuse_spaced_lines(grid: Grid, rows: list[Row]) -> None:
-    """Order lines with spaces between their columns look like FIMI's baskets."""
+def refuse_doubtful_fimi(grid: Grid, sample: dict[int, Row], n_skipped: int) -> None:
+    """Order lines with spaces between their columns look like FIMI's baskets, as does a title."""
+    rows = list(sample.values())
     is_narrow = len(set(map(len, rows))) == 1 and len(rows[0]) <= _MOST_SPACED_COLUMNS
     if is_narrow and _key_of_lines(columns_of(rows, len(rows[0]))) == 0:
-        cause = f"The layout of {grid.place} is not clear: its first column may hold order numbers."
-        raise DoubtError(cause, _keyed(rows) or {}, {"layout": "fimi"})
+        reason, remedy = "its first column may hold order numbers", _keyed(rows) or {}
+    elif 0 in sample and (n_rows := _title_rows(sample)) and not _comes_again(grid, rows[0]):
+        reason, remedy = (
+            "its first row may be a title",
+            {"layout": "fimi", "skip": n_rows + n_skipped},
+        )
+    else:
+        return
+    cause = f"The layout of {grid.place} is not clear: {reason}."
+    raise DoubtError(cause, remedy, {"layout": "fimi"})
 
 
 def _keyed(rows: list[Row], *, has_title: bool = False) -> Options | None:

@@ -9,7 +9,7 @@ from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.files import headers
 from apriori_db.sources.files.columns import Column, key_column
-from apriori_db.sources.files.doubts import refuse_doubtful_baskets, refuse_spaced_lines
+from apriori_db.sources.files.doubts import refuse_doubtful_baskets, refuse_doubtful_fimi
 from apriori_db.sources.files.grid import Grid, unpadded
 from apriori_db.sources.files.spread import straightened, with_nulls
 from apriori_db.sources.files.tables import (
@@ -86,7 +86,7 @@ def lay_out_table(
 def _find_layout(grid: Grid, sample: dict[int, Row], selection: Selection) -> str:
     rows = list(sample.values())
     if grid.layout == "fimi":
-        refuse_spaced_lines(grid, rows)
+        refuse_doubtful_fimi(grid, sample, selection.skip or 0)
     if grid.layout or _names_lines(selection):
         return grid.layout or "lines"
     if grid.header is not None:

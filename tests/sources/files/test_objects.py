@@ -3,6 +3,7 @@
 import duckdb
 import numpy as np
 import pandas as pd
+import polars as pl
 import pyarrow as pa
 import pytest
 import scipy.sparse
@@ -73,11 +74,14 @@ def test_where():
     assert read(iter([["a", "b"], ["b"]]), where="item > 'a'") == {"1": {"b"}, "2": {"b"}}
 
 
-def test_a_stream_that_comes_once_can_be_filtered():
-    views = TABLE["item"].chunk(0).cast(pa.string_view())
-    coded = pa.DictionaryArray.from_arrays([0, 1, 1], views)
-    as_polars = [TABLE.set_column(1, "item", column) for column in (views, coded)]
-    for stream in (*as_polars, TABLE.to_reader(max_chunksize=1), duckdb.from_arrow(TABLE)):
+def test_any_arrow_stream_can_be_filtered():
+    frame = pl.DataFrame(TABLE)
+    for stream in (
+        frame,
+        frame.cast({"item": pl.Categorical}),
+        TABLE.to_reader(1),
+        duckdb.from_arrow(TABLE),
+    ):
         assert read(stream, where="item = '7'", **NAMED) == {"1": {"7"}, "2": {"7"}}
 
 
