@@ -53,7 +53,7 @@ class SQLite(Backend):
         began = not driver.in_transaction
         if began:
             begin_reading(driver)
-        driver.set_authorizer(_allow_reading)
+        driver.set_authorizer(allow_reading)
         try:
             yield
             if isinstance(driver, _UnlockedConnection) and not driver.nothing_committed_since():
@@ -239,7 +239,7 @@ class _UnlockedConnection(_Connection):
         return [(stat.st_size, stat.st_mtime_ns) for stat in stats]
 
 
-def _allow_reading(action: int, subject: str | None, *_: object) -> int:
+def allow_reading(action: int, subject: str | None, *_: object) -> int:
     allowed = (
         action in _READING_ACTIONS
         or (action == sqlite3.SQLITE_PRAGMA and subject in _SCHEMA_PRAGMAS)

@@ -3,8 +3,9 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 
-from sqlalchemy import Connection, FromClause, and_, column, literal_column, select, text
+from sqlalchemy import Connection, FromClause, column, literal_column, select, text
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.connect import backend_of
@@ -14,8 +15,10 @@ from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.selection import LINES, Selection
 from apriori_db.sources.stores.joins import Joins
 from apriori_db.sources.stores.names import Link, Names, has_column
-from apriori_db.sources.stores.paths import Paths, Reached
+from apriori_db.sources.stores.paths import Path, Paths, Reached
 from apriori_db.sources.stores.references import Reference, conditions_in, references_in
+
+_ROLES_OF_ORDERS = ("date", "customer", "group")
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,8 @@ class Scan:
     conditions: Sequence[Expression] = ()
     table: TableClause | None = None
     """The table or view that has one row for each of these, if any."""
+    rowids: tuple[int, int] | None = None
+    """The first and last of that table's rows that can matter, where that is known."""
 
     @property
     def values(self) -> list[Expression]:
@@ -35,17 +40,33 @@ class Scan:
     def select(self, *columns: Expression) -> Query:
         return select(*columns).select_from(self.rows).where(*self.conditions)
 
+    def where(self, *conditions: Expression) -> "Scan":
+        return replace(self, conditions=[*self.conditions, *conditions])
+
 
 @dataclass(frozen=True)
-class OrderFilter:
-    """The conditions that hold for an order as a whole, and what is left to read of the lines."""
+class OrderSplit:
+    """The roles and conditions that hold for an order as a whole, and what is left of the lines."""
 
     link: Link
     orders: Scan
-    condition: Expression
+    conditions: Sequence[Expression]
     missing_order: FromClause
     """One row of NULLs, which is what a line is joined to if it has no order."""
     lines: Scan
+
+
+@dataclass(frozen=True)
+class DayFilter:
+    """Conditions that keep at least the baskets of some days, and those that have no date."""
+
+    of_date: Expression
+    """Holds for a row of the date's own table."""
+    of_line: Sequence[Expression]
+    is_by_order: bool = False
+    """Whether the date of any one line decides for its basket."""
+    has_strays: bool = True
+    """Whether some line may have no order."""
 
 
 @dataclass(frozen=True)
@@ -88,8 +109,8 @@ class StoreLines:
         wheres = [] if selection.where is None else [self._sql(names, selection.where, "--where")]
 
         # The joins can be made only once all that they are to bring is known.
-        self._parts = [part for parts in roles.values() for part in parts]
-        everything = [*self._parts, *wheres]
+        self._roles = roles
+        everything = [*chain(*roles.values()), *wheres]
         self.joined_columns = [each for each in _reached_by(everything) if each.path]
         self._joins = Joins(names, self.rows, self.joined_columns)
         self.joined = self._joins.onto(self.rows, self.joined_columns)
@@ -99,14 +120,42 @@ class StoreLines:
         self.has_user_sql = bool(written) or selection.query is not None
         self.columns = {role: list(map(self._expression, own)) for role, own in roles.items()}
         self._where = wheres[0] if wheres else None
-        self.scan = Scan(self.joined, self.columns, [*map(self._expression, wheres)], self.table)
-        self.select = self.scan.select
-        """Select from the lines that pass the filter, with all that is joined to them."""
+        self.all_days = Scan(
+            self.joined, self.columns, [*map(self._expression, wheres)], self.table
+        )
+        self.window: DayFilter | None = None
         self.selection = replace(
             selection,
             basket=tuple(map(_as_option, basket, selection.basket)),
             item=_as_option(item, str(selection.item)),
         )
+
+    @property
+    def scan(self) -> Scan:
+        return self.all_days.where(*self.window.of_line) if self.window else self.all_days
+
+    def select(self, *columns: Expression) -> Query:
+        """Select from the lines that pass the filter and the window, with all that is joined."""
+        return self.scan.select(*columns)
+
+    def with_only(self, *roles: str) -> FromClause:
+        """Give the lines with no joins but those that some roles need."""
+        parts = [part for role in roles for part in self._roles[role]]
+        return self._joins.onto(self.rows, _reached_by(parts))
+
+    def path_of(self, role: str) -> Path:
+        """Give the way to a role's table, which is empty for the line's own and for SQL."""
+        part = self._roles[role][0]
+        return part.path if isinstance(part, Reached) else ()
+
+    def is_of_basket(self, link: Link) -> bool:
+        """Say whether a link starts from the basket's key, or from a part of it."""
+        return all(Reached((), name) in self._roles["basket"] for name in link.columns)
+
+    def ends_of(self, link: Link) -> tuple[list[Expression], list[Expression]]:
+        """Give the line's columns of a link that starts there, and the keys that they equal."""
+        column = self._joins.column
+        return [column((), own) for own in link.columns], [column((link,), k) for k in link.keys]
 
     def tables(self) -> list[TableClause]:
         """List the named tables that are read."""
@@ -114,14 +163,38 @@ class StoreLines:
         own = [] if self.table is None else [self.table]
         return list(dict.fromkeys([*own, *(link.table for path in paths for link in path)]))
 
-    def order_filter(self, connection: Connection) -> OrderFilter | None:
-        """Set apart the conditions that ask only of the row that the basket's key leads to."""
-        basket, joins = self.selection.basket, self._joins
-        first = [path for path in joins.tables if len(path) == 1 and path[0].columns == basket]
-        if not (first and self._where and len(basket) == 1):
+    def by_order(self, connection: Connection) -> OrderSplit | None:
+        """Set apart all that asks only of the row that the basket's key leads to."""
+        joins = self._joins
+        firsts = (path for path in joins.tables if len(path) == 1 and self.is_of_basket(path[0]))
+        if len(self.columns["basket"]) > 1 or not (path := next(firsts, None)):
             return None
-        path, names = first[0], Names(connection, "the store")
-        orders = joins.tables[path]
+        roles = [r for r in _ROLES_OF_ORDERS if r in self._roles and self.path_of(r)[:1] == path]
+        of_orders, of_lines = self._conditions_by_order(Names(connection, "the store"), path)
+        if not (roles or of_orders):
+            return None
+
+        def scan(rows: FromClause, roles: list[str], sqls: list[_Sql], n_joined: int) -> Scan:
+            wanted = _reached_by([*(part for role in roles for part in self._roles[role]), *sqls])
+            columns = {role: self.columns[role] for role in roles}
+            return Scan(joins.onto(rows, wanted, n_joined), columns, [*map(self._expression, sqls)])
+
+        orders, (_, key) = scan(joins.tables[path], roles, of_orders, 1), self.ends_of(path[0])
+        one_row = select(literal_column("1")).subquery("one_row")
+        missing = scan(one_row.outerjoin(joins.tables[path], text("1 = 0")), roles, of_orders, 1)
+        lines = scan(self.rows, [role for role in self._roles if role not in roles], of_lines, 0)
+        return OrderSplit(
+            path[0],
+            Scan(orders.rows, {"basket": key, **orders.columns}, [key[0].is_not(None)]),
+            orders.conditions,
+            missing.rows,
+            replace(lines, table=self.table),
+        )
+
+    def _conditions_by_order(self, names: Names, path: Path) -> tuple[list[_Sql], list[_Sql]]:
+        """Part the conditions of --where into those of the order alone, and the others."""
+        if self._where is None:
+            return [], []
         of_orders, of_lines = [], []
         known = {(r.table, r.column): way for r, way in self._where.references.items()}
         for condition in conditions_in(self._where.text):
@@ -129,23 +202,13 @@ class StoreLines:
             sql = _Sql(condition, "--where", {each: way for each, way in own.items() if way})
             wanted = _reached_by([sql])
             if wanted and all(each.path[:1] == path for each in wanted):
+                orders = self._joins.onto(self._joins.tables[path], wanted, 1)
                 with suppress(SourceError):  # It fails if it names the line's own columns too.
-                    names.try_out(self._probe(sql, joins.onto(orders, wanted, 1)), sql.option)
+                    names.try_out(self._probe(sql, orders), sql.option)
                     of_orders.append(sql)
                     continue
             of_lines.append(sql)
-        if not of_orders:
-            return None
-        wanted, key = _reached_by(of_orders), joins.column(path, path[0].keys[0])
-        nothing = select(literal_column("1")).subquery("one_row").outerjoin(orders, text("1 = 0"))
-        rows = joins.onto(self.rows, _reached_by([*self._parts, *of_lines]))
-        return OrderFilter(
-            path[0],
-            Scan(joins.onto(orders, wanted, 1), {"basket": [key]}, [key.is_not(None)]),
-            and_(*map(self._expression, of_orders)),
-            joins.onto(nothing, wanted, 1),
-            Scan(rows, self.columns, [*map(self._expression, of_lines)], self.table),
-        )
+        return of_orders, of_lines
 
     def _column_or_sql(self, names: Names, name: str, option: str) -> Reached | _Sql:
         if has_column(self.rows, name) or not has_column(self.rows, name.partition(".")[0]):

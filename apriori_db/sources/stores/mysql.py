@@ -4,16 +4,20 @@ from sqlalchemy import Connection, Integer, case, cast, false, func, inspect, li
 from sqlalchemy.dialects.mysql import BINARY, CHAR
 
 from apriori_db.databases.statements import Expression, Query, run
+from apriori_db.sources.stores.lines import Scan
 from apriori_db.sources.stores.reader import StoreReader
 
 # The protocol's codes for types. Those for bits, blobs and strings say nothing of a character set.
-_FLOAT, _TIMESTAMP, _MAY_BE_BYTES = 4, 7, (15, 16, *range(249, 256))
+_FLOAT, _TIMESTAMP, _DATE, _DATETIME = 4, 7, 10, 12
+_MAY_BE_BYTES = (15, 16, *range(249, 256))
 _EPOCH: Expression = literal_column("TIMESTAMP '1970-01-01 00:00:00'")
 # Only the last ignores trailing spaces, and MySQL 5.7 has no other.
 _COLLATIONS = ("utf8mb4_nopad_bin", "utf8mb4_0900_bin", "utf8mb4_bin")
 
 
 class Reader(StoreReader):
+    date_types = (_TIMESTAMP, _DATE, _DATETIME)
+
     def check(self, connection: Connection) -> None:
         known = set(run(connection, "SHOW COLLATION LIKE 'utf8mb4%bin'").scalars())
         self._collation = next(name for name in _COLLATIONS if name in known)
@@ -38,8 +42,7 @@ class Reader(StoreReader):
         # MySQL 5.7 checks bytes only when it converts them to another encoding.
         text = self._as_text(cast(self._as_text(value), CHAR(charset="utf32")))
         is_damaged = func.hex(text).is_distinct_from(func.hex(value)) | text.contains(func.char(0))
-        damaged = select(1).select_from(rows).where(is_damaged).limit(1)
-        return run(connection, self.sql(damaged)).first() is not None
+        return self.has_any(connection, select(1).select_from(rows).where(is_damaged))
 
     def spelling(self, value: Expression) -> Expression:
         text = self._as_text(value)
@@ -47,7 +50,8 @@ class Reader(StoreReader):
             # It is shown in the session's zone, and CONVERT_TZ cannot undo a repeated hour.
             seconds = func.nullif(func.unix_timestamp(value), 0)
             in_utc = func.timestampadd(literal_column("SECOND"), seconds, _EPOCH)
-            return func.coalesce(self._as_text(in_utc), text)
+            zoned = func.concat(in_utc, "+00") if self.is_the_date(value) else in_utc
+            return func.coalesce(self._as_text(zoned), text)
         if self.type_of(value) == _FLOAT:
             # It is shown to six digits. Where those are nearer another float, show it as a double.
             half_a_step = func.pow(2, func.floor(func.log2(func.abs(value))) - 24)
@@ -60,17 +64,17 @@ class Reader(StoreReader):
         return cast(value, CHAR(charset="utf8mb4")).collate(self._collation)
 
     def is_exact(self, connection: Connection, value: Expression) -> bool:
-        return value in self._integers
+        return not self._integers.isdisjoint(value.proxy_set)
 
-    def _equal_spellings(self, role: str) -> Query:
+    def _equal_spellings(self, role: str, lines: Scan) -> Query:
         # MySQL 5.7 has no window functions, and tells trailing spaces apart only in bytes.
-        parts = self.lines.columns[role]
+        parts = lines.columns[role]
         keys = [part.label(f"value_{place}") for place, part in enumerate(parts)]
         spelling = cast(self.key(parts), BINARY)
-        classes = self.lines.select(func.min(spelling).label("least_spelling"), *keys)
+        classes = lines.select(func.min(spelling).label("least_spelling"), *keys)
         mixed = classes.group_by(*parts).having(func.min(spelling) != func.max(spelling)).subquery()
         least, *values = mixed.c
         is_member = (part == value for part, value in zip(parts, values, strict=True))
-        others = self.lines.select(spelling.label("spelling"), least).distinct()
+        others = lines.select(spelling.label("spelling"), least).distinct()
         others = others.where(*is_member, spelling != least, self.is_filled(self.key(parts)))
         return select(*map(self._as_text, others.subquery().c))

@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
@@ -115,13 +115,22 @@ class Names:
             for place, name in enumerate(link.columns)
             if self.holds_text(keys[place]) and self.holds_text(link.start.c[name]) is False
         ]
-        primary = self.primary_key(link.table.name, link.table.schema)
-        if primary and set(primary) <= set(link.keys) and not loose:
+        if not loose and any(key and {*key} <= {*link.keys} for key in self._keys_of(link.table)):
             return True
         filled = select(func.count()).where(*(key.is_not(None) for key in keys))
         compared = [key + text("0") if place in loose else key for place, key in enumerate(keys)]
         repeated = filled.group_by(*compared).having(func.count() > 1).limit(1)
         return self.connection.scalar(repeated) is None
+
+    def _keys_of(self, own: TableClause) -> Iterator[Sequence[str]]:
+        yield self.primary_key(own.name, own.schema)
+        declared = []
+        with (
+            warnings.catch_warnings(action="ignore", category=SAWarning),
+            suppress(NotImplementedError, DBAPIError),
+        ):
+            declared = self._inspector.get_unique_constraints(own.name, own.schema)
+        yield from (each["column_names"] for each in declared)
 
     def comparable(self, values: Expression) -> Expression:
         """Give a column as it is, unless only its SQLite application has its collation."""

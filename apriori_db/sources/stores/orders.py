@@ -1,4 +1,4 @@
-"""Filtering lines by their orders without a join: each order is judged once, not once a line."""
+"""Joining lines to their orders here: each order is read and judged once, not once a line."""
 
 from functools import cache
 
@@ -7,33 +7,65 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from apriori_db.sources.lines import Batch, Sink
+from apriori_db.sources.lines import Batch
 
 Keys = NDArray[np.int64] | NDArray[np.bytes_]
+PASSES = "passes"
+"""An order's column that holds 1 if its lines are wanted, else 0."""
 
 
-def filtered(sink: Sink, listed: list[Batch], *, keeps_listed: bool) -> Sink:
-    """Pass on only the lines whose basket is listed, or only the others."""
-    columns = [batch["basket"] for batch in listed]
-    are_integers = all(pa.types.is_integer(own.type) for own in columns)
+class Orders:
+    """Some orders, with their `basket` key, and any roles that they give their lines.
 
-    @cache
-    def sorted_keys(as_integers: bool) -> Keys:
-        return np.sort(np.concatenate([_keys(own, as_integers) for own in columns]))
+    Without `PASSES`, all pass if they have roles, and else fare otherwise than an unlisted one.
+    """
 
-    def take(batch: Batch) -> None:
-        runs = pc.run_end_encode(batch["basket"])
-        as_integers = are_integers and pa.types.is_integer(runs.values.type)
-        keys, known = _keys(runs.values, as_integers), sorted_keys(as_integers)
-        is_listed = known.take(known.searchsorted(keys), mode="clip") == keys
-        is_listed &= runs.values.is_valid().to_numpy(zero_copy_only=False)
-        lengths = np.diff(runs.run_ends.to_numpy(), prepend=0)
-        sink(batch.filter(np.repeat(is_listed == keeps_listed, lengths)))
+    def __init__(self, batches: list[Batch], roles: list[str], *, keeps_unlisted: bool) -> None:
+        self._keys = _whole(batches, "basket")
+        self._roles = {role: _whole(batches, role) for role in roles}
+        passes = np.full(len(self._keys), bool(roles) or not keeps_unlisted)
+        if batches and PASSES in batches[0].schema.names:
+            passes = np.asarray(_whole(batches, PASSES).cast(pa.int8()), bool)
+        self._passes = np.append(passes, keeps_unlisted)
+        self._sorted = cache(self._sort)
 
-    return take if listed else (lambda _: None) if keeps_listed else sink
+    def joined(self, lines: Batch) -> Batch:
+        """Give the lines that pass. Each role's dictionary has just the values of their orders."""
+        runs = pc.run_end_encode(lines["basket"])
+        places, lengths = self._places(runs.values), np.diff(runs.run_ends.to_numpy(), prepend=0)
+        if not (passes := self._passes[places]).all():
+            lines = lines.filter(passes.repeat(lengths))
+            places, lengths = places[passes], lengths[passes]
+        if self._roles:
+            of_line = np.arange(len(places), dtype=np.int32).repeat(lengths)
+            for role, values in self._roles.items():
+                own = values.take(pa.array(places, mask=places < 0))
+                lines = lines.append_column(role, pa.DictionaryArray.from_arrays(of_line, own))
+        return lines
+
+    def _places(self, baskets: pa.Array) -> NDArray[np.intp]:
+        """Give each basket's place among the orders, or -1."""
+        if not len(self._keys):
+            return np.full(len(baskets), -1)
+        as_integers = all(pa.types.is_integer(own.type) for own in (baskets, self._keys))
+        keys, (known, order) = _comparable(baskets, as_integers), self._sorted(as_integers)
+        found = known.searchsorted(keys).clip(max=len(known) - 1)
+        is_listed = (known[found] == keys) & np.asarray(baskets.is_valid())
+        return np.where(is_listed, order[found], -1)
+
+    def _sort(self, as_integers: bool) -> tuple[Keys, NDArray[np.intp]]:
+        keys = _comparable(self._keys, as_integers)
+        order = np.argsort(keys, kind="stable")  # It is quick on what is mostly in order.
+        return keys[order], order
 
 
-def _keys(column: pa.Array, as_integers: bool) -> Keys:
+def _whole(batches: list[Batch], name: str) -> pa.Array:
+    parts = [batch[name] for batch in batches] or [pa.array([], pa.string())]
+    is_mixed = len({part.type for part in parts}) > 1
+    return pa.concat_arrays([part.cast(pa.string()) for part in parts] if is_mixed else parts)
+
+
+def _comparable(column: pa.Array, as_integers: bool) -> Keys:
     if as_integers:
         return np.asarray(column.fill_null(0), np.int64)
     return np.array(column.cast(pa.string()).fill_null("").view(pa.binary()).to_pylist(), np.bytes_)

@@ -12,6 +12,8 @@ from apriori_db.watch import Watch
 
 
 class Reader(StoreReader):
+    compares_dates = False
+
     def is_exact(self, connection: Connection, value: Expression) -> bool:
         return True
 

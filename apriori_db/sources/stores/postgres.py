@@ -7,6 +7,7 @@ from itertools import islice, pairwise
 from typing import Any
 
 import pyarrow as pa
+import pyarrow.compute as pc
 from sqlalchemy import Connection, func, literal_column, select, text
 from sqlalchemy.sql.compiler import IdentifierPreparer
 
@@ -18,27 +19,41 @@ from apriori_db.sources.lines import BATCH_LINES, BLANKS, Batch, Sink
 from apriori_db.sources.stores.lines import Scan
 from apriori_db.sources.stores.names import Link
 from apriori_db.sources.stores.postgres_text import (
+    DATE_TYPES,
     EXACT_TYPES,
     INTEGER_TYPES,
+    NUMERIC,
     TEXT_TYPES,
     as_usual_text,
 )
-from apriori_db.sources.stores.ranges import INTEGERS, RangeReader
+from apriori_db.sources.stores.ranges import INTEGERS, TEXTS, RangeReader
 from apriori_db.sources.stores.reader import LEADING_NUMBER
 from apriori_db.watch import Watch
 
 _PAGES_AT_ONCE = 2400
 _ROWS_AT_ONCE = 20_000
+_DIGITS_OF_FLOAT = 15
 _PAST_ALL_PAGES = 2**32 - 1
 # A parallel plan would scan the whole table for each range; a cursor's would expect to stop early.
 _PLAIN_PLANS = (
     "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off; "
     "SET LOCAL cursor_tuple_fraction = 1"
 )
+# Row security may hide an order from its lines, and a child table's lines escape a parent's key.
+_ENFORCED_KEYS = """
+    SELECT array(SELECT attname::text FROM unnest(conkey, confkey) AS k (own, other), pg_attribute
+            WHERE (attrelid, attnum) IN ((conrelid, own), (confrelid, other)))
+    FROM pg_constraint JOIN pg_class lines ON lines.oid = conrelid
+        JOIN pg_class orders ON orders.oid = confrelid
+    WHERE conrelid = to_regclass(:lines) AND confrelid = to_regclass(:orders) AND convalidated
+        AND NOT orders.relrowsecurity AND (lines.relkind = 'p' OR NOT lines.relhassubclass)
+"""
 
 
 class Reader(RangeReader):
     has_schemas = True
+    hashes_any_subquery = False
+    date_types = DATE_TYPES
     text_as_number = f"CAST(substring({{}} FROM {LEADING_NUMBER}) AS NUMERIC)"
     partitions_sql = (
         "SELECT nspname, relname FROM pg_class JOIN pg_namespace n ON n.oid = relnamespace "
@@ -67,11 +82,24 @@ class Reader(RangeReader):
         sql = f"SELECT collisdeterministic FROM pg_collation WHERE oid = {collation}"
         return bool(run(connection, sql).scalar())
 
+    def enforces(self, connection: Connection, link: Link) -> bool:
+        if self.lines.table is None:
+            return False
+        name = connection.dialect.identifier_preparer.format_table
+        names = {"lines": name(self.lines.table), "orders": name(link.table)}
+        declared = connection.scalars(text(_ENFORCED_KEYS), names)
+        return sorted(link.columns + link.keys) in map(sorted, declared)
+
     def joins_by_text(self, connection: Connection, link: Link) -> bool:
+        if connection.dialect.driver != "psycopg":
+            return False
         key, (own,) = link.table.c[link.keys[0]], self.lines.columns["basket"]
         kinds = {self.type_of(key), self.type_of(own)}
         is_alike = len(kinds) == 1 or kinds <= INTEGER_TYPES or kinds <= TEXT_TYPES
         return is_alike and self.is_exact(connection, key) and self.is_exact(connection, own)
+
+    def forms(self, role: str, parts: Sequence[Expression]) -> Sequence[str]:
+        return (INTEGERS, *TEXTS) if self._is_integer(parts) else TEXTS
 
     def concatenated(self, parts: Sequence[Expression], form: str) -> Expression:
         joined = func.string_agg(self.text(parts), "," if form == INTEGERS else form)
@@ -83,7 +111,9 @@ class Reader(RangeReader):
 
     def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
         run(connection, _PLAIN_PLANS)
-        super().read(connection, sink, watch)
+        amount = self.lines.columns.get("amount")
+        is_numeric = amount and self.type_of(amount[0]) == NUMERIC
+        super().read(connection, (lambda b: sink(_with_floats(b))) if is_numeric else sink, watch)
 
     def fetch(self, connection: Connection, scan: Scan) -> list[Batch]:
         return super().fetch(connection, replace(scan, table=None))  # On this connection alone.
@@ -98,13 +128,15 @@ class Reader(RangeReader):
         within = (page_range(first, after - first) for first, after in pairwise(bounds))
         ranges = (replace(scan, conditions=[each, *scan.conditions]) for each in within)
         with ExitStack() as stack:
-            spares = []
-            if pages > _PAGES_AT_ONCE:
-                snapshot = run(connection, "SELECT pg_export_snapshot()").scalar()
-                for spare in (spares := spare_connections(connection.engine, watch, stack)):
-                    stack.enter_context(BACKEND.snapshot(spare))
-                    run(spare, f"SET TRANSACTION SNAPSHOT '{snapshot}'; {_PLAIN_PLANS}")
+            spares = self.spares(connection, stack, watch) if pages > _PAGES_AT_ONCE else []
             return self.read_ranges([connection, *spares], ranges, sink, watch)
+
+    def spares(self, connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
+        snapshot = run(connection, "SELECT pg_export_snapshot()").scalar()
+        for spare in (spares := spare_connections(connection.engine, watch, stack)):
+            stack.enter_context(BACKEND.snapshot(spare))
+            run(spare, f"SET TRANSACTION SNAPSHOT '{snapshot}'; {_PLAIN_PLANS}")
+        return spares
 
     def pages(self, connection: Connection) -> int | None:
         """Give the size of the lines' table, if it and all that are joined are stored tables."""
@@ -124,8 +156,8 @@ class Reader(RangeReader):
         """Let Arrow take the driver's tuples, which is much quicker than COPY through psycopg."""
         kinds, values = {}, []
         for role, parts in scan.columns.items():
-            kinds[role] = pa.int64() if self.may_be_integer(parts) else pa.string()
-            values.append((parts[0] if self.may_be_integer(parts) else self.key(parts)).label(role))
+            kinds[role] = pa.int64() if self._is_integer(parts) else pa.string()
+            values.append((parts[0] if self._is_integer(parts) else self.key(parts)).label(role))
         with driver_of(connection).cursor("apriori_lines", binary=True) as cursor:
             cursor.execute(self.sql(scan.select(*values)))
             parts_of_batch = iter(lambda: cursor.fetchmany(_ROWS_AT_ONCE), [])
@@ -133,5 +165,14 @@ class Reader(RangeReader):
             while some := list(islice(arrays, BATCH_LINES // _ROWS_AT_ONCE)):
                 sink(pa.RecordBatch.from_struct_array(pa.concat_arrays(some)))
 
-    def may_be_integer(self, parts: Sequence[Expression]) -> bool:
+    def _is_integer(self, parts: Sequence[Expression]) -> bool:
         return len(parts) == 1 and self.type_of(parts[0]) in INTEGER_TYPES
+
+
+def _with_floats(batch: Batch) -> Batch:
+    """Cast amounts that are short enough for a float to hold every digit."""
+    texts = batch["amount"]
+    if (pc.max(pc.binary_length(texts)).as_py() or 0) > _DIGITS_OF_FLOAT:
+        return batch
+    floats = pc.if_else(pc.equal(texts, ""), None, texts).cast(pa.float64())
+    return batch.set_column(batch.schema.get_field_index("amount"), "amount", floats)

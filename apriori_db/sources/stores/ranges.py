@@ -1,30 +1,41 @@
 """Reading ranges of a table's rows, with each column of a range concatenated by the database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlalchemy import Connection, func, literal_column, select
+from sqlalchemy import Connection, Integer, and_, cast, func, literal_column, select, true
 
 from apriori_db.databases.statements import Expression, run
-from apriori_db.sources.lines import Batch, Sink
-from apriori_db.sources.stores.lines import Scan
+from apriori_db.sources.lines import BATCH_LINES, Batch, Sink
+from apriori_db.sources.stores.lines import DayFilter, OrderSplit, Scan
 from apriori_db.sources.stores.names import Link
-from apriori_db.sources.stores.orders import filtered
+from apriori_db.sources.stores.orders import PASSES, Orders
 from apriori_db.sources.stores.reader import StoreReader
 from apriori_db.watch import Watch
 
 INTEGERS = "integers"
-_FORMS = (INTEGERS, ",", "\x1f")
-"""How a column may be sent, quickest first: as integers, or as texts with a separator between."""
+MONEY = "money"
+"""Amounts as whole hundred-thousandths, cut off: one digit more than is kept."""
+TEXTS = (",", "\x1f")
+"""The separators that texts may be sent with."""
+MONEY_SCALE, MOST_MONEY = 100_000, 10**8
+_MOST_ORDER_RANGES = 8
+_NARROW = 3
+"""An index finds a window's lines sooner than a pass does if there are so many times more rows."""
 
 
 class RangeReader(StoreReader, ABC):
     @abstractmethod
-    def may_be_integer(self, parts: Sequence[Expression]) -> bool: ...
+    def forms(self, role: str, parts: Sequence[Expression]) -> Sequence[str]:
+        """List the forms in which a role may be sent, quickest first."""
 
     @abstractmethod
     def concatenated(self, parts: Sequence[Expression], form: str) -> Expression:
@@ -38,18 +49,89 @@ class RangeReader(StoreReader, ABC):
     def joins_by_text(self, connection: Connection, link: Link) -> bool:
         """Say whether a link's two columns are equal just when their texts are."""
 
+    @abstractmethod
+    def spares(self, connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
+        """Open more connections that see the same snapshot, if there can be any."""
+
+    def narrowed(self, connection: Connection, scan: Scan, condition: Expression) -> Scan:
+        """Give a scan of at least the few rows that meet a condition."""
+        return scan.where(condition)
+
     def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
-        split = self.lines.order_filter(connection)
-        if split is None or not self.joins_by_text(connection, split.link):
-            return super().read(connection, sink, watch)
-        # Only the orders that fare otherwise than a missing one need be listed.
-        passes = split.condition.self_group().op("IS")(literal_column("TRUE"))
-        missing = select(func.count()).select_from(split.missing_order).where(passes)
-        keeps_listed = not run(connection, self.sql(missing)).scalar()
-        conditions = [*split.orders.conditions, passes if keeps_listed else ~passes]
-        listed = self.fetch(connection, replace(split.orders, conditions=conditions))
-        sink = filtered(sink, listed, keeps_listed=keeps_listed)
-        return self.read_scan(connection, split.lines, sink, watch)
+        window, split = self.lines.window, self.lines.by_order(connection)
+        if split and not self.joins_by_text(connection, split.link):
+            split = None
+        is_narrow = window is not None and self._is_narrow(connection, window)
+        if window and not (split and window.is_by_order and "date" in split.orders.columns):
+            if is_narrow:
+                return super().read(connection, sink, watch)
+            window = None
+        if split is None:
+            return self.read_scan(connection, self.lines.all_days, sink, watch)
+        lines = split.lines
+        if window and is_narrow and not window.has_strays:
+            orders = split.orders.where(window.of_date)
+            (basket,), (key,) = lines.columns["basket"], orders.columns["basket"]
+            split = replace(split, orders=orders)
+            lines = self.narrowed(connection, lines, basket.in_(orders.select(key)))
+            listed = self._orders(connection, split, self.fetch, has_strays=False)
+        else:
+            conditions = [*split.conditions, *([window.of_date] if window else [])]
+            listed = self._orders(
+                connection,
+                replace(split, conditions=conditions),
+                partial(self._fetch_by_key, watch=watch),
+                has_strays=window is None or window.has_strays,
+            )
+        return self.read_scan(connection, lines, lambda batch: sink(listed.joined(batch)), watch)
+
+    def _is_narrow(self, connection: Connection, window: DayFilter) -> bool:
+        rows = (
+            self.lines.columns["date"][0].table if self.lines.path_of("date") else self.lines.rows
+        )
+        if not (self.lines.path_of("date") or self.lines.table is not None):
+            return True  # Counting a query's rows would cost as much as reading them.
+        within = select(func.count()).select_from(rows).where(window.of_date)
+        n_rows = run(connection, self.sql(within)).scalar_one()
+        return self.has_any(connection, select(1).select_from(rows).offset(_NARROW * n_rows))
+
+    def _orders(
+        self,
+        connection: Connection,
+        split: OrderSplit,
+        fetch: Callable[[Connection, Scan], list[Batch]],
+        *,
+        has_strays: bool,
+    ) -> Orders:
+        """Read the orders that fare otherwise than a missing one, or have something to give."""
+        scan, roles = split.orders, [role for role in split.orders.columns if role != "basket"]
+        passes = is_true(and_(true(), *split.conditions))
+        missing = select(1).select_from(split.missing_order).where(passes)
+        keeps_unlisted = has_strays and self.has_any(connection, missing)
+        if keeps_unlisted and roles and split.conditions:
+            scan = replace(scan, columns={**scan.columns, PASSES: [cast(passes, Integer)]})
+        else:
+            scan = scan.where(~passes if keeps_unlisted and not roles else passes)
+        return Orders(fetch(connection, scan), roles, keeps_unlisted=keeps_unlisted)
+
+    def _fetch_by_key(self, connection: Connection, scan: Scan, watch: Watch) -> list[Batch]:
+        """Fetch all the orders, in ranges of their key if that is an integer."""
+        (key,), batches = scan.columns["basket"], list[Batch]()
+        if INTEGERS not in self.forms("basket", [key]):
+            return self.fetch(connection, scan)
+        least, most = (
+            run(connection, self.sql(select(end(key)))).scalar() for end in (func.min, func.max)
+        )
+        if not (isinstance(least, int) and isinstance(most, int)):
+            return self.fetch(connection, scan)
+        step = max(BATCH_LINES, (most - least) // _MOST_ORDER_RANGES + 1)
+        bounds = range(least, most + 1, step)
+        ranges = [scan.where(key >= low, key < high) for low, high in pairwise(bounds)]
+        ranges.append(scan.where(key.between(bounds[-1], most)))
+        with ExitStack() as stack:
+            spares = self.spares(connection, stack, watch) if ranges[1:] else []
+            self.read_ranges([connection, *spares], ranges, batches.append, watch)
+        return batches
 
     def read_ranges(
         self, connections: list[Connection], ranges: Iterable[Scan], sink: Sink, watch: Watch
@@ -69,8 +151,10 @@ class RangeReader(StoreReader, ABC):
 
     def _batches(self, on: Connection, scan: Scan, unfit: set[tuple[str, str]]) -> list[Batch]:
         """Read a range in each role's quickest form that no range has yet found `unfit`."""
-        unfit |= {(r, INTEGERS) for r, own in scan.columns.items() if not self.may_be_integer(own)}
-        forms = {r: next(form for form in _FORMS if (r, form) not in unfit) for r in scan.columns}
+        forms = {
+            role: next(form for form in self.forms(role, parts) if (role, form) not in unfit)
+            for role, parts in scan.columns.items()
+        }
         sent = (self.concatenated(scan.columns[role], form) for role, form in forms.items())
         size, *texts = self.fetch_row(on, self.sql(scan.select(func.count(), *sent)))
         if not size:
@@ -79,7 +163,7 @@ class RangeReader(StoreReader, ABC):
         failed = {(role, forms[role]) for role, own in columns.items() if own is None}
         if not failed:
             return [pa.record_batch(columns)]
-        if any(form == _FORMS[-1] for _, form in failed):
+        if any(form == TEXTS[-1] for _, form in failed):
             return list(self.batches_of_rows(on, scan))
         unfit |= failed
         return self._batches(on, scan, unfit)
@@ -88,14 +172,29 @@ class RangeReader(StoreReader, ABC):
 def _split(sent: bytes, form: str, size: int) -> pa.Array | None:
     """Give a column's values, unless they turn out not to suit the form."""
     whole = pa.array([sent], pa.binary())
-    values = pc.split_pattern(whole, "," if form == INTEGERS else form).values.view(pa.string())
+    values = pc.split_pattern(whole, form if form in TEXTS else ",").values.view(pa.string())
     if len(values) != size or b"\0" in sent:
         return None
-    if form != INTEGERS:
+    if form in TEXTS:
         return values
     if not pc.min(pc.binary_length(values)).as_py():
         values = pc.if_else(pc.equal(values, ""), None, values)
     try:
-        return values.cast(pa.int64())
+        integers = values.cast(pa.int64())
     except pa.ArrowInvalid:
         return None
+    return _as_amounts(integers) if form == MONEY else integers
+
+
+def _as_amounts(cut_off: pa.Array) -> pa.Array | None:
+    """Round to four places, unless some amount is so near a tie that all its digits matter."""
+    numbers = np.asarray(cut_off.fill_null(0))
+    kept = (numbers + 5) // 10
+    if np.abs(numbers - 10 * kept).max() >= 4 or numbers.min() < -MOST_MONEY * MONEY_SCALE:
+        return None
+    return pa.array(kept / (MONEY_SCALE // 10), mask=np.asarray(cut_off.is_null()))
+
+
+def is_true(condition: Expression) -> Expression:
+    """Give a condition that is never NULL, and that no index is searched for."""
+    return condition.self_group().op("IS", is_comparison=True)(literal_column("TRUE"))

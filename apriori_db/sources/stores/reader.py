@@ -1,6 +1,7 @@
 """Reading a store's lines as text. This is the portable way; a subclass holds what differs."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
+from datetime import date
 from functools import reduce
 from typing import Any
 
@@ -21,10 +22,12 @@ from apriori_db.sources.lines import (
     batch_of,
 )
 from apriori_db.sources.stores.lines import Scan, StoreLines
+from apriori_db.sources.stores.names import Link
 from apriori_db.sources.stores.paths import Reached
 from apriori_db.watch import Watch, current_watch
 
 LEADING_NUMBER = "'^ *[-+]?[0-9]*[.]?[0-9]+(?:[eE][-+]?[0-9]+)?'"
+ISO_DAY = "^[0-9]{4}-[0-9]{2}-[0-9]{2}"
 
 
 class StoreReader:
@@ -34,6 +37,14 @@ class StoreReader:
     """SQL for the number that a text starts with, which MySQL takes unasked."""
     partitions_sql: str | None = None
     """Lists the schema and name of each table that is part of another."""
+    has_indexes = True
+    """Whether a few rows can be found without a pass over their table."""
+    hashes_any_subquery = True
+    """Whether `x IN (SELECT ...) OR ...` stays quick, however many rows the subquery has."""
+    compares_dates = True
+    """Whether a window is known to be safe in its SQL."""
+    date_types: Collection[Any] = ()
+    """The types of dates and timestamps, as `type_of` gives them."""
 
     def __init__(self, lines: StoreLines) -> None:
         self.lines = lines
@@ -87,6 +98,37 @@ class StoreReader:
     def is_filled(self, spelling: Expression) -> Expression:
         bare = reduce(lambda text, blank: func.replace(text, blank, ""), BLANKS, spelling)
         return func.length(bare) > 0
+
+    def is_the_date(self, value: Expression) -> bool:
+        return any(value is own for own in self.lines.columns.get("date", ()))
+
+    def starts_with_day(self, spelling: Expression) -> Expression:
+        return spelling.regexp_match(ISO_DAY)
+
+    def mixes_types(self, connection: Connection, value: Expression) -> bool:
+        """Say whether a column may have unequal values with one spelling, as 7 and '7' are."""
+        return False
+
+    def enforces(self, connection: Connection, link: Link) -> bool:
+        """Say whether a foreign key is sure to lead to a row."""
+        return False
+
+    def rarely(self, comparison: Expression) -> Expression:
+        """Mark a comparison as one to search an index for, where the planner needs telling."""
+        return comparison
+
+    def unindexed(self, condition: Expression) -> Expression:
+        """Mark a condition as one to search no index for, where the planner needs telling."""
+        return condition
+
+    def index_hints(
+        self, connection: Connection, value: Expression, first: date, after: date
+    ) -> list[Expression]:
+        """Give conditions by which an index finds every text that may name one of some days."""
+        return []
+
+    def has_any(self, connection: Connection, query: Query) -> bool:
+        return bool(run(connection, self.sql(query.limit(1))).all())
 
     def read(self, connection: Connection, sink: Sink, watch: Watch) -> None:
         self.read_scan(connection, self.lines.scan, sink, watch)
@@ -145,9 +187,11 @@ class StoreReader:
         return self.sql(self.lines.select(*named).where(self.is_filled(basket)))
 
     def catalog(self, connection: Connection) -> Catalog:
+        # An item goes by the least of its spellings on any day, so that every window agrees.
+        scans = {"basket": self.lines.scan, "item": self.lines.all_days}
         equals = {
-            role: [(a, b) for a, b in run(connection, self.sql(self._equal_spellings(role)))]
-            for role in ("basket", "item")
+            role: [(a, b) for a, b in run(connection, self.sql(self._equal_spellings(role, scan)))]
+            for role, scan in scans.items()
             if not all(self.is_exact(connection, part) for part in self.lines.columns[role])
         }
         self.last_catalog = Catalog(lookups=self.look_up(connection), equals=equals)
@@ -185,10 +229,10 @@ class StoreReader:
             table=first.table if rows is first.table else None,
         )
 
-    def _equal_spellings(self, role: str) -> Query:
-        parts = self.lines.columns[role]
+    def _equal_spellings(self, role: str, lines: Scan) -> Query:
+        parts = lines.columns[role]
         values = [part.label(f"value_{place}") for place, part in enumerate(parts)]
-        distinct = self.lines.select(self.key(parts).label("spelling"), *values).distinct()
+        distinct = lines.select(self.key(parts).label("spelling"), *values).distinct()
         spelling, *keys = distinct.subquery("spellings").c
         least = func.min(spelling).over(partition_by=keys).label("least_spelling")
         classes = select(spelling, least).where(self.is_filled(spelling)).subquery("classes")

@@ -3,6 +3,7 @@
 import importlib
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import date
 from importlib.util import find_spec
 
 from sqlalchemy import Connection, Engine
@@ -22,7 +23,7 @@ class StoreSource(Source):
     def __init__(
         self, engine: Engine, selection: Selection, description: str, watch: Watch, guide: Guide
     ) -> None:
-        self.engine, self.description = engine, description
+        self.engine, self.description, self._watch = engine, description, watch
         with self.snapshot(watch) as connection:
             is_named = selection.basket and selection.item and (selection.table or selection.query)
             if guide.always or not is_named:
@@ -42,6 +43,21 @@ class StoreSource(Source):
         with self.snapshot(watch) as connection:
             self.reader.read(connection, sink, watch)
             return self.reader.catalog(connection)
+
+    def last_day(self, today: date) -> date | None:
+        from apriori_db.sources.stores.window import DateColumn
+
+        with self.snapshot(self._watch) as connection:
+            return DateColumn(self.reader, connection).last_day(today)
+
+    def keep_to(self, first: date, last: date) -> None:
+        from apriori_db.sources.stores.window import DateColumn
+
+        self.lines.window = None
+        # --ignore-case names an item by one of the spellings read, which must not vary by night.
+        if (first, last) != (date.min, date.max) and not self.selection.ignore_case:
+            with self.snapshot(self._watch) as connection:
+                self.lines.window = DateColumn(self.reader, connection).filter_for(first, last)
 
     def lines_sql(self) -> str | None:
         assert self.reader.last_catalog, "Only reading tells whether equal keys are spelt apart."

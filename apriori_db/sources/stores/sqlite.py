@@ -5,8 +5,9 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, suppress
 from dataclasses import replace
+from datetime import date
 from functools import reduce
-from itertools import count
+from itertools import count, pairwise
 from typing import Any
 
 import pyarrow as pa
@@ -22,6 +23,7 @@ from sqlalchemy import (
     column,
     func,
     literal,
+    or_,
     select,
     table,
 )
@@ -32,18 +34,30 @@ from sqlalchemy.sql.operators import custom_op
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable
-from apriori_db.databases.sqlite import BACKEND, _allow_reading, begin_beside
+from apriori_db.databases.sqlite import BACKEND, allow_reading, begin_beside
 from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.databases.urls import file_of
 from apriori_db.sources.lines import BATCH_LINES, BLANKS, KEY_JOINER, Batch, Sink
 from apriori_db.sources.stores.lines import Scan
 from apriori_db.sources.stores.names import Link, has_column
-from apriori_db.sources.stores.ranges import INTEGERS, RangeReader
+from apriori_db.sources.stores.ranges import (
+    INTEGERS,
+    MONEY,
+    MONEY_SCALE,
+    MOST_MONEY,
+    TEXTS,
+    RangeReader,
+    is_true,
+)
 from apriori_db.sources.stores.reader import StoreReader
 from apriori_db.watch import WORKERS, Watch
 
 _copies = count()
+_ROWID = column("_rowid_", Integer)
 _SURELY_FEW_RANGES = 100
+_ROWS_PER_COPIED = 3
+"""So many rows can be read in ranges in the time that one takes through a copy."""
+_YEARS_SKIPPED = 20
 _STEP_PER_ROW = re.compile(r"SEARCH (?!.*AUTOMATIC)|CORRELATED |USE TEMP B-TREE")
 """The steps of a plan whose cost follows the rows of a range. Others are paid again for each."""
 
@@ -87,29 +101,58 @@ class Reader(RangeReader):
         # Only a column with no affinity keeps both 1 and 1.0.
         if self.type_of(value) or value in self._without_reals:
             return True
-        reals = select(literal(1)).where(func.typeof(value) == "real").limit(1)
-        return run(connection, self.sql(reals)).first() is None
+        return not self.has_any(connection, select(1).where(func.typeof(value) == "real"))
+
+    def mixes_types(self, connection: Connection, value: Expression) -> bool:
+        is_number, is_text = value < "", value >= ""
+        kinds = (self.has_any(connection, select(1).where(each)) for each in (is_number, is_text))
+        return not self.type_of(value) and all(kinds)
+
+    def starts_with_day(self, spelling: Expression) -> Expression:
+        pattern = "9999-99-99*".replace("9", "[0-9]")
+        return spelling.op("GLOB", is_comparison=True)(pattern)
+
+    def rarely(self, comparison: Expression) -> Expression:
+        return func.likelihood(comparison, literal_column("0.0001"))
+
+    def unindexed(self, condition: Expression) -> Expression:
+        return is_true(condition)
+
+    def index_hints(
+        self, connection: Connection, value: Expression, first: date, after: date
+    ) -> list[Expression]:
+        # Any format may stand beside ISO's, so every gap between the other days is searched too.
+        if "SEARCH" not in self._plan(connection, select(value).where(value.between("a", "b")))[0]:
+            return []
+        rare, others = self.rarely, _texts_of_other_days(first, after)
+        gaps = (rare(value >= low) & rare(value < high) for (_, low), (high, _) in pairwise(others))
+        ends = rare(value < others[0][0]), rare(value >= others[-1][1])
+        return [or_(value.is_(None), *ends, *gaps)]
 
     def joins_by_text(self, connection: Connection, link: Link) -> bool:
         key, own = link.table.c[link.keys[0]], link.start.c[link.columns[0]]
         is_alike = self.type_of(key) is self.type_of(own) is not None
         return is_alike and self.is_exact(connection, key)
 
-    def may_be_integer(self, parts: Sequence[Expression]) -> bool:
-        return len(parts) == 1 and self.type_of(parts[0]) is not str
+    def forms(self, role: str, parts: Sequence[Expression]) -> Sequence[str]:
+        if len(parts) > 1 or self.type_of(parts[0]) is str:
+            return TEXTS
+        return (MONEY if role == "amount" else INTEGERS, *TEXTS)
 
     def concatenated(self, parts: Sequence[Expression], form: str) -> Expression:
         # Types are not enforced, but numbers sort before text, and text before blobs.
         value, bare = self.text(parts), _bare(parts[0])
-        if form == INTEGERS:
-            value = case((bare <= 2**63 - 1, bare), (bare.is_(None), ""), else_="text")
+        if form not in TEXTS:
+            scaled = cast(bare * literal_column(f"{MONEY_SCALE}.0"), Integer)
+            number = (bare <= MOST_MONEY, scaled) if form == MONEY else (bare <= 2**63 - 1, bare)
+            value = case(number, (bare.is_(None), ""), else_="text")
         elif len(parts) == 1:
             value = case(((bare >= "") & (bare < literal_column("x''")), bare), else_=value)
         else:  # Integers need no escapes.
             plain = reduce(lambda left, right: left.concat(KEY_JOINER).concat(right), parts)
             value = case((and_(*(func.typeof(p) == "integer" for p in parts)), plain), else_=value)
         # The default separator is a tenth quicker.
-        return func.group_concat(value, *([] if form in (INTEGERS, ",") else [form]))
+        return func.group_concat(value, *([form] if form == TEXTS[-1] else []))
 
     def fetch_row(self, connection: Connection, sql: str) -> Sequence[Any]:
         driver = driver_of(connection)
@@ -137,12 +180,36 @@ class Reader(RangeReader):
         with ExitStack() as stack:
             if self._suits_ranges(connection, scan):
                 ranges = list(self._ranges(connection, scan))
-                twins = _twins(connection, stack, watch) if len(ranges) > 1 else []
+                twins = self.spares(connection, stack, watch) if len(ranges) > 1 else []
             elif copy := self._copied(connection, scan, stack):
                 ranges, twins = list(self._ranges(connection, copy)), []
             else:
                 return super().read_scan(connection, scan, sink, watch)
             return self.read_ranges([connection, *twins], ranges, sink, watch)
+
+    def spares(self, connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
+        engine, twins = connection.engine, []
+        if file_of(engine.url) is None or not isinstance(engine.pool, NullPool):
+            return []  # A caller's own engine may have functions that a twin would lack.
+        for _ in range(WORKERS - 1):
+            twin = stack.enter_context(cancellable(engine, watch))
+            if not begin_beside(driver_of(twin), driver_of(connection)):
+                return []
+            stack.enter_context(BACKEND.snapshot(twin))
+            twins.append(twin)
+        return twins
+
+    def narrowed(self, connection: Connection, scan: Scan, condition: Expression) -> Scan:
+        # Lines of the same days mostly lie together, and are then read without a copy.
+        if scan.table is not None and self._suits_ranges(connection, scan):
+            found = select(func.min(_ROWID), func.max(_ROWID), func.count()).select_from(scan.table)
+            first, last, n_rows = run(connection, self.sql(found.where(condition))).one()
+            if n_rows and last - first < _ROWS_PER_COPIED * n_rows:
+                return replace(scan, rowids=(first, last))
+        return replace(scan.where(condition), table=None)
+
+    def _plan(self, connection: Connection, query: Query) -> list[str]:
+        return [step for *_, step in run(connection, f"EXPLAIN QUERY PLAN {self.sql(query)}")]
 
     def _suits_ranges(self, connection: Connection, scan: Scan) -> bool:
         own = scan.table
@@ -151,7 +218,7 @@ class Reader(RangeReader):
             return False
         query = self._range(scan, own, 0, BATCH_LINES).select(*map(_bare, scan.values))
         with suppress(OperationalError):  # WITHOUT ROWID
-            steps = [step for *_, step in run(connection, f"EXPLAIN QUERY PLAN {self.sql(query)}")]
+            steps = self._plan(connection, query)
             return "rowid>? AND rowid<?" in steps[0] and all(map(_STEP_PER_ROW.match, steps))
         return False
 
@@ -176,13 +243,13 @@ class Reader(RangeReader):
         return Scan(copy, columns, table=copy)
 
     def _ranges(self, connection: Connection, scan: Scan) -> Iterator[Scan]:
-        own, rowid = scan.table, column("_rowid_", Integer)
+        own, rowid = scan.table, _ROWID
         assert own is not None
 
         def value(query: Query) -> Any:
             return run(connection, self.sql(query.select_from(own))).scalar()
 
-        first, last = value(select(func.min(rowid))), value(select(func.max(rowid)))
+        first, last = scan.rowids or (value(select(end(rowid))) for end in (func.min, func.max))
         following = select(rowid).order_by(rowid).limit(1).offset(BATCH_LINES)
         is_dense = first is None or last - first < _SURELY_FEW_RANGES * BATCH_LINES
         while first is not None and first <= last:
@@ -194,9 +261,19 @@ class Reader(RangeReader):
     def _range(self, scan: Scan, own: TableClause, first: int, last: int) -> Scan:
         name = self.lines.dialect.identifier_preparer.format_table(own)
         within = literal_column(f"{name}._rowid_").between(first, last)
-        # IS TRUE hides a filter from any index, which would be searched again for every range.
-        hidden = (each.self_group().op("IS")(literal_column("TRUE")) for each in scan.conditions)
-        return replace(scan, conditions=[within, *hidden])
+        # An index that served a filter would be searched again for every range.
+        return replace(scan, conditions=[within, *map(is_true, scan.conditions)])
+
+
+def _texts_of_other_days(first: date, after: date) -> list[tuple[str, str]]:
+    """Give ascending ranges of text, each of values that begin with a year or month outside."""
+    years = range(first.year - _YEARS_SKIPPED, after.year + _YEARS_SKIPPED)
+    before = [f"{year}" for year in years if year < first.year]
+    before += [f"{first.year}-{month:02}" for month in range(1, first.month)]
+    later = [f"{after.year}-{month:02}" for month in range(after.month + 1, 13)]
+    later += [f"{year}" for year in years if year > after.year]
+    ranges = [(f"{start}-", f"{start}-~") for start in before + later]
+    return sorted([*ranges, (f"{first:%Y-%m}-", str(first))])
 
 
 def _bare(value: Expression) -> Expression:
@@ -208,13 +285,13 @@ def _run_on_temp(connection: Connection, sql: str) -> None:
     """Run a statement that may write to the connection's temporary database, and to no other."""
     driver = driver_of(connection)
     driver.set_authorizer(
-        lambda *asked: sqlite3.SQLITE_OK if asked[3] == "temp" else _allow_reading(*asked)
+        lambda *asked: sqlite3.SQLITE_OK if asked[3] == "temp" else allow_reading(*asked)
     )
     try:
         run(connection, sql)
     finally:
         with suppress(sqlite3.ProgrammingError):
-            driver.set_authorizer(_allow_reading)
+            driver.set_authorizer(allow_reading)
 
 
 def _drop(connection: Connection, copy: TableClause) -> None:
@@ -225,17 +302,3 @@ def _drop(connection: Connection, copy: TableClause) -> None:
 def _is_stored(connection: Connection, own: TableClause) -> bool:
     sql = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ? AND rootpage > 0"
     return own.schema in (None, "main") and bool(connection.exec_driver_sql(sql, (own.name,)).all())
-
-
-def _twins(connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
-    """Open more connections, if they can be shown to see the snapshot that this one does."""
-    if file_of(connection.engine.url) is None or not isinstance(connection.engine.pool, NullPool):
-        return []  # A caller's own engine may have functions that a twin would lack.
-    twins = []
-    for _ in range(WORKERS - 1):
-        twin = stack.enter_context(cancellable(connection.engine, watch))
-        if not begin_beside(driver_of(twin), driver_of(connection)):
-            return []
-        stack.enter_context(BACKEND.snapshot(twin))
-        twins.append(twin)
-    return twins

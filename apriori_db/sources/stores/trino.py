@@ -1,22 +1,30 @@
 """Reading a store through Trino, which has no collations but spells some types its own way."""
 
+import re
+
 from sqlalchemy import Connection, String, cast, func
 
 from apriori_db.databases.statements import Expression
-from apriori_db.sources.stores.reader import StoreReader
+from apriori_db.sources.stores.reader import ISO_DAY, StoreReader
 
 _EXACT_TYPES = {
     *("tinyint", "smallint", "integer", "bigint", "decimal"),
     *("varchar", "char", "varbinary", "uuid", "date", "boolean"),
 }
+_ZONED = "timestamp with time zone"
 
 
 class Reader(StoreReader):
+    has_indexes = False
+    date_types = ("date", "timestamp", _ZONED)
+
     def check(self, connection: Connection) -> None:
         codes = self.described(connection)
-        self.types = {column: str(code).partition("(")[0] for column, code in codes.items()}
+        self.types = {column: re.sub(r"\(.*\)", "", str(code)) for column, code in codes.items()}
 
     def spelling(self, value: Expression) -> Expression:
+        if self.type_of(value) == _ZONED and self.is_the_date(value):
+            value = func.at_timezone(value, "UTC")  # Each value has a zone's name of its own.
         match self.type_of(value):
             case "varbinary":
                 return func.lower(func.to_hex(value))
@@ -25,6 +33,9 @@ class Reader(StoreReader):
             case "char":
                 return func.rtrim(cast(value, String), " ")
         return cast(value, String)
+
+    def starts_with_day(self, spelling: Expression) -> Expression:
+        return func.regexp_like(spelling, ISO_DAY)
 
     def is_exact(self, connection: Connection, value: Expression) -> bool:
         return self.types.get(value) in _EXACT_TYPES

@@ -19,10 +19,12 @@ from apriori_db.sources.values.day_formats import GivenFormat, LearntFormat
 NO_DAY = 2**31 - 1
 
 _DAY = 86_400
-_EPOCH = date(1970, 1, 1)
-_FIRST_DAY, _LAST_DAY = (date.min - _EPOCH).days, (date.max - _EPOCH).days
+EPOCH = date(1970, 1, 1)
+_FIRST_DAY, _LAST_DAY = (date.min - EPOCH).days, (date.max - EPOCH).days
 _PER_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 _UNIX_UNITS = {"seconds": "s", "milliseconds": "ms", "microseconds": "us", "nanoseconds": "ns"}
+PER_DAY = {name: _DAY * _PER_SECOND[unit] for name, unit in _UNIX_UNITS.items() if unit != "ns"}
+"""The Unix times that SQL can compare with a window's ends, and how many of each make a day."""
 # A number's size tells its notation. The gaps keep out years, keys, yyyymm and yyyymmddhhmm.
 _NOTATIONS = {
     "workbook days": (25_569, 73_051),
@@ -37,7 +39,7 @@ _EPOCH_IN = {"workbook days": 25_569, "Julian days": 2_440_587.5}
 
 _NO_DATE = re.compile(r"|0+([-/.]0+)*|[-+]?inf(inity)?|nan", re.IGNORECASE)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d([ T].*)?")
-_NUMBER = r"^\d+(\.\d+)?$"
+_NUMBER = r"^\d+(\.\d+([eE]\+?\d+)?)?$"
 _CLOCK = (
     r"(?:T|,?\pZ+)(?P<hour>[01]?\d|2[0-3]):(?P<minute>[0-5]\d)(?::[0-6]\d(?:[.,]\d+)?)?"
     r"\pZ*(?P<half>(?i:[ap]\.?m\.?)?)"
@@ -149,7 +151,7 @@ class Days:
             return NO_DAY
         moment = self._format.read(text)
         if moment.tzinfo is None:
-            return (moment.date() - _EPOCH).days
+            return (moment.date() - EPOCH).days
         second = int(moment.timestamp())
         return (second + self._offset_at(second)) // _DAY
 
@@ -184,7 +186,7 @@ def notation_of(sample: Sequence[object]) -> str | None:
         elif value:
             notations.add(_notation(float(value)) if isinstance(value, SupportsFloat) else None)
     notation = notations.pop() if len(notations) == 1 else None
-    return notation if notation in ("iso", "seconds", "milliseconds", "microseconds") else None
+    return notation if notation in ("iso", *PER_DAY) else None
 
 
 def zone_named(name: str | None) -> tzinfo:
