@@ -105,7 +105,7 @@ def _measures(source: Source, spool: Spool) -> dict[str, Measure]:
     if chosen.amount:
         from apriori_db.sources.values.amounts import Amounts
 
-        amounts = Amounts(written_by_people=source.tidies)
+        amounts = Amounts(written_by_people=source.tidies, decimal_mark=chosen.decimal_mark)
         measures["amount"] = Measure(spool, amounts, amounts.missing)
     return measures
 

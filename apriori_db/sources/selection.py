@@ -29,6 +29,7 @@ class Selection(Shape):
     time_zone: str | None = option(None, "ZONE", "Where days begin and end.  [default: UTC]")
     date_format: str | None = option(None, "FORMAT", "How dates are written, such as %d/%m/%Y.")
     amount: str | None = option(None, "SQL", "A line's money: a column or an expression.")
+    decimal_mark: str | None = option(None, None, "The decimal mark of text amounts.", ".", ",")
     customer: str | None = option(None, "COLUMN", "Who bought the basket.")
     ignore_case: bool = option(False, None, "Merge items that differ only in letter case.")
 
@@ -40,6 +41,10 @@ class Selection(Shape):
                 raise UsageError(f"--join takes TABLE.COLUMN=TABLE.COLUMN, not {join!r}.")
         if (self.time_zone or self.date_format) and not self.date:
             raise UsageError("--time-zone and --date-format say how to read --date. Give that too.")
+        if self.decimal_mark not in (None, ".", ","):
+            raise UsageError(f"--decimal-mark takes '.' or ',', not {self.decimal_mark!r}.")
+        if self.decimal_mark and not self.amount:
+            raise UsageError("--decimal-mark says how to read --amount. Give that too.")
         if self.item in self.basket:
             raise UsageError(f"--basket and --item are the same column, {self.item!r}.")
 

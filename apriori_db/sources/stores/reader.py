@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterator, Sequence
 from datetime import date
 from functools import reduce
+from itertools import pairwise
 from typing import Any
 
 import pyarrow as pa
-from sqlalchemy import Connection, FromClause, String, and_, case, cast, false, func, select
+from sqlalchemy import Connection, FromClause, String, and_, case, cast, false, func, or_, select
 from sqlalchemy.sql.compiler import IdentifierPreparer
 from sqlalchemy.sql.expression import type_coerce
 
@@ -113,9 +114,9 @@ class StoreReader:
         """Say whether a foreign key is sure to lead to a row."""
         return False
 
-    def rarely(self, comparison: Expression) -> Expression:
-        """Mark a comparison as one to search an index for, where the planner needs telling."""
-        return comparison
+    def not_within(self, value: Expression, ranges: Sequence[tuple[Any, Any]]) -> Expression:
+        """Keep NULL and all outside some ascending half-open ranges, as an index can find them."""
+        return or_(value.is_(None), *(and_(*gap) for gap in gaps_between(value, ranges)))
 
     def unindexed(self, condition: Expression) -> Expression:
         """Mark a condition as one to search no index for, where the planner needs telling."""
@@ -237,3 +238,9 @@ class StoreReader:
         least = func.min(spelling).over(partition_by=keys).label("least_spelling")
         classes = select(spelling, least).where(self.is_filled(spelling)).subquery("classes")
         return select(classes).where(classes.c.spelling != classes.c.least_spelling)
+
+
+def gaps_between(value: Expression, ranges: Sequence[tuple[Any, Any]]) -> list[list[Expression]]:
+    """Give the comparisons that put a value before, between or after ascending ranges."""
+    inner = ([value >= low, value < high] for (_, low), (high, _) in pairwise(ranges))
+    return [[value < ranges[0][0]], *inner, [value >= ranges[-1][1]]]

@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from dataclasses import replace
 from datetime import date
 from functools import reduce
-from itertools import count, pairwise
+from itertools import count
 from typing import Any
 
 import pyarrow as pa
@@ -49,7 +49,7 @@ from apriori_db.sources.stores.ranges import (
     RangeReader,
     is_true,
 )
-from apriori_db.sources.stores.reader import StoreReader
+from apriori_db.sources.stores.reader import StoreReader, gaps_between
 from apriori_db.watch import WORKERS, Watch
 
 _copies = count()
@@ -112,8 +112,14 @@ class Reader(RangeReader):
         pattern = "9999-99-99*".replace("9", "[0-9]")
         return spelling.op("GLOB", is_comparison=True)(pattern)
 
-    def rarely(self, comparison: Expression) -> Expression:
-        return func.likelihood(comparison, literal_column("0.0001"))
+    def not_within(self, value: Expression, ranges: Sequence[tuple[Any, Any]]) -> Expression:
+        # IS NULL would be folded away on a NOT NULL column, and then no index serves the OR.
+        gaps: list[list[Expression]] = [
+            [value.is_(func.nullif(0, 0))],
+            *gaps_between(value, ranges),
+        ]
+        rare: Expression = literal_column("0.0001")
+        return or_(*(and_(*(func.likelihood(each, rare) for each in gap)) for gap in gaps))
 
     def unindexed(self, condition: Expression) -> Expression:
         return is_true(condition)
@@ -124,10 +130,7 @@ class Reader(RangeReader):
         # Any format may stand beside ISO's, so every gap between the other days is searched too.
         if "SEARCH" not in self._plan(connection, select(value).where(value.between("a", "b")))[0]:
             return []
-        rare, others = self.rarely, _texts_of_other_days(first, after)
-        gaps = (rare(value >= low) & rare(value < high) for (_, low), (high, _) in pairwise(others))
-        ends = rare(value < others[0][0]), rare(value >= others[-1][1])
-        return [or_(value.is_(None), *ends, *gaps)]
+        return [self.not_within(value, _texts_of_other_days(first, after))]
 
     def joins_by_text(self, connection: Connection, link: Link) -> bool:
         key, own = link.table.c[link.keys[0]], link.start.c[link.columns[0]]

@@ -13,7 +13,7 @@ from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.errors import SourceError
 from apriori_db.sources.stores.lines import DayFilter
 from apriori_db.sources.stores.names import Link, Names
-from apriori_db.sources.stores.reader import StoreReader
+from apriori_db.sources.stores.reader import StoreReader, gaps_between
 from apriori_db.sources.values.days import EPOCH, NO_DAY, PER_DAY, Days, notation_of, zone_named
 
 _SAMPLED_DATES = 100
@@ -80,21 +80,15 @@ class DateColumn:
     def _may_be_within(self, first: date, last: date) -> Expression:
         # A zone is less than a day from UTC, and the value and --time-zone may each have one.
         margin = timedelta(1 if zone_named(self._lines.selection.time_zone) is UTC else 2)
-        least, greatest = _USUAL_DAYS
-        first, last = (min(max(day, least), greatest) for day in (first, last))
+        first, last = (min(max(day, _USUAL_DAYS[0]), _USUAL_DAYS[1]) for day in (first, last))
         first, after = first - margin, last + margin + timedelta(1)
-        value, start, stop = self._value, self._literal(first), self._literal(after)
+        least, greatest, start, stop = map(self._literal, (*_USUAL_DAYS, first, after))
+        value, others = self._value, [(least, start), (stop, greatest)]
         if self._notation != _ISO:
-            rare = self.reader.rarely
-            is_unusual = rare(value < self._literal(least)), rare(value >= self._literal(greatest))
-            return or_(value.is_(None), *is_unusual, rare(value >= start) & rare(value < stop))
+            return self.reader.not_within(value, others)
         text = self.reader.spelling(value)
-        is_within = or_(
-            value.is_(None),
-            and_(text >= start, text < stop),
-            ~self.reader.starts_with_day(text),
-            ~text.between(self._literal(least), self._literal(greatest)),
-        )
+        gaps = (and_(*gap) for gap in gaps_between(text, others))
+        is_within = or_(value.is_(None), *gaps, ~self.reader.starts_with_day(text))
         return and_(*self.reader.index_hints(self.connection, value, first, after), is_within)
 
     @cached_property

@@ -59,8 +59,8 @@ class _Shape:
 class Amounts:
     """Without `written_by_people`, 1.234 is a database's rendering unless other values deny it."""
 
-    def __init__(self, written_by_people: bool = True) -> None:
-        self._written_by_people = written_by_people
+    def __init__(self, written_by_people: bool = True, decimal_mark: str | None = None) -> None:
+        self._written_by_people, self._given_mark = written_by_people, decimal_mark
         self._example_of_mark: dict[str, str] = {}
         self._example_of_currency: dict[str, str] = {}
 
@@ -104,6 +104,13 @@ class Amounts:
         return map_distinct(_is_missing, _shapes(as_text(values, "--amount"))).astype(np.bool_)
 
     def _mark_of(self, shape: _Shape, example: str) -> str:
+        if self._given_mark:
+            if self._given_mark not in shape.marks:
+                raise SourceError(
+                    f"--amount holds {example!r}, which is no number with --decimal-mark "
+                    f"{self._given_mark!r}. Correct the option or the value."
+                )
+            return self._given_mark
         if not shape.is_ambiguous:
             return shape.marks[0]
         if self._example_of_mark:
@@ -113,8 +120,7 @@ class Amounts:
             return mark
         raise SourceError(
             f"--amount holds {example!r}, and no other value shows whether {mark!r} marks decimals "
-            f"or thousands. For thousands, give --amount \"replace(COLUMN, '{mark}', '')\". For "
-            "decimals, write one amount with a fourth decimal, or store the column as numbers."
+            "or thousands. Give --decimal-mark '.' or --decimal-mark ','."
         )
 
 

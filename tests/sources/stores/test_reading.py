@@ -3,6 +3,7 @@
 import sqlite3
 import uuid
 from contextlib import closing
+from decimal import ROUND_HALF_UP, Decimal
 from pathlib import Path
 
 import duckdb
@@ -18,6 +19,7 @@ import apriori_db
 from apriori_db.discovery.guide import cautious_guide
 from apriori_db.sources.opening import open_source
 from apriori_db.sources.selection import Selection
+from apriori_db.sources.values.amounts import Amounts
 from apriori_db.watch import Watch
 from tests.discovery.test_finding import sales
 from tests.harness.support import LINES, counts, execute, load_rows
@@ -218,3 +220,32 @@ def test_a_composite_key_of_integers_is_spelt_as_any_other():
     rows = [(1, -2, "a"), ("1", -2, "a"), (1, None, "a"), (1, "|", "a"), (1, 2.5, "a")]
     (batch,) = batches_of(load_rows("store.db", rows, "till, no, item"), basket=("till", "no"))
     assert batch["basket"].to_pylist() == ["1|-2", "1|-2", "", "1|\\|", "1|2.5"]
+
+
+@given(
+    amounts=st.lists(
+        st.one_of(
+            st.decimals(-(10**9), 10**9, places=2),
+            st.decimals(-99, 99, places=5),
+            st.decimals(-99, 99, places=4),
+            st.none(),
+        ),
+        min_size=1,
+        max_size=4,
+    )
+)
+def test_amounts_sent_as_numbers_are_rounded_as_their_digits_say(db, amounts):
+    execute(db, "DROP TABLE IF EXISTS lines")
+    rows = [(n, 1, None if each is None else str(each)) for n, each in enumerate(amounts)]
+    load_rows(db, rows, "basket INTEGER, item INTEGER, amount NUMERIC")
+    (batch,) = batches_of(db, amount="amount")
+    right = [int(((each or Decimal()) * 10_000).quantize(1, ROUND_HALF_UP)) for each in amounts]
+    assert Amounts(written_by_people=False).convert(batch["amount"]).tolist() == right
+    assert Amounts().missing(batch["amount"]).tolist() == [each is None for each in amounts]
+
+
+def test_an_order_s_columns_come_once_an_order(db):
+    execute(db, SHOP.format(last=19) + "INSERT INTO lines SELECT * FROM lines WHERE basket = 19")
+    (batch,) = batches_of(db, customer="orders.day", where="orders.day = 1")
+    assert batch["basket"].to_pylist() == [1, 10, 19, 19]
+    assert batch["customer"].dictionary.to_pylist() == [1, 1, 1]

@@ -199,7 +199,8 @@ def test_trino_s_dates(cluster):
         "written": "to_iso8601(moment)",
         "seconds": "to_unixtime(moment)",
     }
-    sql = f"""SELECT n AS order_id, 1 AS item, {", ".join(f"{v} AS {k}" for k, v in columns.items())}
+    named = ", ".join(f"{value} AS {name}" for name, value in columns.items())
+    sql = f"""SELECT n AS order_id, 1 AS item, {named}
         FROM (SELECT n, date_add('day', n, TIMESTAMP '2024-12-20 23:30:00 UTC') AS moment
             FROM UNNEST(sequence(0, 59)) AS days (n))"""
     for column in columns:
@@ -222,35 +223,39 @@ LONG_SHOP = """
 """
 
 
+def counting_engine():
+    steps = []
+    return callers_engine(
+        "store.db", lambda driver: driver.set_progress_handler(lambda: steps.append(100), 100)
+    ), steps
+
+
 def read_a_week(store, **named):
     with opened(store, **named) as source:
         assert source.last_day(WEEK.last) == WEEK.last
         source.keep_to(*WEEK)
-        assert n_lines(source) == 9
+        assert n_lines(source) == 3 * 9
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("where", [NOT_CANCELLED, "orders.status = 'paid'"])
 @pytest.mark.parametrize("column", ["sold", "orders.sold"])
-@pytest.mark.parametrize("sold", ["datetime", "unixepoch"])
-def test_sqlite_takes_fewer_steps_for_a_week_than_it_has_rows(sold, column, where):
-    # There is an order a day, from 1990 on.
-    sold = f"{sold}('1990-01-01', i || ' days')"
-    execute("store.db", LONG_SHOP.format(kind="TIMESTAMP", sold=sold) + "DELETE FROM sales WHERE 0")
-    execute("store.db", "DELETE FROM sales WHERE order_id < 5500 OR order_id > 19000")
-    execute("store.db", "DELETE FROM orders WHERE id < 5500 OR id > 19000")
-    steps = []
-    engine = callers_engine(
-        "store.db", lambda driver: driver.set_progress_handler(lambda: steps.append(100), 100)
-    )
+@pytest.mark.parametrize(
+    ("sold", "kind"), [("datetime", "TIMESTAMP NOT NULL"), ("date", "TEXT"), ("unixepoch", "INT")]
+)
+def test_sqlite_takes_fewer_steps_for_a_week_than_it_has_rows(sold, kind, column, where):
+    sold = f"{sold}('2010-01-01', (i * 8) || ' hours')"
+    execute("store.db", LONG_SHOP.format(kind=kind, sold=sold))
+    engine, steps = counting_engine()
     read_a_week(engine, date=column, where=where)
-    assert sum(steps) < 13_500
+    assert sum(steps) < 20_000
 
 
 @pytest.mark.slow
 @pytest.mark.parametrize("column", ["sold", "orders.sold"])
 def test_postgres_plans_no_pass_over_a_table_for_a_week(new_postgres, column):
     url, statements = new_postgres(), []
-    execute(url, LONG_SHOP.format(kind="TIMESTAMP", sold="DATE '1990-01-01' + i") + "ANALYZE")
+    execute(url, LONG_SHOP.format(kind="TIMESTAMP", sold="DATE '2010-01-01' + i / 3") + "ANALYZE")
 
     def note(_connection, _cursor, sql, *_):
         statements.append(sql)
@@ -260,7 +265,7 @@ def test_postgres_plans_no_pass_over_a_table_for_a_week(new_postgres, column):
         assert source.last_day(WEEK.last) == WEEK.last
         source.keep_to(*WEEK)
         staged = source.reader.sql(source.lines.select(*source.reader.texts().values()))
-        assert n_lines(source) == len(query(url, staged)) == 9
+        assert n_lines(source) == len(query(url, staged)) == 3 * 9
     dated = [sql for sql in [*statements, staged] if "DATE '" in sql and "EXPLAIN" not in sql]
     assert len(dated) > 2
     for sql in dated:
@@ -270,10 +275,7 @@ def test_postgres_plans_no_pass_over_a_table_for_a_week(new_postgres, column):
 def test_a_declared_unique_key_is_not_checked_by_a_pass():
     script = LONG_SHOP.format(kind="TEXT", sold="NULL")
     execute("store.db", script + "CREATE TABLE coded (code TEXT REFERENCES orders (code), item)")
-    steps = []
-    engine = callers_engine(
-        "store.db", lambda driver: driver.set_progress_handler(lambda: steps.append(100), 100)
-    )
+    engine, steps = counting_engine()
     with opened(engine, table="coded", basket=("code",), date="orders.sold"):
         assert sum(steps) < 20_000
 
@@ -298,7 +300,8 @@ def test_a_basket_whose_key_is_both_a_number_and_a_text_stays_whole():
 
 @pytest.mark.parametrize("named", [{"item": "loose"}, {"item": "strict", "ignore_case": True}])
 def test_an_item_has_the_same_name_in_every_window(named):
-    rows = [(n, "MILK", "MILK", "2023-01-01") for n in range(9)] + [(9, "milk", "milk", "2025-01-01")]
+    rows = [(n, "MILK", "MILK", "2023-01-01") for n in range(9)]
+    rows.append((9, "milk", "milk", "2025-01-01"))
     execute(
         "store.db",
         "CREATE TABLE sales (order_id INT, loose TEXT COLLATE NOCASE, strict TEXT, sold TEXT);"

@@ -159,3 +159,15 @@ def test_refusals(batches, message):
 def test_text_that_is_no_number(text):
     with pytest.raises(SourceError, match="not a number"):
         read(["2.50", text])
+
+
+@pytest.mark.parametrize(
+    ("mark", "amounts"), [(",", [12_340, 50_000]), (".", [12_340_000, 50_000])]
+)
+def test_a_given_decimal_mark_settles_an_amount(mark, amounts):
+    assert Amounts(decimal_mark=mark).convert(pa.array(["1,234", "5"])).tolist() == amounts
+
+
+def test_an_amount_that_denies_the_given_decimal_mark_is_refused():
+    with pytest.raises(SourceError, match=r"'1\.50'.*--decimal-mark ','"):
+        Amounts(decimal_mark=",").convert(pa.array(["1,234", "1.50"]))
