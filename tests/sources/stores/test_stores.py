@@ -207,7 +207,9 @@ def test_postgres_uuids_numerics_loose_collations_and_schemas(new_postgres, in_s
         """,
     )
     common = {"db": store if in_store else None, "table": "Sales.lines", "min_count": 1}
-    assert counts(apriori_db.mine(store, basket="id", item="amount", **common)) == {("1.0",): 2}
+    assert counts(apriori_db.mine(store, basket="id", item="amount", as_is=True, **common)) == {
+        ("1.0",): 2
+    }
     assert counts(apriori_db.mine(store, basket="id", item="name", **common)) == {("Tea",): 2}
     for key in ("name", "amount"):
         run = apriori_db.mine(store, basket=key, item="id", **common)
