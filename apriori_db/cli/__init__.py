@@ -18,10 +18,11 @@ from apriori_db.cli import (
     rules,
     sharing,
 )
+from apriori_db.cli.help import GroupWithHeadings
 from apriori_db.version import __version__
 
 
-class _Commands(click.Group):
+class _Commands(GroupWithHeadings):
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         ctx.meta["arguments"] = list(args)
         return super().parse_args(ctx, args)
@@ -39,35 +40,28 @@ class _Commands(click.Group):
         with explaining_failures(ctx.meta["arguments"]), showing_notes():
             return super().invoke(ctx)
 
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
-
 
 @click.group(
     cls=_Commands,
-    commands=[
-        mining.demo,
-        inspection.inspect_command,
-        mining.mine,
-        mining.import_command,
-        reading.runs,
-        reading.show,
-        reading.itemsets,
-        reading.candidates,
-        rules.rules,
-        offers.recommend,
-        auditing.why,
-        auditing.verify,
-        auditing.diff,
-        sharing.report,
-        sharing.export,
-        reading.sql,
-        reading.datasets,
-        mining.rerun,
-        mining.resume,
-        managing.delete,
-        managing.upgrade,
-    ],
+    headings={
+        "Mine": [
+            mining.demo,
+            inspection.inspect_command,
+            mining.mine,
+            mining.rerun,
+            mining.resume,
+            mining.import_command,
+        ],
+        "Ask what sells together": [
+            offers.recommend,
+            reading.itemsets,
+            rules.rules,
+            auditing.diff,
+        ],
+        "Share": [sharing.report, sharing.export, reading.sql],
+        "Audit": [auditing.why, auditing.verify, reading.show, reading.candidates],
+        "Keep the ledger": [reading.runs, reading.datasets, managing.delete, managing.upgrade],
+    },
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
 )
 @click.version_option(__version__, prog_name="apriori-db")
@@ -94,6 +88,8 @@ class _NoPandas:
 def main() -> None:
     # NumPy's linear algebra is never used, and starting its threads takes time and address space.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # Arrow's own allocator keeps what it has freed, which NumPy and SQLite then cannot use.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     sys.meta_path.insert(0, _NoPandas())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     commands()

@@ -7,12 +7,13 @@ import click
 import apriori_db
 from apriori_db.api.execution import RESUME_OPTIONS, Execution
 from apriori_db.cli import options
+from apriori_db.cli.help import CommandWithHeadings
 from apriori_db.datasets.window import Window
 from apriori_db.mining.settings import Settings
 from apriori_db.sources.selection import Selection
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @click.argument("source", required=False)
 @options.declared(Selection)
 @options.declared(Window)
@@ -22,9 +23,10 @@ from apriori_db.sources.selection import Selection
 @options.output_format
 @options.ledger_location
 def mine(source: str | None, by: str | None, dry_run: bool, form: str, **given: Any) -> None:
-    """Find the frequent itemsets of SOURCE: a database URL, a file, or - for standard input.
+    """Count what sells together in a store or a file, and keep it as a run.
 
-    Without a table or columns, it finds them itself where there is no doubt.
+    SOURCE is a database URL, a file, or - for standard input. Without a table or columns, it finds
+    them itself where there is no doubt.
 
     \b
     Examples:
@@ -52,7 +54,7 @@ def mine(source: str | None, by: str | None, dry_run: bool, form: str, **given: 
     print_runs(runs, form)
 
 
-@click.command("import")
+@click.command("import", cls=CommandWithHeadings)
 @click.argument("source")
 @click.option("--name", required=True, help="The name for `mine --dataset`.")
 @options.declared(Selection, but=["by"])
@@ -60,7 +62,7 @@ def mine(source: str | None, by: str | None, dry_run: bool, form: str, **given: 
 @options.output_format
 @options.ledger_location
 def import_command(source: str, per: str | None, form: str, **given: Any) -> None:
-    """Keep the baskets of a file or a store in the ledger, under a name.
+    """Keep a store's or a file's baskets in the ledger, under a name.
 
     \b
     Example:
@@ -77,7 +79,7 @@ def import_command(source: str, per: str | None, form: str, **given: Any) -> Non
     print_datasets(datasets, form, as_list=bool(per))
 
 
-@click.command()
+@click.command(cls=CommandWithHeadings)
 @options.run_id("default: the job of --name, else the latest complete run")
 @options.source_again
 @options.declared(Selection, but=["by"])
@@ -116,7 +118,7 @@ def rerun(
 def resume(
     ledger: "apriori_db.Ledger", run_id: str | None, source: str | None, form: str, **given: Any
 ) -> None:
-    """Go on with an interrupted or failed run, from its last committed level.
+    """Finish an interrupted or failed run, from its last level.
 
     \b
     Examples:
@@ -136,7 +138,7 @@ def resume(
 @click.command()
 @options.ledger_location
 def demo(db: str | None, schema: str | None) -> None:
-    """Build a sample store of ten baskets here, mine it, and show every level.
+    """Mine a sample store of ten baskets, and show every level.
 
     \b
     Example:

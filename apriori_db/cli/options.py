@@ -33,7 +33,11 @@ ledger_location = _all_of(
     click.option("--schema", metavar="NAME", help="The Postgres schema that holds the ledger."),
 )
 output_format = click.option(
-    "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table"
+    "--format",
+    "form",
+    type=click.Choice(["table", "csv", "json"]),
+    default="table",
+    help="How to print the result.  [default: table]",
 )
 paged_output = _all_of(
     output_format,

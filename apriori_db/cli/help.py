@@ -1,0 +1,54 @@
+"""The layout of `--help`: commands and options under the heading of what they are for."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import click
+
+OPTION_HEADINGS = {
+    "Where the order lines are": "table query basket item label join where dataset source",
+    "What else to read": "date amount customer category ignore_case time_zone date_format",
+    "Which days and groups": "from_ to last per by min_baskets",
+    "What to find": "min_support min_count top max_size exclude min_confidence offers prune",
+    "Nightly jobs": "run_id name keep lookback",
+    "How a file is written": (
+        "layout encoding separator quotes skip header split item_columns fill_down null no_null "
+        "as_is"
+    ),
+    "Counting and limits": "dry_run timeout max_candidates max_rules engine counting snapshot",
+    "The ledger and the output": "db schema form help",
+}
+
+
+class CommandWithHeadings(click.Command):
+    """A command with too many options for one list."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        options = {
+            each.name: row
+            for each in self.get_params(ctx)
+            if isinstance(each, click.Option) and (row := each.get_help_record(ctx))
+        }
+        for title, names in OPTION_HEADINGS.items():
+            _section(formatter, title, [options.pop(n) for n in names.split() if n in options])
+        _section(formatter, "Other options", list(options.values()))
+
+
+class GroupWithHeadings(click.Group):
+    def __init__(self, *args: Any, headings: Mapping[str, list[click.Command]], **rest: Any):
+        commands = [command for each in headings.values() for command in each]
+        super().__init__(*args, commands=commands, **rest)
+        self.headings = headings
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        width = max(map(len, self.commands))
+        for title, commands in self.headings.items():
+            rows = [(f"{c.name:{width}}", c.get_short_help_str(sys.maxsize)) for c in commands]
+            _section(formatter, title, rows)
+
+
+def _section(formatter: click.HelpFormatter, title: str, rows: Sequence[tuple[str, str]]) -> None:
+    if rows:
+        with formatter.section(title):
+            formatter.write_dl(rows, col_max=24)

@@ -1,0 +1,25 @@
+import runpy
+
+import pytest
+
+from apriori_db.cli import commands
+from tests.harness.support import ROOT, cli
+
+
+def test_each_command_is_listed_under_a_heading_with_its_whole_summary():
+    listed = " ".join(cli("--help").output.split())
+    for name, command in commands.commands.items():
+        summary = " ".join(command.help.split("\n\n")[0].split())
+        assert f"{name} {summary}" in listed
+
+
+@pytest.mark.parametrize("name", ["mine", "rerun", "import"])
+def test_each_option_of_a_long_command_has_a_heading(name):
+    text = cli(name, "--help").output
+    assert "Where the order lines are:" in text
+    assert "Other options" not in text
+
+
+def test_the_command_reference_is_current():
+    script = runpy.run_path(str(ROOT / "scripts" / "command_reference.py"))
+    assert script["PAGE"].read_text(encoding="utf-8") == script["reference"]()
