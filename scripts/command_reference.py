@@ -10,7 +10,7 @@ PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 OPENING = """\
 # Commands
 
-This is what `apriori-db COMMAND --help` prints.
+Each section is what `apriori-db COMMAND --help` prints.
 
 - Data goes to standard output, and notes and progress to standard error. A table shows 20 rows and
   the total; CSV and JSON are whole unless `--limit` is given.
@@ -21,7 +21,7 @@ This is what `apriori-db COMMAND --help` prints.
 
 
 def reference() -> str:
-    program = click.Context(commands, info_name="apriori-db", terminal_width=100)
+    program = click.Context(commands, None, "apriori-db", terminal_width=100, help_option_names=[])
     parts = [OPENING]
     for heading, group in commands.headings.items():
         parts.append(f"## {heading}\n")

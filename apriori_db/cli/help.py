@@ -8,16 +8,20 @@ import click
 
 OPTION_HEADINGS = {
     "Where the order lines are": "table query basket item label join where dataset source",
-    "What else to read": "date amount customer category ignore_case time_zone date_format",
-    "Which days and groups": "from_ to last per by min_baskets",
-    "What to find": "min_support min_count top max_size exclude min_confidence offers prune",
-    "Nightly jobs": "run_id name keep lookback",
-    "How a file is written": (
-        "layout encoding separator quotes skip header split item_columns fill_down null no_null "
-        "as_is"
+    "What else to read": (
+        "date amount customer category ignore-case time-zone date-format decimal-mark"
     ),
-    "Counting and limits": "dry_run timeout max_candidates max_rules engine counting snapshot",
-    "The ledger and the output": "db schema form help",
+    "Which days and groups": "from to last per by min-baskets",
+    "What to find": (
+        "min-support min-count top max-size exclude min-confidence offers offers-by prune"
+    ),
+    "Nightly jobs": "run name keep lookback",
+    "How a file is written": (
+        "layout encoding separator quotes skip header split item-columns fill-down null no-null "
+        "as-is"
+    ),
+    "Counting and limits": "dry-run timeout max-candidates max-rules engine counting snapshot",
+    "The ledger and the output": "db schema format help",
 }
 
 
@@ -26,7 +30,7 @@ class CommandWithHeadings(click.Command):
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         options = {
-            each.name: row
+            max(each.opts, key=len).removeprefix("--"): row
             for each in self.get_params(ctx)
             if isinstance(each, click.Option) and (row := each.get_help_record(ctx))
         }
@@ -36,9 +40,9 @@ class CommandWithHeadings(click.Command):
 
 
 class GroupWithHeadings(click.Group):
-    def __init__(self, *args: Any, headings: Mapping[str, list[click.Command]], **rest: Any):
+    def __init__(self, name: str, headings: Mapping[str, list[click.Command]], **rest: Any):
         commands = [command for each in headings.values() for command in each]
-        super().__init__(*args, commands=commands, **rest)
+        super().__init__(name, commands, **rest)
         self.headings = headings
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

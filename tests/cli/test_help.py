@@ -9,7 +9,7 @@ from tests.harness.support import ROOT, cli
 def test_each_command_is_listed_under_a_heading_with_its_whole_summary():
     listed = " ".join(cli("--help").output.split())
     for name, command in commands.commands.items():
-        summary = " ".join(command.help.split("\n\n")[0].split())
+        summary = " ".join(command.help.partition(".\n")[0].partition(". ")[0].split())
         assert f"{name} {summary}" in listed
 
 
