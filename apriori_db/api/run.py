@@ -17,6 +17,7 @@ from apriori_db.ledger.writing import replace_rules
 from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.settings import Share, as_names
 from apriori_db.results.itemsets import Candidate, Itemset, select_candidates, select_itemsets
+from apriori_db.results.offers import ItemOffer
 from apriori_db.results.recommending import Offer, recommend
 from apriori_db.results.rows import Rows
 from apriori_db.results.rules import Rule, RuleFilter, rules_at, select_rules
@@ -25,6 +26,7 @@ from apriori_db.watch import ProgressCallback
 if TYPE_CHECKING:
     import pandas
 
+    from apriori_db.api.evaluating import Evaluation
     from apriori_db.audit.verify import Verification
     from apriori_db.exports.destination import FilePath
     from apriori_db.sources.opening import SourceLike
@@ -126,10 +128,40 @@ class Run:
         *,
         min_confidence: Share = 0,
         sort: str = "confidence",
+        exclude: Names = (),
         limit: int | None = None,
     ) -> Rows[Offer]:
         """Rank the items to offer with a basket, each by its strongest rule."""
-        return recommend(self._complete(), as_names(basket), min_confidence, sort, limit)
+        run, withheld = self._complete(), as_names(exclude)
+        return recommend(run, as_names(basket), min_confidence, sort, withheld, limit)
+
+    def offers(
+        self,
+        items: Names = (),
+        *,
+        sort: str | None = None,
+        exclude: Names = (),
+        limit: int | None = None,
+    ) -> Rows[ItemOffer]:
+        """List the stored offers for some items, or for all, by item and then by rank.
+
+        With another `sort` than they were stored by, they are chosen afresh from the baskets.
+        """
+        from apriori_db.api.offering import offers
+
+        return offers(self._complete(), as_names(items), sort, as_names(exclude), limit)
+
+    def evaluate(
+        self,
+        holdout: str = "30d",
+        *,
+        offers: int | None = None,
+        progress: ProgressCallback | None = None,
+    ) -> "Rows[Evaluation]":
+        """Make offers by each ranking from the earlier days, and try them on the last ones."""
+        from apriori_db.api.evaluating import evaluate
+
+        return evaluate(self._complete(), holdout, offers, progress)
 
     def report(
         self, path: "FilePath", min_confidence: Share | None = None, *, max_rules: int | None = None

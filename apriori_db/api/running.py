@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from fractions import Fraction
 
+from apriori_db.api.offering import add_offers
 from apriori_db.api.parents import counter_for, find_parent
 from apriori_db.api.planning import PlannedRun
 from apriori_db.api.task import Task
@@ -46,6 +47,8 @@ def count_run(task: Task, run: PlannedRun, *, is_last: bool) -> None:
         for level in miner.levels(lattice, min_count):
             refuse_endless_ties(lattice, settings)
             writer.commit_level(level, lattice)
+    if settings.offers:
+        add_offers(task, run, universe, writer)
     writer.complete(lattice, settings.max_size, _rules(task, lattice, settings), is_last=is_last)
 
 

@@ -40,13 +40,15 @@ class Recount:
         self._rare = set(np.flatnonzero(self.item_counts * 20_000 < self.n_baskets).tolist())
         self._bitmap, self._common = cache(self._make_bitmap), lru_cache(64)(self._intersect)
 
-    def partners(self, item: int) -> tuple[Counts, Counts]:
-        """Give the later items that share a basket with this one, and in how many baskets."""
+    def partners(self, item: int, above: int | None = None) -> tuple[Counts, Counts]:
+        """Give the items after this one, or after `above`, that share baskets with it; how many."""
         baskets = self._baskets_of[item]
         sizes = self._sizes[baskets]
         lines = np.arange(sizes.sum()) + np.repeat(self._ends[baskets] - np.cumsum(sizes), sizes)
         others = self._items[lines]
-        partners, counts = np.unique(others[others > item], return_counts=True)
+        partners, counts = np.unique(
+            others[others > (item if above is None else above)], return_counts=True
+        )
         return partners.astype(np.int64), counts
 
     def count(self, itemset: Ids) -> int:

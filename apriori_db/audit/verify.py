@@ -8,6 +8,7 @@ import numpy as np
 from sqlalchemy import select
 
 from apriori_db.audit.days import day_problems
+from apriori_db.audit.offers import offer_problems
 from apriori_db.audit.record_checks import confidence_problems, spelling_problems, status_problems
 from apriori_db.audit.recount import Recount
 from apriori_db.audit.row_checks import RowChecker
@@ -77,6 +78,7 @@ def _problems(
         yield from RowChecker(run, recount, universe, settings, watch).problems()
         yield from confidence_problems(run, settings)
         yield from spelling_problems(run)
+        yield from offer_problems(run, recount, universe, settings, watch)
     except (ValueError, LookupError, TypeError, AttributeError, ArithmeticError) as error:
         yield f"A stored row is malformed ({error})."
 

@@ -54,6 +54,8 @@ class _Commands(GroupWithHeadings):
         ],
         "Ask what sells together": [
             offers.recommend,
+            offers.offers,
+            offers.evaluate,
             reading.itemsets,
             rules.rules,
             auditing.diff,

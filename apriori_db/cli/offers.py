@@ -7,18 +7,26 @@ import click
 import apriori_db
 from apriori_db.cli import options
 from apriori_db.cli.output import Columns, Named, decimal, page_limit, percent, print_rows
+from apriori_db.mining.settings import RANKINGS
 
 _STRENGTH: Columns = {
     "baskets": lambda row: row.support_count,
     "confidence": lambda row: percent(row.confidence),
     "lift": lambda row: decimal(row.lift),
 }
+_exclude = click.option(
+    "--exclude",
+    multiple=True,
+    metavar="ITEM",
+    help="Never offer this item or category; repeatable.",
+)
 
 
 @click.command()
 @click.argument("items", nargs=-1, required=True)
 @click.option("--min-confidence", default="0", metavar="SHARE", help="Leave out weaker offers.")
 @click.option("--sort", default="confidence", show_default=True, metavar="MEASURE")
+@_exclude
 @options.paged_output
 @options.with_run
 def recommend(
@@ -38,3 +46,65 @@ def recommend(
     print_rows(
         run.recommend(items, limit=page_limit(form, limit), **wanted), form, columns, "offers"
     )
+
+
+@click.command()
+@click.argument("items", nargs=-1)
+@click.option(
+    "--sort",
+    type=click.Choice(RANKINGS),
+    help="Choose them afresh by this measure.  [default: as stored]",
+)
+@_exclude
+@options.paged_output
+@options.with_run
+def offers(
+    run: "apriori_db.Run", items: tuple[str, ...], form: str, limit: int | None, **wanted: Any
+) -> None:
+    """List the offers that `mine --offers` stored for some ITEMS, or for all.
+
+    \b
+    Examples:
+      apriori-db offers milk --exclude beer
+      apriori-db offers --format csv
+    """
+    columns: Columns = {
+        "item": lambda row: Named([row.item], [row.label]),
+        "rank": lambda row: row.rank,
+        "offer": lambda row: Named([row.offer], [row.offer_label]),
+        **_STRENGTH,
+        "reason": lambda row: row.reason,
+    }
+    print_rows(run.offers(items, limit=page_limit(form, limit), **wanted), form, columns, "offers")
+
+
+@click.command()
+@click.option(
+    "--holdout",
+    default="30d",
+    show_default=True,
+    metavar="SPAN",
+    help="The last days (or w, m, y), on which the offers are tried.",
+)
+@click.option("--offers", type=int, metavar="N", help="Offers an item.  [default: the run's, or 5]")
+@options.output_format
+@options.with_run
+def evaluate(run: "apriori_db.Run", form: str, **wanted: Any) -> None:
+    """Say how often each ranking's offers, made from a run's earlier days, hit in its last ones.
+
+    \b
+    Example:
+      apriori-db evaluate --holdout 30d
+    """
+    from apriori_db.cli.messages import progress_display
+
+    with progress_display() as progress:
+        found = run.evaluate(progress=progress, **wanted)
+    columns: Columns = {
+        "ranking": lambda row: row.ranking,
+        "trials": lambda row: row.n_trials,
+        "hits": lambda row: percent(row.hit_rate),
+        "beyond best-sellers": lambda row: percent(row.hit_rate_beyond_best_sellers),
+        "items covered": lambda row: percent(row.coverage),
+    }
+    print_rows(found, form, columns, "rankings")

@@ -210,3 +210,11 @@ def basket_sizes(lines: FromClause) -> Query:
         .subquery("sizes")
     )
     return select(sizes.c.size, func.count().label("n_baskets")).group_by(sizes.c.size)
+
+
+def later_lines(lines: FromClause) -> Query:
+    """Select for each item how many lines of its baskets have a greater code."""
+    place = func.row_number().over(partition_by=lines.c.basket, order_by=lines.c.item.desc())
+    placed = select(lines.c.item, place.label("place")).subquery("placed")
+    n_later = cast(func.sum(placed.c.place - 1), BigInteger).label("n_later")
+    return select(placed.c.item, n_later).group_by(placed.c.item)

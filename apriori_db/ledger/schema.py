@@ -165,7 +165,7 @@ rules = _table(
 offer_lists = _table(
     "offer_lists",
     _key("run_id"),
-    _key("item_id"),
+    _key("code"),
     *_required(Text, "item"),
     *_required(BigInteger, "support_count"),
     *_required(Text, "entries"),

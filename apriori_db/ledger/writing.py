@@ -15,12 +15,14 @@ from apriori_db.datasets.json_arrays import json_rows
 from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
 from apriori_db.ledger.database import Lease, LedgerDatabase, now
+from apriori_db.ledger.offers import store_offers
 from apriori_db.ledger.pair_rows import pack_pairs
 from apriori_db.ledger.run_items import store_run_items
 from apriori_db.mining.levels import Counted, Lattice, Level
 from apriori_db.mining.measures import Table, g
 from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.universe import Universe
+from apriori_db.offers.lists import OfferLists
 from apriori_db.watch import current_watch
 
 _ROWS_AT_ONCE = 100_000
@@ -73,6 +75,12 @@ class RunWriter:
                 rejected = level.counted.where(level.counted.counts < level.min_count)
                 for places, page in self._pages(rejected, 0):
                     load(schema.rejected_itemsets, place=places, **page)
+
+    def commit_offers(self, lists: OfferLists, codes: NDArray[np.int64]) -> None:
+        """`codes` has the register's code for each of the run's item ids."""
+        with self._lease.writing() as connection:
+            self._update(connection, status="running")  # This fails unless the run is still ours.
+            store_offers(self.database, connection, self.run_id, lists, self._items[0], codes)
 
     def complete(
         self,

@@ -15,6 +15,9 @@ Share = str | float | Decimal | Fraction
 MAX_PAIRS = 100_000_000
 MAX_CANDIDATES = 10_000_000
 MAX_RULES = 20_000_000
+MAX_OFFERS = 100
+RANKINGS = ("g", "confidence", "leverage", "jaccard", "lift")
+"""The measures by which offers can be chosen."""
 
 
 def exact_share(share: Share, option: str) -> Fraction:
@@ -49,6 +52,11 @@ def check_count(value: int | None, option: str) -> None:
         raise UsageError(f"{option} takes a whole number of at least 1, not {value!r}.")
 
 
+def check_ranking(ranking: str | None, option: str) -> None:
+    if ranking not in (None, *RANKINGS):
+        raise UsageError(f"{option} takes one of {', '.join(RANKINGS)}, not {ranking!r}.")
+
+
 @dataclass(frozen=True, kw_only=True)
 class Settings:
     """The options that decide a run's result."""
@@ -63,6 +71,8 @@ class Settings:
         None, "N", "Skip groups with fewer baskets.  [default: where the share is one basket]"
     )
     min_confidence: Share | None = option(None, "SHARE", "Also store the rules that reach this.")
+    offers: int | None = option(None, "N", "Also store N offers for every item.")
+    offers_by: str | None = option(None, None, "What ranks the offers.  [default: g]", *RANKINGS)
     max_candidates: int | None = option(
         None, "N", "Stop before a larger level.  [default: 100 million pairs, then 10 million]"
     )
@@ -82,12 +92,22 @@ class Settings:
             )
         if self.min_confidence is not None:
             exact_share(self.min_confidence, "--min-confidence")
+        check_count(self.offers, "--offers")
+        check_ranking(self.offers_by, "--offers-by")
+        if (self.offers or 0) > MAX_OFFERS:
+            raise UsageError(f"--offers takes at most {MAX_OFFERS}, not {self.offers}.")
+        if self.offers_by and not self.offers:
+            raise UsageError("--offers-by ranks the stored offers, so it goes with --offers N.")
         if self.top and self.max_size == 1:
             raise UsageError("--top ranks itemsets of two or more items, so --max-size 1 has none.")
 
     @property
     def support(self) -> Fraction | None:
         return None if self.min_support is None else exact_share(self.min_support, "--min-support")
+
+    @property
+    def ranking(self) -> str:
+        return self.offers_by or "g"
 
     def count_needed(self, n_baskets: int) -> int | None:
         """Give the least frequent count, unless `top` leaves it to be found."""

@@ -13,6 +13,7 @@ from apriori_db.mining.lookup import distinct
 from apriori_db.mining.rules import RuleSet, reaching
 from apriori_db.mining.settings import Share, exact_share
 from apriori_db.results.names import find_item
+from apriori_db.results.offers import items_withheld
 from apriori_db.results.rows import Page, Rows
 from apriori_db.results.rules import sides, strongest_first, values_of
 
@@ -32,7 +33,12 @@ class Offer(NamedTuple):
 
 
 def recommend(
-    run: StoredRun, names: Sequence[str], min_confidence: Share, sort: str, limit: int | None
+    run: StoredRun,
+    names: Sequence[str],
+    min_confidence: Share,
+    sort: str,
+    exclude: Sequence[str],
+    limit: int | None,
 ) -> Rows[Offer]:
     universe, n_baskets, basket = run.universe, run.record.n_baskets, _basket(run, names)
     lattice = _lattice_around(run, basket)
@@ -44,9 +50,8 @@ def recommend(
     ids = wholes, lattice.subset_ids[wholes, places], lattice.find(offered[:, None]) + 1
     rules = RuleSet(lattice, *(each.astype(np.int32) for each in ids))
     needed = reaching(lattice.counts_by_id, exact_share(min_confidence, "--min-confidence"))
-    rules = rules.where(
-        (rules.counts[2] >= needed[rules.antecedents]) & ~universe.is_category[offered]
-    )
+    may_offer = ~universe.is_category[offered] & ~np.isin(offered, items_withheld(run, exclude))
+    rules = rules.where((rules.counts[2] >= needed[rules.antecedents]) & may_offer)
     rules = rules.where(strongest_first(rules, n_baskets, sort, None))
     best = rules.where(np.sort(np.unique(rules.consequents, return_index=True)[1]))
     if not len(best):

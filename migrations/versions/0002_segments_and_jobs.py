@@ -39,8 +39,8 @@ TABLES = {
     ),
     "rejected_items": ("run_id", "run_id INTEGER NOT NULL, entries TEXT NOT NULL"),
     "offer_lists": (
-        "run_id, item_id",
-        """run_id INTEGER NOT NULL, item_id INTEGER NOT NULL, item TEXT NOT NULL,
+        "run_id, code",
+        """run_id INTEGER NOT NULL, code INTEGER NOT NULL, item TEXT NOT NULL,
         support_count BIGINT NOT NULL, entries TEXT NOT NULL""",
     ),
     "itemset_totals": (
@@ -90,6 +90,12 @@ class SQLite:
     customer = "json_extract(basket.value, '$[2]')"
     offers, offer_rank = "json_each(o.entries) AS e", "e.key + 1"
     offers_index = "(run_id, item)"
+    # With no statistics, SQLite would read all of a run's lists by the primary key.
+    offer_lists = "apriori_offer_lists AS o INDEXED BY apriori_offers_by_item"
+
+    def offered(self, condition: str) -> str:
+        return f"JOIN apriori_register_items AS i ON {condition}"
+
     real = "DOUBLE"
 
     def in_entry(self, place: int) -> str:
@@ -122,6 +128,13 @@ class Postgres(SQLite):
     offers = "json_array_elements(CAST(o.entries AS JSON)) WITH ORDINALITY AS e (value, place)"
     offer_rank = "CAST(e.place AS INTEGER)"
     offers_index = "USING hash (item)"  # A B-tree would refuse a long item.
+    offer_lists = "apriori_offer_lists AS o"
+
+    def offered(self, condition: str) -> str:
+        """Postgres expects 100 entries in a list, and would hash the whole register for them."""
+        return f"""CROSS JOIN LATERAL (
+                SELECT * FROM apriori_register_items AS i WHERE {condition} LIMIT 1) AS i"""
+
     real = "DOUBLE PRECISION"
 
     def in_entry(self, place: int) -> str:
@@ -198,10 +211,10 @@ def views(dialect: str) -> dict[str, str]:
                 CASE {reason} WHEN 0 THEN 'together' WHEN 1 THEN 'category' ELSE 'best-seller' END
                     AS reason
             FROM apriori_run_records AS r
-            CROSS JOIN apriori_offer_lists AS o
+            CROSS JOIN {sql.offer_lists}
             CROSS JOIN {sql.offers}
-            CROSS JOIN apriori_register_items AS i
-            WHERE r.status = 'complete' AND o.run_id = r.run_id AND {in_edition("r", code)}""",
+            {sql.offered(in_edition("r", code))}
+            WHERE r.status = 'complete' AND o.run_id = r.run_id""",
         "candidates": f"""{before["candidates"]}
             UNION ALL
             SELECT r.run_id, 1, {pieces.array("i.item")}, {pieces.array(label)}, {count},

@@ -23,6 +23,11 @@ from tests.harness.support import (
 # ab is itemset 6, abc is frequent, abd is rejected, ae is in one basket and be in none.
 BASKETS = baskets_of("abc*3 abd ad*2 bd*2 e*2 ae fg")
 EDITS = {
+    "offer_lists": [
+        ("UPDATE @ SET entries = '[]' WHERE item = 'a'", "Offer 1 for {a}"),
+        ("DELETE FROM @ WHERE item = 'a'", "offers for {a} are missing"),
+        ("INSERT INTO @ VALUES (1, 99, 'z', 1, '[]')", "offers for {z} should not be there"),
+    ],
     "run_items": [
         ("UPDATE @ SET support_count = 8 WHERE item = 'a'", "{a} is stored with a count of 8"),
         ("UPDATE @ SET support_count = NULL WHERE item = 'e'", "{e} is missing"),
@@ -142,7 +147,7 @@ def mine(db, baskets=BASKETS, **options):
 
 
 def test_every_table_of_a_run_or_its_dataset_is_tampered_with():
-    others = {"apriori_offer_lists", "apriori_last_ids", "apriori_dataset_names"}
+    others = {"apriori_last_ids", "apriori_dataset_names"}
     others |= {"apriori_itemset_totals"}  # See test_totals.
     assert {f"apriori_{name}" for name in EDITS} == schema.metadata.tables.keys() - others
 
@@ -150,7 +155,7 @@ def test_every_table_of_a_run_or_its_dataset_is_tampered_with():
 @pytest.mark.slow
 @pytest.mark.parametrize("name", EDITS)
 def test_tampering_is_named(db, name):
-    mine(db, min_support="25%", exclude="g", min_confidence=0.7)
+    mine(db, min_support="25%", exclude="g", min_confidence=0.7, offers=2)
     table = f"apriori_{name}"
     execute(db, f"CREATE TABLE honest AS SELECT * FROM {table}")
     for edit, words in EDITS[name]:

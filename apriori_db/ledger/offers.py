@@ -1,0 +1,147 @@
+"""A run's offers: a row for each item, whose entries name other items by their register codes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+from sqlalchemy import Connection, delete, or_, select
+
+from apriori_db.datasets.dataset import positions_in
+from apriori_db.datasets.json_arrays import lists_of, parse_integers, with_commas
+from apriori_db.errors import LedgerError
+from apriori_db.ledger.database import LedgerDatabase
+from apriori_db.ledger.reading import StoredRun
+from apriori_db.ledger.registers import load_register
+from apriori_db.ledger.schema import offer_lists, register_items
+from apriori_db.mining.levels import Counts
+from apriori_db.mining.universe import Universe
+from apriori_db.offers.lists import REASONS, OfferLists
+from apriori_db.watch import current_watch
+
+Codes = NDArray[np.int64]
+_ENTRIES_AT_ONCE, _NAMES_AT_ONCE = 500_000, 1_000
+
+
+@dataclass(frozen=True)
+class Entries:
+    """Offers, one after another: each item's are neighbours, in the order of their ranks."""
+
+    items: Codes
+    item_counts: Counts
+    offers: Codes
+    support_counts: Counts
+    offer_counts: Counts
+    reasons: Counts
+
+    @classmethod
+    def of(cls, lists: OfferLists, ids: NDArray[np.integer], codes: Codes) -> Self:
+        """Take some items' lists. `codes` has the code of each of the run's item ids."""
+        rows, ranks = np.nonzero(lists.offers[ids] >= 0)
+        items, sold = ids[rows], lists.sales.counts
+        offers, both, reasons = (
+            own[items, ranks] for own in (lists.offers, lists.support_counts, lists.reasons)
+        )
+        return cls(
+            codes[items], sold[items], codes[offers], both, sold[offers], reasons.astype(int)
+        )
+
+    def where(self, chosen: NDArray[Any]) -> Self:
+        return type(self)(*(column[chosen] for column in vars(self).values()))
+
+
+def store_offers(
+    database: LedgerDatabase,
+    connection: Connection,
+    run_id: int,
+    lists: OfferLists,
+    universe: Universe,
+    codes: Codes,
+) -> None:
+    """Replace those of an earlier attempt. `codes` has the code of each of the run's item ids."""
+    connection.execute(delete(offer_lists).where(offer_lists.c.run_id == run_id))
+    sold = np.flatnonzero(lists.sales.counts)
+    for ids in np.array_split(sold, lists.offers.size // _ENTRIES_AT_ONCE + 1):
+        current_watch().check()
+        own = Entries.of(lists, ids, codes)
+        numbers = np.column_stack((own.offers, own.support_counts, own.offer_counts, own.reasons))
+        entries = _bracketed(with_commas(lists_of(np.full(len(numbers), 4), numbers.ravel())))
+        by_item = lists_of((lists.offers[ids] >= 0).sum(axis=1), entries)
+        database.insert(
+            connection,
+            offer_lists,
+            run_id=run_id,
+            code=codes[ids].tolist(),
+            item=[universe.texts[item] for item in ids.tolist()],
+            support_count=lists.sales.counts[ids].tolist(),
+            entries=_bracketed(pc.binary_join(by_item, ",")).to_pylist(),
+        )
+
+
+def load_offers(run: StoredRun, codes: list[int] | None) -> Entries:
+    """Load the offers for some items, or for all, in no order of items."""
+    own = offer_lists.c
+    query = select(own.code, own.support_count, own.entries).where(own.run_id == run.run_id)
+    if codes is not None:
+        query = query.where(run.database.is_among(own.code, codes))
+    with run.reading() as connection:
+        items, counts, texts = run.database.fetch_columns(connection, query)
+    sizes = np.array([text.count("[") - 1 for text in texts], np.int64)
+    try:
+        numbers = parse_integers(",".join(text for text in texts if text != "[]").encode())
+        entries = Entries(
+            *np.array([items, counts], np.int64).repeat(sizes, axis=1),
+            *numbers.reshape(sizes.sum(), 4).T,
+        )
+    except ValueError:
+        raise _edited(run) from None
+    if not np.isin(entries.reasons, range(len(REASONS))).all():
+        raise _edited(run)
+    return entries
+
+
+def codes_of_listed(run: StoredRun, texts: Sequence[str]) -> dict[str, int]:
+    """Find, by the index, those of some items that have a list."""
+    own, found = offer_lists.c, dict[str, int]()
+    query = select(own.item, own.code).where(own.run_id == run.run_id)
+    with run.reading() as connection:
+        for start in range(0, len(texts), _NAMES_AT_ONCE):
+            some = query.where(own.item.in_(texts[start : start + _NAMES_AT_ONCE]))
+            found.update(connection.execute(some).tuples().all())
+    return found
+
+
+def names_of(run: StoredRun, codes: Codes) -> tuple[pa.Array, pa.Array]:
+    """Give the item and the label that each code stands for."""
+    own, edition = register_items.c, run.record.edition
+    query = select(own.code, own.item, own.label).where(
+        own.register_id == run.record.register_id,
+        run.database.is_among(own.code, np.unique(codes).tolist()),
+        (own.since <= edition) & or_(own.until.is_(None), own.until > edition),
+    )
+    with run.reading() as connection:
+        known, *names = run.database.fetch_columns(connection, query)
+    places = positions_in(pa.array(known, pa.int64()), pa.array(codes))
+    if (places < 0).any():
+        raise _edited(run)
+    texts, labels = (pa.array(column, pa.string()) for column in names)
+    return texts.take(places), pc.coalesce(labels, texts).take(places)
+
+
+def codes_by_id(run: StoredRun, universe: Universe) -> Codes:
+    """Give the code of each of a run's item ids, by its own register."""
+    with run.reading() as connection:
+        place = run.record.register_id, run.record.edition
+        register = load_register(run.database, connection, *place)
+    return positions_in(register.texts, pa.array(universe.texts, pa.string())).astype(np.int64)
+
+
+def _bracketed(texts: pa.Array) -> pa.Array:
+    return pc.binary_join_element_wise("[", texts, "]", "")
+
+
+def _edited(run: StoredRun) -> LedgerError:
+    return LedgerError(f"Run {run.run_id} has been edited. `apriori-db verify` says how.")

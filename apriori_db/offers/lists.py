@@ -1,0 +1,99 @@
+"""Making every item's list of offers: its strongest partners, and then best-sellers."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from apriori_db.mining.levels import Counted, Counts
+from apriori_db.offers.ranking import joined, strongest, worth_offering
+from apriori_db.offers.sales import Sales, places_in_groups
+
+REASONS = ("together", "category", "best-seller")
+TOGETHER, CATEGORY, BEST_SELLER = range(len(REASONS))
+_NO_PAIRS = Counted(np.empty((0, 2), np.int32), np.empty(0, np.int64))
+
+
+@dataclass(frozen=True)
+class OfferLists:
+    """A row for each of the run's item ids, and a column for each rank."""
+
+    sales: Sales
+    offers: NDArray[np.int32]
+    """Padded with -1."""
+    support_counts: Counts
+    """The baskets that hold both the item and the offer."""
+    reasons: NDArray[np.int8]
+
+
+def make_lists(
+    pieces: Iterable[Counted], sales: Sales, rankings: Sequence[str], n_offers: int
+) -> list[OfferLists]:
+    """Make the lists of each ranking, in one pass over all the pairs that occur."""
+    fillers = Fillers(sales, n_offers)
+    best, with_fillers = [_NO_PAIRS] * len(rankings), [_NO_PAIRS]
+    for pairs in pieces:
+        with_fillers.append(fillers.among(pairs))
+        worthy = worth_offering(pairs, sales)
+        best = [
+            strongest(joined(so_far, worthy), sales, ranking, n_offers)
+            for so_far, ranking in zip(best, rankings, strict=True)
+        ]
+    return [fillers.fill_up(partners, joined(*with_fillers)) for partners in best]
+
+
+def best_sellers_alone(sales: Sales, n_offers: int) -> NDArray[np.int32]:
+    """Give the offers of a shop that knows neither pairs nor categories."""
+    unsorted = Sales(sales.n_baskets, sales.counts, np.full_like(sales.categories, -1))
+    return Fillers(unsorted, n_offers).fill_up(_NO_PAIRS, _NO_PAIRS).offers
+
+
+class Fillers:
+    """The best-sellers that may fill up a list: one more than it holds, as one may be its item."""
+
+    def __init__(self, sales: Sales, n_offers: int) -> None:
+        self._sales, self._n_offers = sales, n_offers
+        self._of_category = sales.best_of_categories(n_offers + 1)
+        self._of_shop = sales.best_sellers[: n_offers + 1]
+        ids = np.arange(len(sales.counts))
+        self._leads_shop = np.isin(ids, self._of_shop)
+        self._leads_category = (self._of_category == ids[:, None]).any(axis=1)
+
+    def among(self, pairs: Counted) -> Counted:
+        """Keep the pairs of an item and one of its fillers, as (item, filler)."""
+        found, categories = [], self._sales.categories
+        leads = self._leads_shop | self._leads_category
+        for way in (pairs.itemsets, pairs.itemsets[:, ::-1]):
+            own = Counted(way, pairs.counts).where(np.flatnonzero(leads.take(way[:, 1])))
+            items, fillers = own.itemsets.T
+            is_kin = categories[items] == categories[fillers]
+            found.append(own.where(self._leads_shop[fillers] | is_kin))
+        return joined(*found)
+
+    def fill_up(self, partners: Counted, with_fillers: Counted) -> OfferLists:
+        """`partners` are by item and then by rank. `with_fillers` has all that `among` kept."""
+        shape = len(self._sales.counts), self._n_offers
+        offers, reasons = np.full(shape, -1, np.int32), np.full(shape, TOGETHER, np.int8)
+        items, chosen = partners.itemsets.T
+        offers[items, places_in_groups(items)] = chosen
+        sizes, short = np.bincount(items, minlength=len(offers)), np.flatnonzero(self._sales.counts)
+        of_shop = np.broadcast_to(self._of_shop, (len(offers), len(self._of_shop)))
+        for reason, fillers in ((CATEGORY, self._of_category), (BEST_SELLER, of_shop)):
+            for column in fillers.T:
+                short = short[sizes[short] < self._n_offers]
+                is_new = (offers[short] != column[short, None]).all(axis=1)
+                rows = short[is_new & (column[short] >= 0) & (column[short] != short)]
+                offers[rows, sizes[rows]], reasons[rows, sizes[rows]] = column[rows], reason
+                sizes[rows] += 1
+        counts = _counts_of(offers, joined(partners, with_fillers))
+        return OfferLists(self._sales, offers, counts, reasons)
+
+
+def _counts_of(offers: NDArray[np.int32], known: Counted) -> Counts:
+    """Look up the count of each offer. A pair that is not known never occurred."""
+    counts, (items, others) = np.zeros(offers.shape, np.int64), known.itemsets.T
+    for rank, column in enumerate(offers.T):
+        is_offered = column[items] == others
+        counts[items[is_offered], rank] = known.counts[is_offered]
+    return counts

@@ -1,0 +1,104 @@
+"""Listing each item's offers."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from apriori_db.errors import UsageError
+from apriori_db.ledger.offers import Entries, codes_of_listed, names_of
+from apriori_db.ledger.reading import StoredRun
+from apriori_db.mining.measures import Table, g, measure
+from apriori_db.offers.lists import REASONS
+from apriori_db.offers.sales import places_in_groups
+from apriori_db.results.names import items_named
+from apriori_db.results.rows import Page, Rows, in_pages
+
+log = logging.getLogger(__name__)
+
+
+class ItemOffer(NamedTuple):
+    """One of an item's offers. `reason` is `together`, `category` or `best-seller`."""
+
+    item: str
+    label: str
+    rank: int
+    offer: str
+    offer_label: str
+    support_count: int
+    confidence: float
+    lift: float
+    g: float
+    reason: str
+
+
+def list_offers(
+    run: StoredRun, entries: Entries, exclude: Sequence[str], limit: int | None
+) -> Rows[ItemOffer]:
+    """List by item and then by rank. The ranks close up over what is excluded."""
+    entries = entries.where(~np.isin(entries.offers, _codes_withheld(run, exclude)))
+    codes, owners = np.unique(entries.items, return_inverse=True)
+    items, labels = names_of(run, codes)
+    places = pc.rank(items).to_numpy().astype(np.int64)[owners]
+    order = np.argsort(places, kind="stable")
+    ranks = np.empty_like(order)
+    ranks[order] = places_in_groups(places[order]) + 1
+
+    def pages(n_rows: int) -> Iterator[Page]:
+        for rows in in_pages(order, n_rows):
+            own = entries.where(rows)
+            table = Table(
+                run.record.n_baskets, own.item_counts, own.offer_counts, own.support_counts
+            )
+            yield (
+                items.take(owners[rows]),
+                labels.take(owners[rows]),
+                ranks[rows],
+                *names_of(run, own.offers),
+                own.support_counts,
+                measure("confidence", table),
+                measure("lift", table),
+                g(table),
+                pa.array(REASONS).take(own.reasons),
+            )
+
+    return Rows(ItemOffer, len(order), limit, pages)
+
+
+def codes_named(run: StoredRun, names: Sequence[str]) -> list[int]:
+    """Find the items whose offers are asked for. Only a label needs all the run's items."""
+    found, others = _looked_up(run, names)
+    texts = [run.universe.texts[item] for item in items_named(run, others)]
+    found |= codes_of_listed(run, texts)
+    for text in sorted(set(texts) - found.keys()):
+        raise UsageError(f"{text!r} has no offers: it is a category, or the run excludes it.")
+    return list(found.values())
+
+
+def items_withheld(run: StoredRun, names: Sequence[str]) -> list[int]:
+    """Give all that some names stand for, a category's items included.
+
+    A list of what is out of stock may well name a product that never sold, so that is only noted.
+    """
+    items = []
+    for name in names:
+        if not (named := run.universe.named(name)):
+            log.warning("In --exclude: %s", run.universe.unknown(name))
+        items += named
+    return items and [*items, *np.flatnonzero(np.isin(run.universe.categories, items)).tolist()]
+
+
+def _codes_withheld(run: StoredRun, names: Sequence[str]) -> list[int]:
+    found, others = _looked_up(run, names)
+    texts = [run.universe.texts[item] for item in items_withheld(run, others)]
+    return list((found | codes_of_listed(run, texts)).values())
+
+
+def _looked_up(run: StoredRun, names: Sequence[str]) -> tuple[dict[str, int], list[str]]:
+    """Give the codes of the names that are items, and the other names."""
+    # A driver may refuse to bind what cannot be printed.
+    found = codes_of_listed(run, [name for name in names if name.isprintable()])
+    return found, [name for name in names if name not in found]
