@@ -110,7 +110,7 @@ def codes_of_listed(run: StoredRun, texts: Sequence[str]) -> dict[str, int]:
     with run.reading() as connection:
         for start in range(0, len(texts), _NAMES_AT_ONCE):
             some = query.where(own.item.in_(texts[start : start + _NAMES_AT_ONCE]))
-            found.update(connection.execute(some).tuples().all())
+            found |= {row.item: row.code for row in connection.execute(some)}
     return found
 
 

@@ -9,9 +9,7 @@ RANKINGS = ["g", "confidence", "leverage", "jaccard", "lift"]
 
 
 def exact_strength(ranking, n, x, y, xy):
-    if (
-        ranking == "g"
-    ):  # The likelihood ratio itself, less the factors that one item's offers share.
+    if ranking == "g":  # The likelihood ratio, less the factors that one item's offers share.
         cells = xy, x - xy, y - xy, n - x - y + xy
         return Fraction(prod(k**k for k in cells), y**y * (n - y) ** (n - y))
     return {
