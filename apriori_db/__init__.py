@@ -4,6 +4,7 @@ Each name is imported on first use, so that `apriori-db --help` loads no databas
 """
 
 import importlib
+import logging
 from typing import TYPE_CHECKING
 
 from apriori_db.version import __version__ as __version__
@@ -41,9 +42,16 @@ if TYPE_CHECKING:
     from apriori_db.results.itemsets import Candidate as Candidate
     from apriori_db.results.itemsets import Itemset as Itemset
     from apriori_db.results.offers import ItemOffer as ItemOffer
+    from apriori_db.results.pairs import Pair as Pair
+    from apriori_db.results.partners import MeanBasket as MeanBasket
+    from apriori_db.results.partners import Partner as Partner
+    from apriori_db.results.partners import Partners as Partners
     from apriori_db.results.recommending import Offer as Offer
     from apriori_db.results.rows import Rows as Rows
     from apriori_db.results.rules import Rule as Rule
+
+# Without a handler, Python would print the warnings of a program that has not asked for them.
+logging.getLogger(__name__).addHandler(logging.NullHandler())
 
 _NAMES = {
     "advice": "DoubtError",
@@ -66,6 +74,8 @@ _NAMES = {
     "results.itemsets": "Candidate Itemset",
     "results.offers": "ItemOffer",
     "results.recommending": "Offer",
+    "results.pairs": "Pair",
+    "results.partners": "MeanBasket Partner Partners",
     "results.rows": "Rows",
     "results.rules": "Rule",
 }

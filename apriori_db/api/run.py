@@ -16,8 +16,17 @@ from apriori_db.ledger.reading import LevelInfo, RunInfo, StoredRun
 from apriori_db.ledger.writing import replace_rules
 from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.settings import Share, as_names
-from apriori_db.results.itemsets import Candidate, Itemset, select_candidates, select_itemsets
+from apriori_db.results.itemsets import (
+    Candidate,
+    Itemset,
+    ItemsetFilter,
+    select_candidates,
+    select_itemsets,
+)
 from apriori_db.results.offers import ItemOffer
+from apriori_db.results.pairs import Pair, PairFilter, select_pairs
+from apriori_db.results.partners import PartnerFilter, Partners, select_partners
+from apriori_db.results.readable import html_table
 from apriori_db.results.recommending import Offer, recommend
 from apriori_db.results.rows import Rows
 from apriori_db.results.rules import Rule, RuleFilter, rules_at, select_rules
@@ -55,6 +64,14 @@ class Run:
     def __repr__(self) -> str:
         return f"<Run {self.id}, {self.status}, of {self.n_baskets:,} baskets>"
 
+    def _repr_html_(self) -> str:
+        facts = self.info._asdict().items()
+        shown = [(name, value) for name, value in facts if value is not None and name != "options"]
+        levels = [(each.level, each.n_candidates, each.n_frequent) for each in self.levels()]
+        return html_table(["", ""], shown, f"Run {self.id}") + html_table(
+            ["level", "candidates", "frequent"], levels, "Levels"
+        )
+
     @property
     def info(self) -> RunInfo:
         """The run's whole row of `apriori_runs`."""
@@ -73,26 +90,17 @@ class Run:
         """List the candidates by level, and within each the greatest count first."""
         return select_candidates(self._stored, level=level, frequent=frequent, limit=limit)
 
-    def itemsets(
-        self,
-        *,
-        closed: bool = False,
-        maximal: bool = False,
-        containing: Names = (),
-        min_size: int | None = None,
-        max_size: int | None = None,
-        limit: int | None = None,
-    ) -> Rows[Itemset]:
+    def itemsets(self, **wanted: Unpack[ItemsetFilter]) -> Rows[Itemset]:
         """List the frequent itemsets, the greatest count first."""
-        return select_itemsets(
-            self._complete(),
-            closed=closed,
-            maximal=maximal,
-            containing=containing,
-            min_size=min_size,
-            max_size=max_size,
-            limit=limit,
-        )
+        return select_itemsets(self._complete(), wanted)
+
+    def pairs(self, **wanted: Unpack[PairFilter]) -> Rows[Pair]:
+        """List the frequent pairs, the highest `g` first; or `substitutes`, the lowest first."""
+        return select_pairs(self._complete(), wanted)
+
+    def partners(self, items: Names, **wanted: Unpack[PartnerFilter]) -> Partners:
+        """List every item that shares a stored basket with these, the highest `g` first."""
+        return select_partners(self._complete(), as_names(items), wanted)
 
     def to_pandas(self) -> "pandas.DataFrame":
         """Give the frequent itemsets as mlxtend's `association_rules` takes them."""

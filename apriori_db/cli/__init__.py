@@ -9,6 +9,7 @@ import click
 
 from apriori_db.cli import (
     auditing,
+    findings,
     inspection,
     managing,
     mining,
@@ -53,6 +54,8 @@ class _Commands(GroupWithHeadings):
             mining.import_command,
         ],
         "Ask what sells together": [
+            findings.pairs,
+            findings.partners,
             offers.recommend,
             offers.offers,
             offers.evaluate,

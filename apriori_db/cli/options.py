@@ -15,7 +15,7 @@ from apriori_db.options import flag_of
 Command = Callable[..., Any]
 
 
-def _all_of(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
+def all_of(*decorators: Callable[[Command], Command]) -> Callable[[Command], Command]:
     def decorate(command: Command) -> Command:
         for decorator in reversed(decorators):
             command = decorator(command)
@@ -24,7 +24,7 @@ def _all_of(*decorators: Callable[[Command], Command]) -> Callable[[Command], Co
     return decorate
 
 
-ledger_location = _all_of(
+ledger_location = all_of(
     click.option(
         "--db",
         metavar="PATH|URL",
@@ -39,7 +39,7 @@ output_format = click.option(
     default="table",
     help="How to print the result.  [default: table]",
 )
-paged_output = _all_of(
+paged_output = all_of(
     output_format,
     click.option(
         "--limit",
@@ -48,17 +48,12 @@ paged_output = _all_of(
         help="Print at most N rows.  [default: 20 in a table, otherwise all]",
     ),
 )
-sizes = _all_of(
-    click.option("--containing", multiple=True, metavar="ITEM", help="Only those with this item."),
-    click.option("--min-size", type=click.IntRange(1), metavar="N", help="At least N items."),
-    click.option("--max-size", type=click.IntRange(1), metavar="N", help="At most N items."),
-)
 
 
 def declared(kind: Any, *only: str, but: Collection[str] = ()) -> Callable[[Command], Command]:
     """Add the options that a dataclass declares. One that is not given arrives as None or ()."""
     wanted = (each for each in fields(kind) if each.name in (only or [each.name]))
-    return _all_of(*(_click_option(each) for each in wanted if each.name not in but))
+    return all_of(*(_click_option(each) for each in wanted if each.name not in but))
 
 
 def _click_option(field: Field[Any]) -> Callable[[Command], Command]:

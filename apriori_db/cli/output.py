@@ -3,12 +3,13 @@
 import shutil
 import sys
 import tempfile
-from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from decimal import ROUND_HALF_UP, Decimal, localcontext
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, cast
 
 if TYPE_CHECKING:
     from apriori_db import Rows
+    from apriori_db.ledger.reading import StoredRun
 
 FIRST_PAGE = 20
 _NARROWEST_TEXT = 12
@@ -28,29 +29,51 @@ def percent(share: float | None) -> Figure:
     return Figure(f"{share:.{places}%}")
 
 
-def decimal(value: float) -> Figure:
+def decimal(value: float | None, places: int = 2) -> Figure:
+    if value is None:
+        return Figure()
     if value != value:
         return Figure("undefined")
-    return Figure(f"{value:,.2f}" if value == 0 or abs(value) >= 0.1 else f"{value:.2g}")
+    return Figure(f"{value:,.{places}f}" if value == 0 or abs(value) >= 0.1 else f"{value:.2g}")
+
+
+def money(amount: Decimal | None) -> Figure | None:
+    with localcontext(rounding=ROUND_HALF_UP):
+        return None if amount is None else Figure(f"{amount:,.2f}")
+
+
+TOTAL_COLUMNS: Columns = {
+    "revenue": lambda row: money(row.revenue),
+    "basket revenue": lambda row: money(row.basket_revenue),
+    "customers": lambda row: row.n_customers,
+}
+
+
+def measure_columns(measures: Iterable[str], wanted: Mapping[str, Any]) -> Columns:
+    """Give a column for each of these measures that the rows are sorted or filtered by."""
+    used = wanted["sort"], *wanted["at_least"], *wanted["at_most"]
+
+    def cell(name: str) -> Callable[[Any], Figure]:
+        return lambda row: decimal(getattr(row, name))
+
+    return {name: cell(name) for name in measures if name in used}
 
 
 class Named(NamedTuple):
-    """An itemset in a table: shown by its labels, and its items too where two share a label."""
+    """An itemset in a table: shown by its labels, and its items too where a label is shared."""
 
     items: Sequence[str]
     labels: Sequence[str]
 
 
-def _render_itemsets(values: list[list[object]]) -> list[list[object]]:
+def _render_itemsets(values: list[list[object]], runs: Sequence["StoredRun"]) -> list[list[object]]:
+    from apriori_db.results.labels import joined, readable_names
+
     itemsets = [value for row in values for value in row if isinstance(value, Named)]
-    distinct = {pair for each in itemsets for pair in zip(*each, strict=True)}
-    n_items = Counter(label for _, label in distinct)
+    names = readable_names((name for each in itemsets for name in zip(*each, strict=True)), runs)
 
     def render(itemset: Named) -> str:
-        pairs = zip(*itemset, strict=True)
-        return " + ".join(
-            f"{label} ({item})" if n_items[label] > 1 else label for item, label in pairs
-        )
+        return joined(names[name] for name in zip(*itemset, strict=True))
 
     return [[render(each) if isinstance(each, Named) else each for each in row] for row in values]
 
@@ -60,7 +83,13 @@ def page_limit(form: str, limit: int | None) -> int | None:
 
 
 def print_rows(rows: "Rows[Any]", form: str, columns: Columns, noun: str) -> None:
-    print_records(rows.columns, rows, form, columns, noun, rows.total)
+    if form != "table":
+        print_data(rows.columns, rows, form)
+        return
+    page = list(rows)
+    filled = {name: get for name, get in columns.items() if any(get(r) is not None for r in page)}
+    print_table(page, filled, rows.runs)
+    _print_extent(noun, len(page), rows.total)
 
 
 def print_records(
@@ -72,14 +101,17 @@ def print_records(
     total: int,
 ) -> None:
     if form == "table":
-        from apriori_db.cli.messages import say
-
-        page = list(rows)
-        print_table(page, columns)
-        more = "; --limit shows more" if len(page) < total else ""
-        say(f"{noun.capitalize()}: {len(page):,} of {total:,}{more}")
+        print_table(page := list(rows), columns)
+        _print_extent(noun, len(page), total)
     else:
         print_data(names, rows, form)
+
+
+def _print_extent(noun: str, n_shown: int, total: int) -> None:
+    from apriori_db.cli.messages import say
+
+    more = "; --limit shows more" if n_shown < total else ""
+    say(f"{noun.capitalize()}: {n_shown:,} of {total:,}{more}")
 
 
 def print_data(names: Sequence[str], rows: Iterable[Sequence[Any]], form: str) -> None:
@@ -106,7 +138,7 @@ def print_one(fields: Mapping[str, Any], form: str) -> None:
         print_data(list(fields), [list(fields.values())], form)
 
 
-def print_table(rows: Sequence[Any], columns: Columns) -> None:
+def print_table(rows: Sequence[Any], columns: Columns, runs: Sequence["StoredRun"] = ()) -> None:
     from rich import box
     from rich.cells import cell_len
     from rich.console import Console
@@ -115,7 +147,7 @@ def print_table(rows: Sequence[Any], columns: Columns) -> None:
 
     if not rows:
         return
-    values = _render_itemsets([[get(row) for get in columns.values()] for row in rows])
+    values = _render_itemsets([[get(row) for get in columns.values()] for row in rows], runs)
     cells = [list(map(_cell, row)) for row in values]
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
     needed = 0

@@ -8,8 +8,9 @@ from typing import Any
 import click
 
 import apriori_db
-from apriori_db.cli import options
+from apriori_db.cli import filters, options
 from apriori_db.cli.output import (
+    TOTAL_COLUMNS,
     Columns,
     Figure,
     Named,
@@ -140,20 +141,23 @@ def show(run: "apriori_db.Run", form: str) -> None:
 @click.command()
 @click.option("--closed", is_flag=True, help="Only those with no superset of the same count.")
 @click.option("--maximal", is_flag=True, help="Only those with no frequent superset.")
-@options.sizes
+@filters.sizes
+@filters.min_customers
+@filters.ranking("support_count")
 @options.paged_output
 @options.with_run
 def itemsets(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) -> None:
     """List a run's frequent itemsets, the most frequent first.
 
+    The measures are support_count, support, revenue, basket_revenue and n_customers.
+
     \b
     Examples:
-      apriori-db itemsets --min-size 2
+      apriori-db itemsets --min-size 2 --sort revenue
       apriori-db itemsets --maximal --containing milk --format csv
     """
-    print_rows(
-        run.itemsets(limit=page_limit(form, limit), **wanted), form, ITEMSET_COLUMNS, "itemsets"
-    )
+    rows = run.itemsets(limit=page_limit(form, limit), **wanted)
+    print_rows(rows, form, {**ITEMSET_COLUMNS, **TOTAL_COLUMNS}, "itemsets")
 
 
 @click.command()

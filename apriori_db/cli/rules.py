@@ -5,8 +5,17 @@ from typing import Any
 import click
 
 import apriori_db
-from apriori_db.cli import options
-from apriori_db.cli.output import Columns, Named, decimal, page_limit, percent, print_rows
+from apriori_db.cli import filters, options
+from apriori_db.cli.output import (
+    TOTAL_COLUMNS,
+    Columns,
+    Named,
+    decimal,
+    measure_columns,
+    page_limit,
+    percent,
+    print_rows,
+)
 
 _STRENGTH: Columns = {
     "baskets": lambda row: row.support_count,
@@ -15,38 +24,25 @@ _STRENGTH: Columns = {
 }
 
 
-def _by_measure(_: object, __: object, bounds: tuple[tuple[str, float], ...]) -> dict[str, float]:
-    found = dict(bounds)
-    for name, value in set(bounds) - found.items():
-        raise click.BadParameter(f"{name} is given both {value:g} and {found[name]:g}. Give one.")
-    return found
-
-
-_bound: dict[str, Any] = {"multiple": True, "type": (str, float), "metavar": "MEASURE VALUE"}
-
-
 @click.command()
 @click.option("--min-confidence", metavar="SHARE", help="Such as 60%.  [default: the stored rules]")
 @click.option("--save", is_flag=True, help="Store all that reach it in apriori_rules, unfiltered.")
-@click.option("--antecedent", multiple=True, metavar="ITEM", help="Only with this on the left.")
-@click.option("--consequent", multiple=True, metavar="ITEM", help="Only with this on the right.")
-@options.sizes
-@click.option("--at-least", **_bound, callback=_by_measure, help="A measure's floor; repeatable.")
-@click.option("--at-most", **_bound, callback=_by_measure, help="A measure's ceiling; repeatable.")
+@filters.holding("--antecedent", " on the left")
+@filters.holding("--consequent", " on the right")
+@filters.sizes
+@filters.min_customers
 @click.option("--non-redundant", is_flag=True, help="Only those surer than every shorter rule.")
-@click.option("--significant", is_flag=True, help="Only those that pass Fisher's exact test.")
-@click.option("--alpha", default=0.05, show_default=True, help="The level of --significant.")
-@click.option("--sort", default="lift", show_default=True, metavar="MEASURE")
-@click.option("--ascending/--descending", default=None, help="[default: the strongest first]")
+@filters.significance
+@filters.ranking("g")
 @options.max_rules
 @options.paged_output
 @options.with_run
 def rules(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) -> None:
     """List a run's association rules.
 
-    The measures are support, support_count, confidence, lift, leverage, conviction, zhang,
+    The measures are g, support, support_count, confidence, lift, leverage, conviction, zhang,
     jaccard, kulczynski, cosine, certainty, all_confidence, imbalance_ratio, odds_ratio, phi,
-    fisher_p and improvement.
+    fisher_p, improvement, revenue, basket_revenue and n_customers.
 
     \b
     Examples:
@@ -58,13 +54,9 @@ def rules(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) ->
         "if": lambda row: Named(row.antecedent, row.antecedent_labels),
         "then": lambda row: Named(row.consequent, row.consequent_labels),
         **_STRENGTH,
-        **_measure_columns(wanted["sort"], *wanted["at_least"], *wanted["at_most"]),
+        "g": lambda row: decimal(row.g, 1),
+        **TOTAL_COLUMNS,
     }
+    others = found.types.keys() - {*columns, "support_count", "basket_revenue", "n_customers"}
+    columns = {**columns, **measure_columns(sorted(others), wanted)}
     print_rows(found, form, columns, "rules")
-
-
-def _measure_columns(*names: str) -> Columns:
-    def cell(name: str) -> Any:
-        return lambda row: decimal(getattr(row, name))
-
-    return {name: cell(name) for name in names if name not in (*_STRENGTH, "support_count")}

@@ -1,6 +1,7 @@
 """What the mining commands print when they are done."""
 
 import apriori_db
+from apriori_db.cli.findings import BRIEF_PAIR_COLUMNS
 from apriori_db.cli.messages import note, say
 from apriori_db.cli.output import Columns, percent, print_data, print_one, print_table
 from apriori_db.cli.reading import CANDIDATE_COLUMNS, ITEMSET_COLUMNS, LEVEL_COLUMNS
@@ -39,16 +40,8 @@ def _print_run(run: "apriori_db.Run") -> None:
     rules = "" if info.n_rules is None else f", and {_some(info.n_rules, 'rule')}"
     say(f"Found {_some(info.n_itemsets, 'itemset')} in {threshold}{rules}.\n")
     print_table(levels, LEVEL_COLUMNS)
-    best = list(run.itemsets(min_size=2, limit=_BEST)) or list(run.itemsets(limit=_BEST))
     say()
-    print_table(best, ITEMSET_COLUMNS)
-    if not best or best[0].size == 1:
-        for miss in run.candidates(level=2 if best else 1, limit=1):
-            say(
-                f"{'No pair' if best else 'Nothing'} is frequent. The highest support is "
-                f"{miss.support_count:,} of {_some(run.n_baskets, 'basket')} "
-                f"({percent(miss.support)}), for {' + '.join(miss.labels)}."
-            )
+    _print_findings(run)
     counting = sum(level.seconds for level in levels)
     # With its own forms, SQLite counts as fast as DuckDB does.
     is_slower = info.engine == "postgresql" or (
@@ -56,6 +49,22 @@ def _print_run(run: "apriori_db.Run") -> None:
     )
     if is_slower and counting > _SLOW_COUNTING_SECONDS:
         note(f"Counting took {counting:.0f} s; --engine duckdb is quicker.")
+
+
+def _print_findings(run: "apriori_db.Run") -> None:
+    """Show the pairs furthest above chance. Without any, show what is frequent or came closest."""
+    if run.options["max_size"] != 1 and (pairs := run.pairs(limit=_BEST)):
+        print_table(list(pairs), BRIEF_PAIR_COLUMNS, pairs.runs)
+        return
+    itemsets = run.itemsets(min_size=2, limit=_BEST) or run.itemsets(limit=_BEST)
+    print_table(best := list(itemsets), ITEMSET_COLUMNS, itemsets.runs)
+    if not best or best[0].size == 1:
+        for miss in run.candidates(level=2 if best else 1, limit=1).to_arrow(flat=True).to_pylist():
+            say(
+                f"{'No pair' if best else 'Nothing'} is frequent. The highest support is "
+                f"{miss['support_count']:,} of {_some(run.n_baskets, 'basket')} "
+                f"({percent(miss['support'])}), for {miss['labels']}."
+            )
 
 
 def _some(count: int | None, one: str, several: str = "") -> str:

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import Decimal
 from math import isfinite, isnan
+from operator import add
 from types import SimpleNamespace
 from typing import Any, TextIO
 
@@ -29,6 +30,14 @@ def json_object(fields: Mapping[str, Any]) -> str:
     return _encode(plain(fields))
 
 
+def _json_value(value: Any) -> str:
+    """Encode a decimal with all its digits, which a float could not hold."""
+    if isinstance(value, Decimal) and value.is_finite():
+        digits = f"{value:f}"
+        return digits.rstrip("0").rstrip(".") if "." in digits else digits
+    return _encode(plain(value))
+
+
 def plain(value: Any) -> Any:
     """Replace the numbers that JSON and spreadsheets lack, at any depth."""
     if isinstance(value, float):
@@ -48,10 +57,10 @@ def plain(value: Any) -> Any:
 
 def write_json(file: TextIO, names: Sequence[str], rows: Records) -> None:
     """Write an array of objects, one to a line."""
-    separator = "\n"
+    separator, keys = "\n", [f"{_encode(name)}: " for name in names]
     file.write("[")
-    for row in _converted(rows, plain, flat=False):
-        file.write(separator + _encode(dict(zip(names, row, strict=True))))
+    for row in _converted(rows, _json_value, flat=False):
+        file.write(separator + "{" + ", ".join(map(add, keys, row)) + "}")
         separator = ",\n"
     file.write("\n]\n")
 
@@ -64,6 +73,8 @@ def write_csv(
     def cell(value: Any) -> str:
         if isinstance(value, str):
             return clean("'" + value if _FORMULA.match(value) else value)
+        if isinstance(value, Decimal) and value.is_finite():
+            return _json_value(value)
         if isinstance(value := plain(value), bool | list | dict):
             return clean(compact_json(value))
         return "" if value is None else clean(str(value))

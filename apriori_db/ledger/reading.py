@@ -197,7 +197,7 @@ class StoredRun:
         if size > 2:
             return self._fetch(schema.rejected_itemsets.c.place, size, self._rejected_places(size))
         if size == 2:
-            return self._rejected_pairs()
+            return self.rejected_pairs(range(len(self.frequent_items)))
         counts = self.items.support_counts
         ids = np.flatnonzero(~self.universe.excluded & (counts < self.record.min_count))
         return Counted(ids.astype(np.int32)[:, None], counts[ids])
@@ -217,7 +217,7 @@ class StoredRun:
             places = self._rejected_places(size)
             return self._search(schema.rejected_itemsets.c.place, places, itemsets)
         firsts = np.unique(self.frequent_items.searchsorted(itemsets[:, 0])).tolist()
-        known = self._rejected_pairs(self.database.is_among(schema.rejected_pairs.c.place, firsts))
+        known = self.rejected_pairs(firsts)
         is_candidate = np.isin(itemsets, self.frequent_items).all(axis=1)
         is_candidate &= self.universe.may_pair(*itemsets.T)
         return np.where(is_candidate, counts_in(known, itemsets).clip(0), -1)
@@ -228,8 +228,10 @@ class StoredRun:
     def _rejected_places(self, size: int) -> range:
         return range(self.levels[size - 1].n_candidates - self.levels[size - 1].n_frequent)
 
-    def _rejected_pairs(self, *conditions: ColumnElement[bool]) -> Counted:
-        rows = [row[1:] for row in self.rows(schema.rejected_pairs, *conditions)]
+    def rejected_pairs(self, firsts: Sequence[int]) -> Counted:
+        """Give those that occur, and whose first item has these places among the frequent ones."""
+        among = self.database.is_among(schema.rejected_pairs.c.place, list(firsts))
+        rows = [row[1:] for row in self.rows(schema.rejected_pairs, among)]
         first, second, counts, _ = unpack_pairs(rows, max(1, len(self.frequent_items)))
         pairs = np.column_stack((self.frequent_items[first], self.frequent_items[second]))
         return Counted(pairs, counts).where((counts > 0) & (counts < self.record.min_count))

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from sqlalchemy import Connection, delete, exists, or_, select, update
+from sqlalchemy import ColumnElement, Connection, delete, exists, or_, select, update
 
 from apriori_db.datasets.dataset import Items, positions_in
 from apriori_db.datasets.json_arrays import json_rows, parse_integers
@@ -106,12 +106,17 @@ def new_register(connection: Connection) -> Register:
     return Register(number, number, [pa.array([], pa.string())] * len(_COLUMNS))
 
 
+def in_edition(register_id: int, edition: int) -> ColumnElement[bool]:
+    own = register_items.c
+    holds = (own.since <= edition) & or_(own.until.is_(None), own.until > edition)
+    return (own.register_id == register_id) & holds
+
+
 def load_register(
     database: LedgerDatabase, connection: Connection, register_id: int, edition: int
 ) -> Register:
     own = register_items.c
-    holds = (own.since <= edition) & or_(own.until.is_(None), own.until > edition)
-    query = select(own.code, *own[_COLUMNS]).where(own.register_id == register_id, holds)
+    query = select(own.code, *own[_COLUMNS]).where(in_edition(register_id, edition))
     codes, *columns = database.fetch_columns(connection, query)
     places = np.full(max(codes, default=-1) + 1, -1)
     places[codes] = np.arange(len(codes))

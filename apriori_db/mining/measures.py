@@ -53,6 +53,17 @@ def fisher_p(table: Table) -> Floats:
     return chances.clip(0, 1)
 
 
+def p_value(table: Table) -> Floats:
+    """Give the chance of a count as far out, on whichever side of chance it lies."""
+    n, x, y, xy = table.n, table.x, table.y, table.xy
+    is_below = table.excess < 0  # Too few of X with Y are too many of X without it.
+    return fisher_p(Table(n, x, np.where(is_below, n - y, y), np.where(is_below, x - xy, xy)))
+
+
+def expected_count(table: Table) -> Floats:
+    return table.x * table.y / table.n
+
+
 def _log_factorial(values: Counts) -> Floats:
     distinct, inverse = np.unique(values, return_inverse=True)
     return np.array([math.lgamma(value + 1) for value in distinct.tolist()])[inverse]
@@ -60,7 +71,8 @@ def _log_factorial(values: Counts) -> Floats:
 
 def g(table: Table) -> Floats:
     """Give Dunning's (1993) log-likelihood ratio, negative below chance. An empty cell adds 0."""
-    n, x, y, xy = table.n, table.x, table.y, table.xy
+    # In this order, a rule and its mirror image agree to the last digit.
+    n, x, y, xy = table.n, np.minimum(table.x, table.y), np.maximum(table.x, table.y), table.xy
     total, excess = np.zeros(np.shape(xy)), table.excess
     for observed, margins, sign in (
         (xy, x * y, 1),
@@ -93,6 +105,7 @@ _FORMULAS: dict[str, Callable[[Table], Floats]] = {
     "odds_ratio": lambda t: t.xy * (t.n - t.either) / ((t.x - t.xy) * (t.y - t.xy)),
     "phi": lambda t: t.excess / np.sqrt(1.0 * t.x * t.y * (t.n - t.x) * (t.n - t.y)),
     "fisher_p": fisher_p,
+    "g": g,
 }
 MEASURES = tuple(_FORMULAS)
 

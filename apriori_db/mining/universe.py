@@ -38,7 +38,7 @@ class Universe:
         return allowed
 
     def named(self, name: str) -> list[int]:
-        """Find the item of this text, else those of this label, else those in another case."""
+        """Find the item of this text, else by label, else in another case, else a category."""
         if name in self.ids:
             return [self.ids[name]]
         if labelled := [item for item, label in enumerate(self.labels) if label == name]:
@@ -48,6 +48,14 @@ class Universe:
             item
             for item, (text, label) in enumerate(zip(self.texts, self.labels, strict=True))
             if folded in (text.strip().casefold(), label.strip().casefold())
+        ] or self.categories_named(name)
+
+    def categories_named(self, name: str) -> list[int]:
+        """Find a category by its value alone, else those in another case."""
+        ids = np.unique(self.categories[self.categories >= 0]).tolist()
+        values = {item: category_value(self.texts[item]) for item in ids}
+        return [item for item in ids if values[item] == name] or [
+            item for item in ids if values[item].strip().casefold() == name.strip().casefold()
         ]
 
     def nearest(self, name: str) -> list[str]:
@@ -57,6 +65,11 @@ class Universe:
         """Word the message for a name that no item has."""
         close = " or ".join(map(repr, self.nearest(name)))
         return f"There is no item {name!r}." + (f" Did you mean {close}?" if close else "")
+
+
+def category_value(text: str) -> str:
+    """Give a category without its `column=`."""
+    return text.partition("=")[2]
 
 
 def build_universe(
@@ -70,9 +83,8 @@ def build_universe(
 
     An excluded item does not count towards its category.
     """
-    own = _universe(
-        texts, [label or text for text, label in zip(texts, labels, strict=True)], exclude
-    )
+    own = _universe(texts, [label or text for text, label in zip(texts, labels, strict=True)])
+    _exclude(own, exclude)
     if category_name is None:
         return own
     category_of = {
@@ -87,16 +99,17 @@ def build_universe(
         )
     label_of = dict(zip(texts, own.labels, strict=True))
     everything = sorted({*texts, *category_of.values()})
-    whole = _universe(everything, [label_of.get(text, text) for text in everything], exclude)
+    whole = _universe(everything, [label_of.get(text, text) for text in everything])
     for text, category in category_of.items():
         whole.categories[whole.ids[text]] = whole.ids[category]
+    _exclude(whole, exclude)
     return whole
 
 
-def _universe(texts: list[str], labels: list[str], exclude: Sequence[str]) -> Universe:
-    universe = Universe(
-        texts, labels, np.full(len(texts), -1, np.int32), np.zeros(len(texts), bool)
-    )
-    for name in exclude:
+def _universe(texts: list[str], labels: list[str]) -> Universe:
+    return Universe(texts, labels, np.full(len(texts), -1, np.int32), np.zeros(len(texts), bool))
+
+
+def _exclude(universe: Universe, names: Sequence[str]) -> None:
+    for name in names:
         universe.excluded[universe.named(name)] = True
-    return universe

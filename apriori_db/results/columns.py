@@ -1,7 +1,8 @@
 """The columns of a result: from item ids to Arrow, and from Arrow to Python."""
 
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from decimal import Decimal
 from typing import Any, get_args, get_origin
 
 import numpy as np
@@ -12,7 +13,9 @@ from numpy.typing import NDArray
 from apriori_db.datasets.json_arrays import lists_of
 from apriori_db.mining.levels import Itemsets
 
-_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_()}
+MONEY_PLACES = 4
+_MONEY = pa.decimal128(19, MONEY_PLACES)
+_TYPES = {int: pa.int64(), float: pa.float64(), bool: pa.bool_(), Decimal: _MONEY}
 
 
 def arrow_type(annotation: Any) -> pa.DataType:
@@ -21,12 +24,16 @@ def arrow_type(annotation: Any) -> pa.DataType:
     return _TYPES.get((get_args(annotation) or [annotation])[0], pa.string())
 
 
+def as_money(ten_thousandths: pa.Array) -> pa.Array:
+    return ten_thousandths.cast(pa.decimal128(_MONEY.precision)).view(_MONEY)
+
+
 def as_lists(itemsets: Itemsets) -> pa.ListArray:
     """Take itemsets that may be padded with -1."""
     return lists_of((itemsets >= 0).sum(axis=1), itemsets[itemsets >= 0])
 
 
-def named(itemsets: pa.ListArray, *namings: list[str]) -> list[pa.ListArray]:
+def named(itemsets: pa.ListArray, *namings: list[str] | Mapping[int, str]) -> list[pa.ListArray]:
     """Give the itemsets once for each list of names by id, such as the texts and the labels."""
     ids = itemsets.values.dictionary_encode()
     used = ids.dictionary.to_pylist()

@@ -1,4 +1,4 @@
-"""Rows as a pandas DataFrame, in mlxtend's conventions."""
+"""Rows as a pandas DataFrame: in mlxtend's conventions, or flat."""
 
 from collections.abc import Iterable, Mapping
 from typing import TYPE_CHECKING, Any
@@ -41,4 +41,16 @@ def to_frame(types: Mapping[str, Any], batches: Iterable[pa.RecordBatch]) -> "pa
     first = _MLXTEND_RULES if "antecedents" in columns else ("support", "itemsets")
     ordered = {name: columns[name] for name in first if name in columns} | columns
     frame: pandas.DataFrame = library.DataFrame(ordered, copy=False)
+    return frame
+
+
+def to_flat_frame(table: pa.Table) -> "pandas.DataFrame":
+    """Keep a count whole, and a mark true or false, in a column where some are missing."""
+    library = require("pandas", "pandas")
+    nullable = {pa.int64(): library.Int64Dtype(), pa.bool_(): library.BooleanDtype()}
+    columns = {
+        name: column.to_pandas(types_mapper=nullable.get if column.null_count else None)
+        for name, column in zip(table.column_names, table.columns, strict=True)
+    }
+    frame: pandas.DataFrame = library.DataFrame(columns, copy=False)
     return frame

@@ -1,12 +1,26 @@
 """From the names that people type to a run's items. No question guesses among several."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any, TypedDict
+
+import numpy as np
+from numpy.typing import NDArray
 
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.settings import as_names
 
 _MOST_CHOICES = 20
+
+
+class Containing(TypedDict, total=False):
+    containing: Sequence[str]
+    containing_any: Sequence[str]
+
+
+class Sized(Containing, total=False):
+    min_size: int | None
+    max_size: int | None
 
 
 def find_item(run: StoredRun, name: str) -> int | None:
@@ -35,3 +49,38 @@ def items_named(run: StoredRun, names: Sequence[str]) -> list[int]:
             raise LedgerError(run.universe.unknown(name))
         items.add(item)
     return sorted(items)
+
+
+def groups_named(
+    run: StoredRun,
+    wanted: Mapping[str, Any],
+    option: str = "containing",
+    *,
+    prefer_category: bool = False,
+) -> list[list[int]]:
+    """Read an option and its `_any` twin as groups of items, of each of which one is required.
+
+    Among "any of", a shared label stands for all its items.
+    """
+
+    def in_full(name: str) -> str:
+        found = run.universe.categories_named(name) if prefer_category else []
+        return run.universe.texts[found[0]] if len(found) == 1 else name
+
+    all_of, any_of = (
+        [in_full(name) for name in as_names(wanted.get(own) or ())]
+        for own in (option, f"{option}_any")
+    )
+    groups = [[item] for item in items_named(run, all_of)]
+    if any_of:
+        found = (run.universe.named(name) or items_named(run, [name]) for name in any_of)
+        groups.append(sorted({item for own in found for item in own}))
+    return groups
+
+
+def holding(itemsets: NDArray[np.integer], groups: list[list[int]]) -> NDArray[np.bool_]:
+    """Mark the itemsets that hold an item of each group."""
+    holds = np.ones(len(itemsets), bool)
+    for group in groups:
+        holds &= np.isin(itemsets, group).any(axis=1)
+    return holds

@@ -71,7 +71,7 @@ def recommend(
             *(values_of(name, best, n_baskets) for name in ("confidence", "lift")),
         )
 
-    return Rows(Offer, len(best), limit, pages)
+    return Rows(Offer, len(best), limit, pages, [run])
 
 
 def _lattice_around(run: StoredRun, basket: list[int]) -> Lattice:

@@ -1,17 +1,18 @@
 """A result's rows, made a page at a time so that a first page of millions costs little."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 
 from apriori_db.errors import UsageError
+from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.levels import Positions
 from apriori_db.results.columns import arrow_type, python_values
-from apriori_db.results.frames import to_frame
+from apriori_db.results.frames import to_flat_frame, to_frame
+from apriori_db.results.readable import flattened, html_table
 
 if TYPE_CHECKING:
     import pandas
@@ -20,6 +21,7 @@ Record = TypeVar("Record")
 Page = Sequence[Any]
 """Some rows as one column for each field of their record: anything that Arrow takes."""
 PAGE_ROWS = 50_000
+_NOTEBOOK_ROWS = 20
 
 
 class Rows(Generic[Record]):
@@ -29,15 +31,20 @@ class Rows(Generic[Record]):
     """
 
     def __init__(
-        self, record: Any, total: int, limit: int | None, pages: Callable[[int], Iterable[Page]]
+        self,
+        record: Any,
+        total: int,
+        limit: int | None,
+        pages: Callable[[int], Iterable[Page]],
+        runs: Sequence[StoredRun] = (),
     ) -> None:
-        """`pages` is told how many rows are wanted, and may give more."""
+        """`pages` is told how many rows are wanted, and may give more. The items are of `runs`."""
         if limit is not None and limit < 0:
             raise UsageError(f"--limit takes a number of rows, not {limit}.")
         self.columns: tuple[str, ...] = record._fields
         self.types: dict[str, Any] = record.__annotations__
         self.schema = pa.schema((name, arrow_type(kind)) for name, kind in self.types.items())
-        self.total = total
+        self.total, self.runs = total, runs
         self._record, self._pages = record, pages
         self._length = total if limit is None else min(limit, total)
 
@@ -45,37 +52,64 @@ class Rows(Generic[Record]):
         return self._length
 
     def __iter__(self) -> Iterator[Record]:
-        for batch in self.batches():
-            columns = (python_values(column).tolist() for column in batch.columns)
-            yield from map(self._record._make, zip(*columns, strict=True))
+        return map(self._record._make, records_of(self.batches()))
 
-    def __getitem__(self, position: int) -> Record:
-        position = range(len(self))[position]
-        head: Rows[Record] = Rows(self._record, self.total, position + 1, self._pages)
-        return next(islice(head, position, None))
+    @overload
+    def __getitem__(self, position: int) -> Record: ...
+    @overload
+    def __getitem__(self, position: slice) -> list[Record]: ...
+    def __getitem__(self, position: int | slice) -> Record | list[Record]:
+        places = range(len(self))[position]
+        if isinstance(places, int):
+            return next(islice(self._head(places + 1), places, None))
+        head = list(self._head(max(places, default=-1) + 1))
+        return [head[place] for place in places]
 
     def __repr__(self) -> str:
         return f"<{len(self):,} of {self.total:,} {self._record.__name__} rows>"
 
-    def batches(self) -> Iterator[pa.RecordBatch]:
-        """Yield the rows as Arrow batches, which is quicker in bulk than one at a time."""
+    def _repr_html_(self) -> str:
+        head = list(records_of(self._head(_NOTEBOOK_ROWS).batches(flat=True)))
+        return html_table(self.columns, head, f"{len(head):,} of {self.total:,} rows")
+
+    def __arrow_c_stream__(self, requested_schema: object = None) -> object:
+        # Whole, or the ledger would be read from the threads of whoever takes the stream.
+        return self.to_arrow().__arrow_c_stream__(requested_schema)
+
+    def batches(self, *, flat: bool = False) -> Iterator[pa.RecordBatch]:
+        """Yield the rows as Arrow batches, which is quicker in bulk than one at a time.
+
+        Under `flat`, an itemset is one text, as people read it: `bread + milk`.
+        """
         left = len(self)
         for page in self._pages(left) if left else ():
-            yield (batch := pa.record_batch(list(page), schema=self.schema))[:left]
+            batch = pa.record_batch(list(page), schema=self.schema)[:left]
+            yield flattened(batch, self.runs) if flat else batch
             if (left := left - len(batch)) <= 0:
                 return
 
-    def to_pandas(self) -> "pandas.DataFrame":
-        """Give a DataFrame, with mlxtend's column names and frozensets where it has them."""
+    def to_arrow(self, *, flat: bool = False) -> pa.Table:
+        empty = pa.RecordBatch.from_pylist([], self.schema)
+        schema = flattened(empty, ()).schema if flat else self.schema
+        return pa.Table.from_batches(self.batches(flat=flat), schema)
+
+    def to_pandas(self, *, flat: bool = False) -> "pandas.DataFrame":
+        """Give a DataFrame in mlxtend's names and frozensets; or, `flat`, with plain columns."""
+        if flat:
+            return to_flat_frame(self.to_arrow(flat=True))
         return to_frame(self.types, self.batches())
+
+    def _head(self, n_rows: int) -> "Rows[Record]":
+        head = copy(self)
+        head._length = min(n_rows, len(self))
+        return head
+
+
+def records_of(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[Any, ...]]:
+    for batch in batches:
+        yield from zip(*(python_values(column).tolist() for column in batch.columns), strict=True)
 
 
 def in_pages(positions: Positions, wanted: int) -> Iterator[Positions]:
     for start in range(0, min(wanted, len(positions)), PAGE_ROWS):
         yield positions[start : min(wanted, start + PAGE_ROWS)]
-
-
-def by_falling_count(counts: NDArray[np.int64]) -> Positions:
-    """Order by count, greatest first, and leave ties as they stand."""
-    most = counts.max(initial=0)
-    return np.argsort((most - counts).astype(np.min_scalar_type(most)), kind="stable")

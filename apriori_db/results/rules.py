@@ -1,22 +1,33 @@
 """A run's rules with their measures: finding, filtering and ordering them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from decimal import Decimal
 from fractions import Fraction
-from typing import NamedTuple, TypedDict
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from apriori_db.errors import UsageError, suggest
+from apriori_db.errors import UsageError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.levels import Lattice, Positions
-from apriori_db.mining.measures import MEASURES, Floats, Table, measure
+from apriori_db.mining.measures import MEASURES, Floats, Table, measure, p_value
 from apriori_db.mining.rules import RuleSet, derive_rules, improvement
 from apriori_db.mining.settings import Share, check_count, exact_share
 from apriori_db.results.columns import as_lists, named
-from apriori_db.results.names import items_named
-from apriori_db.results.rows import Page, Rows, by_falling_count, in_pages
+from apriori_db.results.names import Sized, groups_named, holding
+from apriori_db.results.ranking import (
+    Ranking,
+    Tested,
+    check_measure,
+    check_options,
+    is_ascending,
+    is_significant,
+)
+from apriori_db.results.rows import Page, Rows, in_pages
+from apriori_db.results.totals import TOTALS, Totalled, check_totals, total_columns, total_of
 
 
 class Rule(NamedTuple):
@@ -47,28 +58,24 @@ class Rule(NamedTuple):
     phi: float
     fisher_p: float
     improvement: float
+    g: float
+    revenue: Decimal | None
+    basket_revenue: Decimal | None
+    n_customers: int | None
 
 
-class RuleFilter(TypedDict, total=False):
+class RuleFilter(Sized, Totalled, Tested, total=False):
     """Which rules to list, and in what order. Each has the meaning of its command-line twin."""
 
-    containing: Sequence[str]
     antecedent: Sequence[str]
+    antecedent_any: Sequence[str]
     consequent: Sequence[str]
-    min_size: int | None
-    max_size: int | None
-    at_least: Mapping[str, float]
-    at_most: Mapping[str, float]
+    consequent_any: Sequence[str]
     non_redundant: bool
-    significant: bool
-    alpha: float
-    sort: str
-    ascending: bool | None
-    limit: int | None
 
 
 SORTABLE = (*MEASURES, "improvement", "support_count")
-_LOWER_IS_STRONGER = ("fisher_p", "imbalance_ratio")
+_MEASURE_COLUMNS = [name for name in Rule._fields if name in (*MEASURES, "improvement")]
 
 
 def rules_at(
@@ -87,8 +94,7 @@ def rules_at(
 
 
 def values_of(name: str, rules: RuleSet, n_baskets: int) -> Floats:
-    if name not in SORTABLE:
-        raise UsageError(f"There is no measure {name!r}. {suggest(name, SORTABLE)}")
+    check_measure(name, SORTABLE)
     if name == "improvement":
         return improvement(rules, n_baskets)
     if name == "support_count":
@@ -98,56 +104,52 @@ def values_of(name: str, rules: RuleSet, n_baskets: int) -> Floats:
 
 def strongest_first(rules: RuleSet, n_baskets: int, sort: str, ascending: bool | None) -> Positions:
     """Order by a measure, undefined values last; ties go by count and then by items."""
-    values = values_of(sort, rules, n_baskets)
-    ascending = sort in _LOWER_IS_STRONGER if ascending is None else ascending
-    by_items = np.argsort(rules.antecedents.astype(np.int64) << 32 | rules.consequents)
-    order = by_items[by_falling_count(rules.counts[2][by_items])]
-    return order[np.argsort((values if ascending else -values)[order], kind="stable")]
+    ranking = Ranking([], [], sort, is_ascending(sort, ascending))
+    by_items = _by_items(rules)
+    rules = rules.where(by_items)
+    return by_items[ranking.order(lambda name: values_of(name, rules, n_baskets), rules.counts[2])]
+
+
+def _by_items(rules: RuleSet) -> Positions:
+    return np.argsort(rules.antecedents.astype(np.int64) << 32 | rules.consequents)
 
 
 def select_rules(run: StoredRun, rules: RuleSet, wanted: RuleFilter) -> Rows[Rule]:
-    for name in wanted.keys() - (known := RuleFilter.__annotations__).keys():
-        raise UsageError(f"There is no option {name!r}. {suggest(name, known)}")
+    check_options(wanted, RuleFilter)
+    check_totals(run, ranking := Ranking.of(wanted, [*SORTABLE, *TOTALS], "g"))
     n_baskets, n_tested = run.record.n_baskets, len(rules)
     lattice, sizes = rules.lattice, rules.lattice.sizes_by_id
 
-    def holding(names: Sequence[str]) -> NDArray[np.bool_]:
-        """Mark, by id, the itemsets that hold all the named items."""
-        holds = np.ones(len(sizes), bool)
-        for item in items_named(run, names):
-            holds &= (lattice.items_by_id == item).any(axis=1)
-        return holds
+    def values(some: RuleSet, name: str) -> NDArray[Any]:
+        if name in TOTALS:
+            return total_of(run, name, some.itemsets)
+        return values_of(name, some, n_baskets)
 
-    fitting = (sizes >= (wanted.get("min_size") or 0)) & (
+    whole, left, right = (
+        holding(lattice.items_by_id, groups_named(run, wanted, option))
+        for option in ("containing", "antecedent", "consequent")
+    )
+    whole &= (sizes >= (wanted.get("min_size") or 0)) & (
         sizes <= (wanted.get("max_size") or np.inf)
     )
-    rules = rules.where(
-        (fitting & holding(wanted.get("containing", ())))[rules.itemsets]
-        & holding(wanted.get("antecedent", ()))[rules.antecedents]
-        & holding(wanted.get("consequent", ()))[rules.consequents]
-    )
-    for name, least in wanted.get("at_least", {}).items():
-        rules = rules.where(values_of(name, rules, n_baskets) >= least)
-    for name, most in wanted.get("at_most", {}).items():
-        rules = rules.where(values_of(name, rules, n_baskets) <= most)
+    rules = rules.where(whole[rules.itemsets] & left[rules.antecedents] & right[rules.consequents])
+    rules = rules.where(ranking.passing(partial(values, rules), len(rules)))
     if wanted.get("non_redundant"):
         rules = rules.where(improvement(rules, n_baskets) > 0)
     if wanted.get("significant"):
-        if not 0 < (alpha := wanted.get("alpha", 0.05)) <= 1:
-            raise UsageError(f"--alpha takes a chance above 0 and at most 1, not {alpha}.")
-        rules = rules.where(values_of("fisher_p", rules, n_baskets) * n_tested <= alpha)
-    sort = wanted.get("sort", "lift")
-    values_of(sort, rules.where(slice(0)), n_baskets)  # A wrong name is refused now, not on use.
+        chances = p_value(Table(n_baskets, *rules.counts))
+        rules = rules.where(is_significant(chances, n_tested, wanted))
 
     def pages(n_rows: int) -> Iterator[Page]:
-        order = strongest_first(rules, n_baskets, sort, wanted.get("ascending"))
-        for own in in_pages(order, n_rows):
-            some = rules.where(own)
+        listed = rules.where(_by_items(rules))
+        order = ranking.order(partial(values, listed), listed.counts[2], n_rows)
+        for some in map(listed.where, in_pages(order, n_rows)):
             x, y, xy = some.counts
-            measures = [values_of(name, some, n_baskets) for name in (*MEASURES, "improvement")]
-            yield *sides(run, some), xy, x, y, x / n_baskets, y / n_baskets, *measures
+            measures = [values(some, name) for name in _MEASURE_COLUMNS]
+            totals = total_columns(run, some.itemsets)
+            yield *sides(run, some), xy, x, y, x / n_baskets, y / n_baskets, *measures, *totals
 
-    return Rows(Rule, len(rules), wanted.get("limit"), pages)
+    return Rows(Rule, len(rules), wanted.get("limit"), pages, [run])
 
 
 def sides(run: StoredRun, rules: RuleSet) -> list[pa.ListArray]:
