@@ -35,6 +35,7 @@ REFERENCE = {
     "odds_ratio": [3.63157895, 0.145299145, INF, 1, UNDEFINED],
     "phi": [0.213200716, -0.356348323, 0.707106781, 0, UNDEFINED],
     "fisher_p": [2.1199369e-10, 0.999967484, 0.0036119711, 0.617243804, 1],
+    "g": [40.15596085, -14.05841072, 11.90839397, 0, 0],
 }
 
 
@@ -199,6 +200,9 @@ def test_filters_by_item_and_size():
         "--consequent i1": lambda x, y: "i1" in y,
         "--containing i3 --max-size 2": lambda x, y: "i3" in x + y and len(x + y) == 2,
         "--min-size 3": lambda x, y: len(x + y) >= 3,
+        "--consequent-any i1 --consequent-any i2 --antecedent i0": lambda x, y: (
+            {"i1", "i2"} & set(y) and "i0" in x
+        ),
     }.items():
         rows = cli_json("rules", *flags.split())
         found = {(tuple(row["antecedent"]), tuple(row["consequent"])) for row in rows}
