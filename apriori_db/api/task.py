@@ -1,17 +1,17 @@
 """One command's hold on a ledger and an engine, and the datasets that it gets through them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
-from sqlalchemy import FromClause
+from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.api.execution import Execution
 from apriori_db.counting.engines import choose_engine
 from apriori_db.databases.connect import explained
-from apriori_db.databases.statements import Query
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.datasets.packing import packed
 from apriori_db.datasets.spool import Spool
+from apriori_db.datasets.staging.baskets import BasketTable
 from apriori_db.discovery.guide import cautious_guide
 from apriori_db.discovery.plausibility import Witness, refuse_misreading
 from apriori_db.errors import EngineError
@@ -56,12 +56,8 @@ class Task:
 
     def datasets_of(self, source: Source, *, in_engine: bool, is_new: bool) -> list[Dataset]:
         """Only a new reading is checked for plausibility; one that a run has made stands."""
-        chosen, witness = source.selection, Witness(source)
-        if (
-            in_engine
-            and self.engine.holds(source)
-            and not (chosen.date or chosen.amount or chosen.customer)
-        ):
+        witness = Witness(source)
+        if in_engine and self.engine.holds(source):
             self.start()
             found = self.engine.stage(source)
         else:
@@ -75,17 +71,17 @@ class Task:
         if dataset_id not in self._loaded:
             unpack = self._unpack if in_engine and self.engine.is_ledger_server else None
             loaded = datasets.load_dataset(self.database, dataset_id, self._spool, unpack)
-            if loaded.is_dated and unpack:
-                loaded = datasets.load_dataset(self.database, dataset_id, self._spool)
             self._loaded[dataset_id] = loaded
         return self._loaded[dataset_id]
 
     def counting(self) -> AbstractContextManager[None]:
         return explained(EngineError, f"Counting on {self.engine.description} failed")
 
-    def _unpack(self, blocks: Query) -> FromClause:
+    def _unpack(
+        self, blocks: TableClause, sizes: Mapping[int, int]
+    ) -> tuple[BasketTable, list[range]]:
         self.start()
-        return self.engine.unpack(blocks)
+        return self.engine.unpack(blocks, sizes)
 
 
 @contextmanager

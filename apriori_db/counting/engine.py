@@ -1,15 +1,16 @@
 """What a run needs of a database that counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, Protocol
 
 from sqlalchemy import FromClause
+from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting.counter import SqlCounter
 from apriori_db.counting.primitives import Primitives
-from apriori_db.databases.statements import Query
 from apriori_db.datasets.dataset import Dataset
+from apriori_db.datasets.staging.baskets import BasketTable
 from apriori_db.mining.universe import Universe
 from apriori_db.sources.lines import Source
 
@@ -41,8 +42,10 @@ class CountingEngine(Primitives[Any]):
         """Make the datasets of a source that the engine holds."""
         raise NotImplementedError
 
-    def unpack(self, blocks: Query) -> FromClause:
-        """Stage the stored blocks of a dataset, where `is_ledger_server`."""
+    def unpack(
+        self, blocks: TableClause, sizes: Mapping[int, int]
+    ) -> tuple[BasketTable, list[range]]:
+        """Stage stored segments, given the baskets in each by its id, where `is_ledger_server`."""
         raise NotImplementedError
 
     @contextmanager

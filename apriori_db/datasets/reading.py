@@ -124,8 +124,8 @@ def check_total(ten_thousandths: float) -> None:
 
 def several_customers(key: object) -> SourceError:
     return SourceError(
-        f"The lines of basket {key!r} have several customers. Give --customer a column that the "
-        "basket decides, or add that column to the key with another --basket."
+        f"The lines of basket {str(key)!r} have several customers. Give --customer a column that "
+        "the basket decides, or add that column to the key with another --basket."
     )
 
 

@@ -2,7 +2,6 @@
 
 import json
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -11,7 +10,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import (
     Connection,
-    FromClause,
     Row,
     column,
     delete,
@@ -22,7 +20,6 @@ from sqlalchemy import (
     update,
 )
 
-from apriori_db.databases.statements import Query
 from apriori_db.datasets.dataset import Dataset, Segment, dated_fingerprint
 from apriori_db.datasets.spool import Spool
 from apriori_db.errors import LedgerError, hide_passwords, suggest
@@ -30,7 +27,7 @@ from apriori_db.ledger import registers, schema
 from apriori_db.ledger.database import LedgerDatabase, as_text, now
 from apriori_db.ledger.ids import next_id, take_turn
 from apriori_db.ledger.registers import Register, free_editions, load_register, new_register, pack
-from apriori_db.ledger.segments import ChangedBasketsError, StoredSegments, keep_segments
+from apriori_db.ledger.segments import ChangedBasketsError, StoredSegments, Unpack, keep_segments
 from apriori_db.sources.selection import SQL_OPTIONS, Selection
 
 
@@ -222,7 +219,7 @@ def load_dataset(
     database: LedgerDatabase,
     dataset_id: int,
     spool: Spool,
-    unpack: Callable[[Query], FromClause] | None = None,
+    unpack: Unpack | None = None,
 ) -> Dataset:
     """Describe a stored dataset. Its baskets come to the spool, or are unpacked, on first use."""
     records, members, segments = schema.datasets, schema.dataset_segments, schema.segments

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import count, groupby, islice
@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from sqlalchemy import Connection, FromClause, column, func, insert, select, table
+from sqlalchemy import Connection, FromClause, func, insert, select, table
+from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.statements import Expression, Query
 from apriori_db.datasets.blocks import read_block
@@ -27,6 +28,7 @@ from apriori_db.datasets.dataset import (
     positions_in,
 )
 from apriori_db.datasets.spool import Spool, Spooled
+from apriori_db.datasets.staging.baskets import BasketTable
 from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
 from apriori_db.ledger.database import LedgerDatabase
@@ -35,6 +37,7 @@ from apriori_db.ledger.registers import Register
 from apriori_db.watch import current_watch
 
 _BLOCKS_AT_ONCE = 16
+Unpack = Callable[[TableClause, Mapping[int, int]], tuple[BasketTable, list[range]]]
 
 
 class ChangedBasketsError(LedgerError):
@@ -124,9 +127,11 @@ class StoredSegments(Home):
     records: dict[str, Any]
     """The rows of `segments`, by digest."""
     spool: Spool
-    unpack: Callable[[Query], FromClause] | None
+    unpack: Unpack | None
     """Stages some blocks, where the engine is the ledger's own server."""
     fetched: dict[int, list[BlockLoader]] = field(default_factory=dict)
+    _spans: dict[Segment, range] = field(default_factory=dict)
+    _baskets: BasketTable = field(init=False, repr=False)
 
     def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
         """Copy the blocks to the spool, so that the ledger is not held while they are used."""
@@ -149,20 +154,37 @@ class StoredSegments(Home):
     ) -> FromClause | None:
         if self.unpack is None:
             return None
-        blocks = self._blocks(segments, self.database.schema_name)
-        segment_id, text = blocks.selected_columns
-        with self.database.reading() as connection:
-            digests = connection.execute(blocks.with_only_columns(segment_id, _digest(text))).all()
-        self._check(segments, digests)
-        return self.unpack(blocks.with_only_columns(text))
+        baskets, spans = self._unpacked(self.unpack, segments)
+        return baskets.some(spans, ids)
+
+    def code_counts(self, segments: Sequence[Segment]) -> NDArray[np.int64]:
+        if self.unpack is None:
+            return super().code_counts(segments)
+        baskets, spans = self._unpacked(self.unpack, segments)
+        return baskets.code_counts(spans, len(self.texts))
+
+    def _unpacked(
+        self, unpack: Unpack, segments: Sequence[Segment]
+    ) -> tuple[BasketTable, list[range]]:
+        """Once they are in the engine's table, the segments no longer depend on the ledger."""
+        if wanted := [segment for segment in segments if segment not in self._spans]:
+            query = self._blocks(wanted)
+            segment_id, text = query.selected_columns
+            with self.database.reading() as connection:
+                found = connection.execute(query.with_only_columns(segment_id, _digest(text))).all()
+            self._check(wanted, found)
+            blocks = table(schema.segment_blocks.name, schema=self.database.schema_name)
+            sizes = {self.records[each.digest].segment_id: each.n_baskets for each in wanted}
+            self._baskets, spans = unpack(blocks, sizes)
+            self._spans.update(zip(wanted, spans, strict=True))
+        return self._baskets, [self._spans[segment] for segment in segments]
 
     def _parsed_once(self, copy: Spooled) -> BlockLoader:
         parsed = cache(lambda: self.spool.put_batch(read_block(copy.load().tobytes())))
         return lambda: parsed()()
 
-    def _blocks(self, segments: Sequence[Segment], schema_name: str | None = None) -> Query:
-        names = schema.segment_blocks.c.keys()
-        blocks = table(schema.segment_blocks.name, *map(column, names), schema=schema_name).c
+    def _blocks(self, segments: Sequence[Segment]) -> Query:
+        blocks = schema.segment_blocks.c
         ids = [self.records[segment.digest].segment_id for segment in segments]
         query = select(blocks.segment_id, blocks.baskets)
         query = query.where(self.database.is_among(blocks.segment_id, ids))

@@ -1,13 +1,14 @@
 """Counting on Postgres."""
 
 import secrets
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from sqlalchemy import ARRAY, JSON, Engine, FromClause, Integer, cast, func, select, true
+from sqlalchemy import Engine, FromClause
 from sqlalchemy.exc import SQLAlchemyError
+from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting import queries
 from apriori_db.counting.bitmaps import Bitmaps
@@ -15,11 +16,12 @@ from apriori_db.counting.costs import Costs
 from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.primitives import Found
 from apriori_db.databases.connect import cancellable
-from apriori_db.databases.statements import Query
 from apriori_db.databases.work_tables.base import PREFIX, Columns
 from apriori_db.databases.work_tables.postgres import TEMPORARY_SCHEMA, Connections, PostgresTables
 from apriori_db.datasets.dataset import Dataset, Part
-from apriori_db.datasets.staging.postgres import PostgresStaging
+from apriori_db.datasets.staging.baskets import BasketTable
+from apriori_db.datasets.staging.postgres import PostgresBaskets, PostgresStaging
+from apriori_db.datasets.staging.unpacking import Unpacked
 from apriori_db.sources.lines import Source
 from apriori_db.sources.stores.source import StoreSource
 from apriori_db.watch import Watch
@@ -42,11 +44,12 @@ class PostgresEngine(CountingEngine):
         span_baskets=8192,  # A longer bitmap would be stored out of line.
         slice_baskets=1 << 16,
     )
-    unpacked = staticmethod(PostgresStaging.lines_of)
+    unpacked = staticmethod(PostgresBaskets.lines_of)
 
     def __init__(self, watch: Watch, database: Engine, schema: str | None) -> None:
         super().__init__(watch)
         self._database, self._schema = database, schema
+        self._unpacked: Unpacked | None = None
 
     @contextmanager
     def running(self, lease: Lease) -> Iterator[None]:
@@ -76,14 +79,11 @@ class PostgresEngine(CountingEngine):
         self._connections.release()
         return datasets
 
-    def unpack(self, blocks: Query) -> FromClause:
-        stored = blocks.subquery()
-        basket = func.json_each_text(cast(stored.c.baskets, JSON)).table_valued("value")
-        items = cast(func.translate(basket.c.value, "[]", "{}"), ARRAY(Integer)).label("items")
-        query = select(cast(func.row_number().over(), Integer).label("basket"), items)
-        baskets = self._tables.create_as("dataset", query.join_from(stored, basket, true()))
-        self._tables.index(baskets, "basket")
-        return baskets
+    def unpack(
+        self, blocks: TableClause, sizes: Mapping[int, int]
+    ) -> tuple[BasketTable, list[range]]:
+        self._unpacked = self._unpacked or Unpacked(self._connections)
+        return self._unpacked.baskets, self._unpacked.add(blocks, sizes)
 
     @contextmanager
     def staged(self, dataset: Dataset) -> Iterator[FromClause | None]:

@@ -17,7 +17,7 @@ from apriori_db.databases.urls import describe
 from apriori_db.databases.work_tables.base import PREFIX
 from apriori_db.databases.work_tables.trino import TrinoTables
 from apriori_db.datasets.dataset import Dataset
-from apriori_db.datasets.staging.trino import TrinoStaging
+from apriori_db.datasets.staging.trino import TrinoBaskets, TrinoStaging
 from apriori_db.errors import EngineError, suggest
 from apriori_db.sources.lines import Source
 from apriori_db.sources.stores.source import StoreSource
@@ -40,7 +40,7 @@ class TrinoEngine(CountingEngine):
         second_query=1e9,
         span_baskets=64,
     )
-    unpacked = staticmethod(TrinoStaging.lines_of)
+    unpacked = staticmethod(TrinoBaskets.lines_of)
 
     def __init__(self, watch: Watch, url: URL) -> None:
         super().__init__(watch)

@@ -38,7 +38,13 @@ PLANNING = {
     "parallel_tuple_cost": "0.001",
     "min_parallel_table_scan_size": "256kB",
 }
+_UNANALYSED = ("items", "amounts", "bits", "key")  # Their statistics are slow and of no use.
 _COPY_START, _COPY_END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
+
+
+def integers(numbers: Iterable[int]) -> str:
+    """Write an array as Postgres reads it."""
+    return f"{{{','.join(map(str, numbers))}}}"
 
 
 class PostgresTables(ServerTables):
@@ -111,8 +117,7 @@ class PostgresTables(ServerTables):
             copy.write(b"".join((_COPY_START, words.tobytes(), _COPY_END)))
 
     def filled(self, table: TableClause) -> None:
-        # Statistics of baskets and bitmaps are slow and of no use.
-        names = [f'"{each.name}"' for each in table.c if each.name not in ("items", "bits", "key")]
+        names = [f'"{each.name}"' for each in table.c if each.name not in _UNANALYSED]
         self.run(f"ANALYZE {self.quoted(table)} ({', '.join(names)})")
 
     def index(self, table: TableClause, *columns: str) -> None:
@@ -159,6 +164,14 @@ class Connections:
                 return work(tables, own)
 
         return self.watch.map_with(enumerate([first, *(self._spares or ())]), on_one_core, slices)
+
+    def each_filling(
+        self, work: Callable[[PostgresTables, Slice], Found], slices: Sequence[Slice]
+    ) -> Iterable[Found]:
+        """Work on each slice so that the rows which it adds to a lasting table stay."""
+        if self._is_alone:
+            return [work(self.tables, own) for own in slices]
+        return self.each_slice(work, slices)
 
     def release(self) -> None:
         """Close the spare connections, since the ledger may need their places."""

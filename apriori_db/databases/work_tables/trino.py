@@ -1,6 +1,8 @@
 """Work tables on Trino: ordinary ones, as it has no other kind."""
 
+import json
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from apriori_db.databases.statements import Query
 from apriori_db.databases.work_tables.base import Columns, Integers, ServerTables
 
 _VALUES_AT_ONCE = 70_000  # At 13 characters each, within Trino's million for a statement.
+_CHARACTERS_AT_ONCE = 400_000
 
 
 class TrinoTables(ServerTables):
@@ -24,6 +27,20 @@ class TrinoTables(ServerTables):
         at_once = _VALUES_AT_ONCE // rows.shape[1]
         for start in range(0, len(rows), at_once):
             self.run(sql, *map(str, rows[start : start + at_once].T.tolist()))
+
+    def upload_texts(self, role: str, texts: Sequence[str]) -> TableClause:
+        """Store each `text` with its `place`, from 0."""
+        table = self.create(role, place="INTEGER", text="VARCHAR")
+        sql = (
+            f"INSERT INTO {self.quoted(table)} SELECT CAST(? + n - 1 AS INTEGER), text FROM "
+            "UNNEST(CAST(json_parse(?) AS ARRAY(VARCHAR))) WITH ORDINALITY AS listed (text, n)"
+        )
+        encoded = list(map(json.dumps, texts))
+        statement_of = np.cumsum([len(each) + 1 for each in encoded]) // _CHARACTERS_AT_ONCE
+        starts = np.flatnonzero(np.diff(statement_of, prepend=-1)).tolist()
+        for start, stop in pairwise([*starts, len(texts)]):
+            self.run(sql, start, f"[{','.join(encoded[start:stop])}]")
+        return table
 
     def fetch(self, query: Query, *values: int) -> Columns:
         result = self.connection.exec_driver_sql(self.recorded(self.sql(query)), values)

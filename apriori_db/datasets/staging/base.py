@@ -1,229 +1,334 @@
 """Staging on any server.
 
-Only the distinct items and the digests of the blocks reach this process. The result, fingerprint
-included, is the one that packing gives for the same lines. All the groups of a `--by` share the
-same few tables and statements, and are told apart by `group_id`.
+Only distinct values, counts and the digests of the blocks reach this process. The result,
+fingerprint included, is the one that packing gives for the same lines. All the groups of a `--by`
+and all their days share the same few tables and statements.
 """
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
-from typing import Any
+from datetime import date
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from sqlalchemy import FromClause, Integer, and_, case, cast, func, literal, select
-from sqlalchemy.sql.expression import TableClause
+from sqlalchemy import (
+    BigInteger,
+    Double,
+    FromClause,
+    String,
+    and_,
+    case,
+    cast,
+    func,
+    literal,
+    literal_column,
+    null,
+    select,
+    tuple_,
+)
 
 from apriori_db.databases.statements import Expression, Query
 from apriori_db.databases.work_tables.base import ServerTables
-from apriori_db.datasets.dataset import BlockLoader, Dataset, Home, Segment, fingerprint
-from apriori_db.datasets.items import ATTRIBUTES, ItemBook, Tally, dense_ids
-from apriori_db.datasets.reading import check_groups, no_baskets
-from apriori_db.datasets.spellings import respeller
+from apriori_db.datasets.blocks import BLOCK_BASKETS
+from apriori_db.datasets.dataset import (
+    BlockLoader,
+    Dataset,
+    Home,
+    Segment,
+    dated_fingerprint,
+    day_digest,
+    fingerprint,
+)
+from apriori_db.datasets.reading import check_total, note_missing_amounts, several_customers
+from apriori_db.datasets.staging.baskets import BasketTable
+from apriori_db.datasets.staging.groups import Groups
+from apriori_db.datasets.staging.measures import Conversion, Measured, coarse_date
+from apriori_db.datasets.survey import as_day
+from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
 from apriori_db.sources.stores.source import StoreSource
+from apriori_db.sources.values.days import NO_DAY, Days
 from apriori_db.watch import Watch
 
-
-@dataclass
-class _Group:
-    name: str | None
-    n_rows: int
-    usable: list[dict[str, Any]]
-    """Each kind of its lines that has an item and a basket, with the item's `rank`."""
-
-    def column(self, name: str) -> list[Any]:
-        return [kind[name] for kind in self.usable]
-
-    def item_ids(self) -> NDArray[np.intp]:
-        return np.unique(self.column("rank"), return_inverse=True)[1]
+Spans = dict[date | None, range]
+"""The numbers of a group's baskets on each of its days, in order."""
 
 
+@dataclass(eq=False)
 class _Staged(Home):
-    def __init__(
-        self, texts: pa.Array, group_id: int, baskets: TableClause, hashed: TableClause | None
-    ) -> None:
-        self.texts, self.reaches_ledger = texts, hashed is not None
-        self._group_id, self._baskets, self._hashed = group_id, baskets, hashed
+    texts: pa.Array
+    staging: "Staging"
+    baskets: BasketTable
+    spans: Spans
+
+    def __post_init__(self) -> None:
+        self.reaches_ledger = self.staging.reaches_ledger
 
     def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
         return []  # They never leave the server.
 
     def written(self, segments: Sequence[Segment], codes: NDArray[np.integer]) -> FromClause | None:
-        if self._hashed is None:
-            return None
-        own = _of_group(self._hashed, self._group_id, "block", "baskets")
-        return select(literal(0).label("place"), own).subquery("written")
+        return self.staging.written(self.baskets, self._spans(segments), codes)
 
     def staged(self, segments: Sequence[Segment], ids: NDArray[np.int32] | None) -> FromClause:
-        return _of_group(self._baskets, self._group_id, "basket", "items")
+        return self.baskets.some(self._spans(segments), ids)
+
+    def code_counts(self, segments: Sequence[Segment]) -> NDArray[np.int64]:
+        return self.baskets.code_counts(self._spans(segments), len(self.texts))
+
+    def _spans(self, segments: Sequence[Segment]) -> list[range]:
+        return [self.spans[segment.day] for segment in segments]
 
 
 class Staging(ABC):
+    reaches_ledger: ClassVar[bool] = False
+    amounts_type: ClassVar[str]
+
     def __init__(self, source: StoreSource, tables: ServerTables, watch: Watch) -> None:
         self.source, self.reader, self.tables, self.watch = source, source.reader, tables, watch
+        self.is_dated = "date" in source.lines.columns
 
     def datasets(self) -> list[Dataset]:
         self.watch.stage("Grouping lines into baskets")
-        key = self.source.lines.columns["basket"]
-        keys = [part.label(f"key_{place}") for place, part in enumerate(key)]
-        texts = [text.label(role) for role, text in self.reader.texts().items() if role != "basket"]
-        with self.snapshot(self.source.lines.select(*keys, *texts)) as (rows, catalog):
-            kinds = self.tables.create_as("kinds", self._kinds_of_line(rows))
-            book, groups = self._groups(kinds, catalog)
-            items = self._item_ids(kinds, groups)
-            baskets = self.numbered(self._grouped(rows, items, catalog))
-            self.tables.drop(kinds, items)
-        return self._described(baskets, book, groups)
+        with self.snapshot(self._lines()) as (rows, catalog):
+            measures = self._measures(rows)
+            groups = Groups(self.tables, rows, self.has_key(_key_of(rows)), self.source, catalog)
+            if "date" in measures:
+                self._note_dropped(rows, measures["date"], groups)
+            items = groups.store_ids()
+            lines = self._usable(rows, items, measures, catalog)
+            if "amount" in measures:
+                self._check_total(lines, measures["amount"].most)
+            baskets = self.numbered(self._grouped(lines))
+            self.tables.drop(items)
+            for measure in measures.values():
+                measure.close()
+        return self._described(baskets, groups)
 
     @abstractmethod
     def snapshot(self, lines: Query) -> AbstractContextManager[tuple[FromClause, Catalog]]:
         """Give the selected lines so that every reading of them sees the same rows."""
 
     @abstractmethod
+    def matches(self, text: Expression, pattern: str) -> Expression: ...
+
+    @abstractmethod
+    def amount(self, value: Expression, text: Expression) -> Measured: ...
+
+    @abstractmethod
     def item_list(self, item: Expression) -> Expression:
         """Give the aggregate that lists a basket's distinct items in order."""
 
     @abstractmethod
-    def numbered(self, grouped: FromClause) -> TableClause:
-        """Store (group_id, key, items) with `basket`: its place in its group's stored order."""
-
-    @staticmethod
-    @abstractmethod
-    def lines_of(baskets: FromClause) -> FromClause:
-        """Repeat each basket for each of its `items`, as `item`."""
+    def listed(self, value: Expression, order: Expression) -> Expression:
+        """Give the aggregate that lists values in some order."""
 
     @abstractmethod
-    def hash_blocks(self, baskets: TableClause) -> tuple[list[Any], TableClause | None]:
-        """Give each (group_id, block, SHA-256), and the blocks if the ledger can take them."""
+    def numbered(self, grouped: FromClause) -> BasketTable:
+        """Store baskets with `basket`: their place by `group_id`, `day` and the order of `key`."""
+
+    @abstractmethod
+    def hash_blocks(
+        self, baskets: BasketTable, spans: Sequence[Spans], groups: Groups
+    ) -> dict[int, bytes]:
+        """Give the SHA-256 of each block, by its first basket. Dated ones have items as text."""
+
+    def written(
+        self, baskets: BasketTable, spans: Sequence[range], codes: NDArray[np.integer]
+    ) -> FromClause | None:
+        """Give what `Home.written` does, where baskets reach the ledger."""
+        return None
+
+    def day(self, value: Expression, text: Expression) -> Measured:
+        return coarse_date(text, self.matches)
+
+    def is_integer(self, value: Expression) -> bool:
+        """Say whether a column can stand for its text, and need not be cast for each line."""
+        return False
 
     def has_key(self, parts: list[Expression]) -> Expression:
+        if all(map(self.is_integer, parts)):
+            return and_(*(part.is_not(None) for part in parts))
         return self.reader.is_filled(self.reader.key(parts))
 
-    def _kinds_of_line(self, rows: FromClause) -> Query:
-        """Count the lines that are alike in all but their basket."""
-        alike = [rows.c[role] for role in ("group", "item", *ATTRIBUTES) if role in rows.c]
-        return select(
-            cast(func.row_number().over(), Integer).label("kind"),
-            *alike,
-            func.count(case((self.has_key(_key_of(rows)), 1))).label("n_keyed"),
-            func.count().label("n_rows"),
-        ).group_by(*alike)
+    def _lines(self) -> Query:
+        lines, texts = self.source.lines, self.reader.texts()
+        key = lines.columns["basket"]
+        columns: list[Expression] = [part.label(f"key_{place}") for place, part in enumerate(key)]
+        for role, (value, *_) in lines.columns.items():
+            text = texts[role]
+            if role == "date":
+                is_given = self.source.selection.date_format
+                day = Measured.of_text(text) if is_given else self.day(value, text)
+                columns += day.columns(role)
+            elif role == "amount":
+                columns += self.amount(value, text).columns(role)
+            elif role in ("item", "customer") and self.is_integer(value):
+                columns.append(value.label(role))
+            elif role == "customer":
+                columns.append(case((self.reader.is_filled(text), text)).label(role))
+            elif role != "basket":
+                columns.append(text.label(role))
+        return lines.select(*columns)
 
-    def _groups(self, kinds: TableClause, catalog: Catalog) -> tuple[ItemBook, list[_Group]]:
-        """Settle the items, and give the groups that have a basket, in order."""
-        name_of: dict[str | None, str | None] = {None: None}
-        if "group" in kinds.c:
-            values = self.tables.rows(select(kinds.c.group).distinct())
-            name_of = {value: respeller(False, ())(value) for (value,) in values}
-            check_groups(len(set(name_of.values())))
-        names = kinds.c.keys()
-        found = [dict(zip(names, row, strict=True)) for row in self.tables.rows(select(kinds))]
-        spellings = list({kind["item"] for kind in found})
-        book = ItemBook(pa.array(spellings, pa.string()), self.source, catalog)
-        rank_of = dict(zip(spellings, book.ranks.tolist(), strict=True))
-        groups = {name: _Group(name, 0, []) for name in sorted(name_of.values(), key=str)}
-        for kind in found:
-            group, kind["rank"] = groups[name_of[kind.get("group")]], rank_of[kind["item"]]
-            group.n_rows += kind["n_rows"]
-            if kind["n_keyed"] and kind["rank"] >= 0:
-                group.usable.append(kind)
-        if not (filled := [group for group in groups.values() if group.usable]):
-            raise no_baskets(self.source, sum(group.n_rows for group in groups.values()))
-        return book, filled
+    def _measures(self, rows: FromClause) -> dict[str, Conversion]:
+        chosen, measures = self.source.selection, {}
+        if "amount" in rows.c:
+            from apriori_db.sources.values.amounts import Amounts
 
-    def _item_ids(self, kinds: TableClause, groups: list[_Group]) -> TableClause:
-        """Store the `group_id` and the item's `id` for each way that lines write the two."""
-        numbers = [
-            np.broadcast_arrays(group.column("kind"), group_id, group.item_ids())
-            for group_id, group in enumerate(groups)
-        ]
-        ids = self.tables.upload("ids", ["kind", "group_id", "id"], np.hstack(numbers).T)
-        written = [kinds.c[role] for role in ("group", "item") if role in kinds.c]
-        query = select(*written, ids.c.group_id, ids.c.id).distinct()
-        items = self.tables.create_as(
-            "items", query.join_from(kinds, ids, kinds.c.kind == ids.c.kind)
-        )
-        self.tables.drop(ids)
-        return items
+            amounts = Amounts(written_by_people=False, decimal_mark=chosen.decimal_mark)
+            measures["amount"] = found = Conversion(self.tables, rows, "amount", amounts)
+            note_missing_amounts(int(found.n_lines[amounts.missing(found.texts)].sum()))
+        if "date" in rows.c:
+            days = Days(chosen.date_format, chosen.time_zone)
+            measures["date"] = Conversion(self.tables, rows, "date", days)
+        return measures
 
-    def _grouped(self, rows: FromClause, items: FromClause, catalog: Catalog) -> FromClause:
+    def _note_dropped(self, rows: FromClause, days: Conversion, groups: Groups) -> None:
+        if not any(group.n_rows_dropped for group in groups.filled):
+            return
+        has_item = self.reader.is_filled(cast(rows.c.item, String))
+        is_usable = func.coalesce(and_(self.has_key(_key_of(rows)), has_item), False)
+        dropped = select(days.number.label("day"), rows.c.get("group", null()).label("by_value"))
+        own = dropped.select_from(days.joined(rows)).where(~is_usable).subquery("dropped")
+        counted = select(own, func.count()).where(own.c.day != NO_DAY).group_by(*own.c)
+        for number, value, n_rows in self.tables.rows(counted):
+            if day := as_day(number):
+                groups.by_value[value].dropped_by_day[day] += n_rows
+
+    def _usable(
+        self,
+        rows: FromClause,
+        items: FromClause,
+        measures: Mapping[str, Conversion],
+        catalog: Catalog,
+    ) -> FromClause:
         parts = _key_of(rows)
-        key = self.reader.key(parts)
-        key = func.min(key) if catalog.equals.get("basket") else key
         written = [rows.c[role] == items.c[role] for role in ("group", "item") if role in rows.c]
-        return (
-            select(
-                func.min(items.c.group_id).label("group_id"),
-                key.label("key"),
-                self.item_list(items.c.id).label("items"),
-            )
-            .join_from(rows, items, and_(*written))
-            .where(self.has_key(parts))
-            .group_by(*parts, *([items.c.group_id] if "group" in rows.c else []))
-            .subquery("grouped")
-        )
+        joined: FromClause = rows.join(items, and_(*written))
+        columns = [*parts, items.c.group_id, items.c.id]
+        if catalog.equals.get(
+            "basket"
+        ):  # The least spelling stands for all, even a dropped line's.
+            values = [part.label(f"value_{place}") for place, part in enumerate(parts)]
+            least = func.min(self.reader.key(parts)).label("spelling")
+            keys = select(least, *values).group_by(*parts).subquery("spellings")
+            joined = joined.join(keys, tuple_(*parts) == tuple_(*list(keys.c)[1:]))
+            columns.append(keys.c.spelling)
+        for measure in measures.values():
+            joined = measure.joined(joined)
+        columns += [measure.number.label(role) for role, measure in measures.items()]
+        if "customer" in rows.c:
+            columns += [rows.c.customer, rows.c.customer.label("rival")]
+        return select(*columns).select_from(joined).where(self.has_key(parts)).subquery("usable")
 
-    def _described(
-        self, baskets: TableClause, book: ItemBook, groups: list[_Group]
-    ) -> list[Dataset]:
-        """This waits until the snapshot has ended, so that other connections can share the work."""
-        totals = select(
-            baskets.c.group_id, func.count(), func.sum(func.cardinality(baskets.c["items"]))
-        )
-        sizes = sorted(self.tables.rows(totals.group_by(baskets.c.group_id)))
-        supports = [
-            np.bincount(group.item_ids(), group.column("n_keyed")).astype(np.int64)
-            for group in groups
+    def _check_total(self, lines: FromClause, most: float) -> None:
+        try:
+            check_total(most)
+        except SourceError:  # Only then is the true total worth a pass.
+            total = func.sum(func.abs(cast(lines.c.amount, Double)))
+            for (own,) in self.tables.rows(select(total).group_by(lines.c.group_id)):
+                check_total(own)
+
+    def _grouped(self, lines: FromClause) -> FromClause:
+        """A basket has its earliest day. `rival` is its other customer, if it has several."""
+        lines = _summed(lines) if "amount" in lines.c else lines
+        own, parts = lines.c, _key_of(lines)
+        key = func.min(own.spelling) if "spelling" in own else self.reader.key(parts)
+        day = func.coalesce(func.min(own.date), NO_DAY) if self.is_dated else literal(NO_DAY)
+        columns = [
+            func.min(own.group_id).label("group_id"),
+            day.label("day"),
+            key.label("key"),
+            self.item_list(own.id).label("items"),
         ]
-        if sum(n_lines for *_, n_lines in sizes) < sum(own.sum() for own in supports):
-            # Some baskets repeat an item, so lines are not supports.
-            lines = self.lines_of(baskets)
-            item = lines.c.group_id, lines.c.item
-            for group_id, item_id, count in self.tables.rows(
-                select(*item, func.count()).group_by(*item)
-            ):
-                supports[group_id][item_id] = count
-        hashed, blocks = self.hash_blocks(baskets)
-        digests = defaultdict(list)
-        for group_id, _, digest in sorted(hashed):
-            digests[group_id].append(digest)
+        if "amount" in own or "customer" in own:
+            amounts, customer, rival = self._details(lines)
+            columns += [amounts.label("amounts"), customer.label("customer"), rival.label("rival")]
+        by_group = [own.group_id] if "group" in self.source.lines.columns else []
+        return select(*columns).group_by(*parts, *by_group).subquery("grouped")
+
+    def _details(self, lines: FromClause) -> tuple[Expression, Expression, Expression]:
+        own = lines.c
+        amounts: Expression = literal_column(f"CAST(NULL AS {self.amounts_type})")
+        if "amount" in own:
+            amounts = self.listed(own.amount, own.id)
+        if "customer" not in own:
+            return amounts, cast(null(), String), cast(null(), String)
+        least, greatest = func.min(own.customer), func.max(own.rival)
+        return amounts, cast(least, String), cast(func.nullif(greatest, least), String)
+
+    def _described(self, baskets: BasketTable, groups: Groups) -> list[Dataset]:
+        """This waits until the snapshot has ended, so that other connections can share the work."""
+        spans, n_lines = self._segments(baskets, len(groups.filled))
+        supports = self._supports(baskets, groups, sum(n_lines.values()))
+        digests = self.hash_blocks(baskets, spans, groups)
         datasets = []
-        for group, counts, (group_id, n_baskets, n_lines) in zip(
-            groups, supports, sizes, strict=True
-        ):
-            present = np.bincount(group.column("rank"), minlength=len(book.texts)) > 0
-            ranks, n_keyed = np.array(group.column("rank")), np.array(group.column("n_keyed"))
-            tallies = {
-                role: Tally(ranks, pa.array(group.column(role)), n_keyed)
-                for role in ATTRIBUTES
-                if role in group.usable[0]
-            }
-            items = book.describe(dense_ids(present), counts, tallies)
-            home = _Staged(book.texts.filter(present), group_id, baskets, blocks)
-            found = fingerprint(items, digests[group_id])
-            whole = Segment(
-                day=None, digest=found, n_baskets=n_baskets, n_lines=int(n_lines), home=home
-            )
+        for group, counts, own_spans in zip(groups.filled, supports, spans, strict=True):
+            items, segments = group.items(groups.book, counts), []
+            home = _Staged(groups.book.texts.take(group.ranks), self, baskets, own_spans)
+            for day, span in own_spans.items():
+                own = [digests[first] for first in span[::BLOCK_BASKETS]]
+                digest = day_digest(day, own) if self.is_dated else fingerprint(items, own)
+                sizes = {"n_baskets": len(span), "n_lines": n_lines[span]}
+                segments.append(Segment(day=day, digest=digest, home=home, **sizes))
             datasets.append(
                 Dataset(
                     items=items,
-                    segments=[whole],
-                    fingerprint=found,
-                    n_rows_dropped=group.n_rows - int(n_keyed.sum()),
+                    segments=segments,
+                    fingerprint=dated_fingerprint(items, segments) if self.is_dated else digest,
+                    is_dated=self.is_dated,
+                    n_rows_dropped=group.n_rows_dropped,
+                    dropped_by_day=group.dropped_by_day,
+                    lookups=groups.book.lookups,
                     group=group.name,
                 )
             )
         return datasets
 
+    def _segments(
+        self, baskets: BasketTable, n_groups: int
+    ) -> tuple[list[Spans], dict[range, int]]:
+        """Give each group's spans, and the lines in each span."""
+        own = baskets.table.c
+        if "rival" in own:
+            for (key,) in self.tables.rows(select(own.key).where(own.rival.is_not(None)).limit(1)):
+                raise several_customers(key)
+        sizes = func.min(own.basket), func.count(), func.sum(func.cardinality(own["items"]))
+        found = select(own.group_id, own.day, *sizes).group_by(own.group_id, own.day)
+        spans: list[Spans] = [{} for _ in range(n_groups)]
+        n_lines = {}
+        for group_id, day, first, n_baskets, own_lines in sorted(self.tables.rows(found)):
+            spans[group_id][as_day(day)] = span = range(first, first + n_baskets)
+            n_lines[span] = int(own_lines)
+        return spans, n_lines
+
+    def _supports(
+        self, baskets: BasketTable, groups: Groups, n_lines: int
+    ) -> list[NDArray[np.int64]]:
+        supports = [group.lines_by_item() for group in groups.filled]
+        if n_lines < sum(own.sum() for own in supports):
+            # Some baskets repeat an item, so lines are not supports.
+            lines = baskets.lines_of(baskets.table)
+            item = lines.c.group_id, lines.c.item
+            counted = select(*item, func.count()).group_by(*item)
+            for group_id, item_id, count in self.tables.rows(counted):
+                supports[group_id][item_id] = count
+        return supports
+
+
+def _summed(lines: FromClause) -> FromClause:
+    """Make one line of those of an item in a basket."""
+    own, alike = lines.c, [*_key_of(lines), lines.c.group_id, lines.c.id]
+    merges = dict.fromkeys(("spelling", "date", "customer"), func.min) | {"rival": func.max}
+    columns = [merge(own[name]).label(name) for name, merge in merges.items() if name in own]
+    amount = cast(func.sum(own.amount), BigInteger).label("amount")
+    return select(*alike, amount, *columns).group_by(*alike).subquery("summed")
+
 
 def _key_of(rows: FromClause) -> list[Expression]:
     return [part for part in rows.c if part.name.startswith("key_")]
-
-
-def _of_group(table: TableClause, group_id: int, *columns: str) -> FromClause:
-    return select(*table.c[columns]).where(table.c.group_id == group_id).subquery("staged")

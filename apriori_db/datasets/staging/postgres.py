@@ -1,23 +1,51 @@
 """Staging inside Postgres, when the ledger is the store's own database."""
 
-from collections.abc import Iterator
+import json
+import secrets
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from datetime import UTC
+from itertools import accumulate, chain
 from typing import Any
 
-from sqlalchemy import FromClause, Integer, and_, cast, column, func, select, table
+import numpy as np
+from numpy.typing import NDArray
+from psycopg.postgres import types
+from sqlalchemy import (
+    Date,
+    FromClause,
+    Integer,
+    Numeric,
+    cast,
+    column,
+    func,
+    literal_column,
+    select,
+    table,
+)
 from sqlalchemy.dialects.postgresql import aggregate_order_by
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.statements import Expression, Query
-from apriori_db.databases.work_tables.postgres import PLANNING, Connections, PostgresTables
-from apriori_db.datasets.blocks import BLOCK_BASKETS
-from apriori_db.datasets.staging.base import Staging
+from apriori_db.databases.user_sql import verbatim
+from apriori_db.databases.work_tables.base import PREFIX
+from apriori_db.databases.work_tables.postgres import (
+    PLANNING,
+    Connections,
+    PostgresTables,
+    integers,
+)
+from apriori_db.datasets.blocks import BLOCK_BASKETS, as_strings
+from apriori_db.datasets.staging.base import Spans, Staging
+from apriori_db.datasets.staging.baskets import BasketTable, is_identity
+from apriori_db.datasets.staging.groups import Groups
+from apriori_db.datasets.staging.measures import Measured, exact_amount
 from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
 from apriori_db.sources.stores.postgres import Reader
 from apriori_db.sources.stores.postgres_text import INTEGER_TYPES
 from apriori_db.sources.stores.source import StoreSource
+from apriori_db.sources.values.days import zone_named
 from apriori_db.watch import WORKERS
 
 # A read-only transaction may still change these, and ours has to commit.
@@ -27,27 +55,43 @@ _LARGE_OBJECT_CHANGES = (
 )
 
 
+class PostgresBaskets(BasketTable):
+    @staticmethod
+    def lines_of(baskets: FromClause) -> FromClause:
+        own = [each for each in baskets.c if each.name != "items"]
+        return select(*own, func.unnest(baskets.c["items"]).label("item")).subquery("unpacked")
+
+    def with_ids(self, query: Query, ids: NDArray[np.integer]) -> Query:
+        return query.add_columns(literal_column(_recoded(ids)).label("items"))
+
+
 class PostgresStaging(Staging):
+    reaches_ledger = True
+    amounts_type = "BIGINT[]"
     reader: Reader
     tables: PostgresTables
 
     def __init__(self, source: StoreSource, connections: Connections) -> None:
         super().__init__(source, connections.tables, connections.watch)
         self._connections = connections
+        self._blocks: TableClause | None = None
+        """An undated dataset's blocks, which the ledger stores just as they were hashed."""
 
     @contextmanager
     def snapshot(self, lines: Query) -> Iterator[tuple[FromClause, Catalog]]:
         connection = self.tables.connection
         with self.tables.transaction():
-            if self.source.lines.has_user_sql or self.reader.pages(connection) is None:
+            # A window's lines are best found once, and by the store's own choice of plan.
+            is_chosen = self.source.lines.has_user_sql or self.source.lines.window
+            if is_chosen or self.reader.pages(connection) is None:
                 yield self._copied(lines)
             else:
                 yield lines.subquery("lines"), self.reader.catalog(connection)
 
     def _copied(self, lines: Query) -> tuple[FromClause, Catalog]:
         """Run a user's SQL, or a view's, read-only. Then only a temporary table can be filled."""
-        tables = self.tables
-        copy = table(f"{tables.prefix}source", *map(column, lines.selected_columns.keys()))
+        tables, name = self.tables, f"{PREFIX}source_{secrets.token_hex(4)}"
+        copy = table(name, *map(column, lines.selected_columns.keys()))
         empty = f"{tables.sql(lines)} WITH NO DATA"
         tables.run(f"CREATE TEMPORARY TABLE {copy.name} ON COMMIT DROP AS {empty}")
         tables.run("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in PLANNING))
@@ -62,41 +106,132 @@ class PostgresStaging(Staging):
         self.reader.note_copy(copy)
         return copy, catalog
 
-    def has_key(self, parts: list[Expression]) -> Expression:
-        # Integers cannot be blank, and need not be cast for each line.
-        if all(self.reader.type_of(part) in INTEGER_TYPES for part in parts):
-            return and_(*(part.is_not(None) for part in parts))
-        return super().has_key(parts)
+    def is_integer(self, value: Expression) -> bool:
+        return self.reader.type_of(value) in INTEGER_TYPES
+
+    def matches(self, text: Expression, pattern: str) -> Expression:
+        return text.regexp_match(pattern)
+
+    def day(self, value: Expression, text: Expression) -> Measured:
+        # Any other zone is left to this machine, whose rules the server may not share.
+        if self._is(value, "timestamptz") and zone_named(self.source.selection.time_zone) is UTC:
+            value = func.timezone("UTC", value)
+        elif not self._is(value, "date", "timestamp"):
+            return super().day(value, text)
+        is_sure = value.between(literal_column("'1000-01-01'"), literal_column("'9999-01-01'"))
+        number = cast(value, Date).op("-")(literal_column("DATE '1970-01-01'"))
+        return Measured.where(is_sure, number, text)
+
+    def amount(self, value: Expression, text: Expression) -> Measured:
+        if self.is_integer(value) or self._is(value, "numeric"):
+            return exact_amount(value, text)
+        if self._is(value, "float4", "float8"):  # A cast of its own would keep fewer digits.
+            return exact_amount(cast(self.reader.spelling(value), Numeric), text)
+        return Measured.of_text(text)
 
     def item_list(self, item: Expression) -> Expression:
-        return func.array_agg(aggregate_order_by(item.distinct(), item))
+        return self.listed(item.distinct(), item)
 
-    def numbered(self, grouped: FromClause) -> TableClause:
+    def listed(self, value: Expression, order: Expression) -> Expression:
+        return func.array_agg(aggregate_order_by(value, order))
+
+    def numbered(self, grouped: FromClause) -> BasketTable:
         utf8 = func.convert_to(grouped.c.key, "UTF8")  # The database may have another encoding.
-        place = func.row_number().over(
-            partition_by=grouped.c.group_id, order_by=(func.length(utf8), utf8)
-        )
-        numbered = select(cast(place - 1, Integer).label("basket"), grouped)
-        baskets = self.tables.create_as("dataset", numbered)
-        self.tables.index(baskets, "group_id", "basket")
-        return baskets
+        order = grouped.c.group_id, grouped.c.day, func.length(utf8), utf8
+        place = cast(func.row_number().over(order_by=order) - 1, Integer)
+        baskets = self.tables.create_as("dataset", select(place.label("basket"), grouped))
+        self.tables.index(baskets, "basket")
+        return PostgresBaskets(self.tables, baskets)
 
-    @staticmethod
-    def lines_of(baskets: FromClause) -> FromClause:
-        own = [each for each in baskets.c if each.name != "items"]
-        return select(*own, func.unnest(baskets.c["items"]).label("item")).subquery("unpacked")
+    def hash_blocks(
+        self, baskets: BasketTable, spans: Sequence[Spans], groups: Groups
+    ) -> dict[int, bytes]:
+        starts = accumulate((len(group.ranks) for group in groups.filled), initial=0)
+        blocks = [
+            (block.start, block.stop, start)
+            for own, start in zip(spans, starts, strict=False)
+            for span in own.values()
+            for block in _blocks_of(span)
+        ]
+        arrays = ", ".join(f"${n}::integer[]" for n in (1, 2, 3))
+        listed, values = f"unnest({arrays}) AS listed (first, after, start)", []
+        if self.is_dated:
+            # Unlike an array of texts, these two find an element without passing those before it.
+            names = _mapped("$5::jsonb ->> ($4::integer[])[start + code + 1]")
+            values.append(integers(chain.from_iterable(group.ranks for group in groups.filled)))
+            values.append(json.dumps(as_strings(groups.book.texts).to_pylist(), ensure_ascii=False))
+            sql = f"SELECT first, {_sha256(self._block(baskets, names))} FROM {listed}"
+        else:
+            self._blocks = self.tables.create("blocks", first="INTEGER", baskets="TEXT")
+            name = self.tables.quoted(self._blocks)
+            self.tables.run(f"ALTER TABLE {name} ALTER baskets SET STORAGE EXTERNAL")
+            self.tables.index(self._blocks, "first")
+            sql = (
+                f"INSERT INTO {name} SELECT first, {self._block(baskets, 'items')} FROM {listed} "
+                f"RETURNING first, {_sha256('baskets')}"
+            )
 
-    def hash_blocks(self, baskets: TableClause) -> tuple[list[Any], TableClause]:
-        blocks = self.tables.create("blocks", group_id="INTEGER", block="INTEGER", baskets="TEXT")
-        name, block = self.tables.quoted(blocks), f"basket / {BLOCK_BASKETS}"
-        self.tables.run(f"ALTER TABLE {name} ALTER baskets SET STORAGE EXTERNAL")
-        self.tables.index(blocks, "group_id")
+        def hashed(tables: PostgresTables, n: int) -> list[Any]:
+            return tables.run(sql, *map(integers, zip(*blocks[n::WORKERS], strict=True)), *values)
+
+        shares = range(min(WORKERS, len(blocks)))
+        return dict(chain.from_iterable(self._connections.each_slice(hashed, shares)))
+
+    def written(
+        self, baskets: BasketTable, spans: Sequence[range], codes: NDArray[np.integer]
+    ) -> FromClause:
+        blocks = [
+            (place, number, block.start, block.stop)
+            for place, span in enumerate(spans)
+            for number, block in enumerate(_blocks_of(span))
+        ]
+        arrays = ", ".join(map(_array, zip(*blocks, strict=True)))
+        if self._blocks is None:
+            text = self._block(baskets, "items" if is_identity(codes) else _recoded(codes))
+        else:
+            hashed = self.tables.quoted(self._blocks)
+            text = f"(SELECT baskets FROM {hashed} WHERE first = listed.first)"
         sql = (
-            f"INSERT INTO {name} SELECT group_id, {block}, '{{' || string_agg("
-            "to_json(key)::text || ':[' || array_to_string(items, ',') || ']', ',' "
-            f"ORDER BY basket) || '}}' FROM {self.tables.quoted(baskets)} "
-            f"WHERE (group_id + {block}) % {WORKERS} = $1 GROUP BY 1, 2 "
-            "RETURNING group_id, block, sha256(convert_to(baskets, 'UTF8'))"
+            f"SELECT place, block, {text} AS baskets "
+            f"FROM unnest({arrays}) AS listed (place, block, first, after)"
         )
-        hashed = self._connections.each_slice(lambda own, n: own.run(sql, n), range(WORKERS))
-        return list(chain.from_iterable(hashed)), blocks
+        return (
+            verbatim(sql).columns(*map(column, ("place", "block", "baskets"))).subquery("written")
+        )
+
+    def _block(self, baskets: BasketTable, items: str) -> str:
+        """Write the block of the baskets from `first` until `after`, given SQL for their items."""
+        inner = f"array_to_string({items}, ',')"
+        if "amounts" in baskets.table.c:
+            inner = (
+                f"'[' || {inner} || '],[' || coalesce(array_to_string(amounts, ','), '') || '],' "
+                "|| to_json(coalesce(customer, ''))::text"
+            )
+        return (
+            f"(SELECT '{{' || string_agg(to_json(key)::text || ':[' || {inner} || ']', ',' "
+            f"ORDER BY basket) || '}}' FROM {self.tables.quoted(baskets.table)} "
+            "WHERE basket >= first AND basket < after)"
+        )
+
+    def _is(self, value: Expression, *type_names: str) -> bool:
+        return self.reader.type_of(value) in (types[name].oid for name in type_names)
+
+
+def _blocks_of(span: range) -> list[range]:
+    return [span[start : start + BLOCK_BASKETS] for start in range(0, len(span), BLOCK_BASKETS)]
+
+
+def _array(numbers: Iterable[int]) -> str:
+    return f"CAST('{integers(numbers)}' AS integer[])"
+
+
+def _mapped(of_code: str) -> str:
+    return f"ARRAY(SELECT {of_code} FROM unnest(items) AS code)"
+
+
+def _recoded(numbers: NDArray[np.integer]) -> str:
+    return _mapped(f"({_array(numbers.tolist())})[code + 1]")
+
+
+def _sha256(text: str) -> str:
+    return f"sha256(convert_to({text}, 'UTF8'))"

@@ -3,22 +3,70 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from dataclasses import dataclass
 
-from sqlalchemy import FromClause, Integer, and_, cast, func, literal_column, or_, select, true
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import (
+    BigInteger,
+    FromClause,
+    Integer,
+    cast,
+    func,
+    literal_column,
+    or_,
+    select,
+    true,
+)
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.statements import Expression, Query, run
-from apriori_db.datasets.blocks import BLOCK_BASKETS
-from apriori_db.datasets.staging.base import Staging
+from apriori_db.databases.work_tables.trino import TrinoTables
+from apriori_db.datasets.blocks import BLOCK_BASKETS, as_strings
+from apriori_db.datasets.items import ATTRIBUTES
+from apriori_db.datasets.staging.base import Spans, Staging
+from apriori_db.datasets.staging.baskets import BasketTable
+from apriori_db.datasets.staging.groups import Groups
+from apriori_db.datasets.staging.measures import Measured, exact_amount
 from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
 
 _JSON_ESCAPES = {char: json.dumps(char)[1:-1] for char in ('"', "\\", *map(chr, range(32)))}
+_TEXTS = ("item", "group", "customer", *ATTRIBUTES)
 _KEY_RANGES = 128
+_BEFORE_ALL_DAYS = -(1 << 20)
+
+
+@dataclass
+class TrinoBaskets(BasketTable):
+    _ids: TableClause | None = None
+    _n_mappings: int = 0
+
+    @staticmethod
+    def lines_of(baskets: FromClause) -> FromClause:
+        line = func.unnest(baskets.c["items"]).table_valued("item").render_derived("line")
+        own = [each for each in baskets.c if each.name != "items"]
+        return select(*own, line.c.item).join_from(baskets, line, true()).subquery("unpacked")
+
+    def with_ids(self, query: Query, ids: NDArray[np.integer]) -> Query:
+        """All the mappings share a table, as one could be too long for a statement."""
+        if self._ids is None:
+            types = dict.fromkeys(("mapping", "code", "id"), "INTEGER")
+            self._ids = self.tables.create("mappings", **types)
+        codes, own = np.flatnonzero(ids >= 0), self._ids.c
+        self._n_mappings += 1
+        rows = np.broadcast_arrays(self._n_mappings, codes, ids[codes])
+        self.tables.append(self._ids, np.column_stack(rows))
+        id_of = select(func.map_agg(own.code, own.id).label("id_of"))
+        mapping = id_of.where(own.mapping == self._n_mappings).subquery("mapping")
+        items: Expression = literal_column("transform(items, code -> id_of[code])")
+        return query.add_columns(items.label("items")).join_from(self.table, mapping, true())
 
 
 class TrinoStaging(Staging):
+    amounts_type = "ARRAY(BIGINT)"
+    tables: TrinoTables
+
     @contextmanager
     def snapshot(self, lines: Query) -> Iterator[tuple[FromClause, Catalog]]:
         """Copy the lines, as two statements share no snapshot."""
@@ -33,18 +81,35 @@ class TrinoStaging(Staging):
             catalog = self.reader.catalog(connection)
         keys = self.source.lines.columns["basket"]
         self.reader.note_copy(copy)
-        self._refuse_nul(list(copy.c)[: len(keys)], list(copy.c)[len(keys) :])
+        self._refuse_nul(
+            list(copy.c)[: len(keys)], [copy.c[role] for role in _TEXTS if role in copy.c]
+        )
         yield copy, catalog
         tables.drop(copy)
 
     def item_list(self, item: Expression) -> Expression:
         return func.array_sort(func.array_distinct(func.array_agg(item)))
 
-    def numbered(self, grouped: FromClause) -> TableClause:
+    def listed(self, value: Expression, order: Expression) -> Expression:
+        return func.array_agg(value.op("ORDER BY")(order))
+
+    def matches(self, text: Expression, pattern: str) -> Expression:
+        return func.regexp_like(text, pattern)
+
+    def amount(self, value: Expression, text: Expression) -> Measured:
+        if self.reader.type_of(value) in ("tinyint", "smallint", "integer", "bigint", "decimal"):
+            return exact_amount(value, text)
+        return Measured.of_text(text)
+
+    def numbered(self, grouped: FromClause) -> BasketTable:
         """Number within ranges between sampled keys: one ordering would all be on one worker."""
         utf8 = func.to_utf8(grouped.c.key)
-        length = func.to_big_endian_32(cast(func.length(utf8), Integer))
-        order = func.concat(length, utf8).label("sort_key")
+        numbers = (
+            grouped.c.group_id,
+            cast(grouped.c.day, BigInteger) - _BEFORE_ALL_DAYS,
+            func.length(utf8),
+        )
+        order = func.concat(*map(func.to_big_endian_64, numbers), utf8).label("sort_key")
         baskets = self.tables.create_as("unnumbered", select(grouped, order))
         # The keys with the least hashes are a sample that is the same at every reading.
         hashed = func.concat(func.xxhash64(baskets.c.sort_key), baskets.c.sort_key)
@@ -52,46 +117,74 @@ class TrinoStaging(Staging):
         below: Expression = literal_column("bound -> substr(bound, 9) < sort_key")
         key_range = func.cardinality(func.filter(sample.c.bounds, below)).label("key_range")
         ranged = select(baskets, key_range).join_from(baskets, sample, true()).subquery("ranged")
-        group_id, in_range = ranged.c.group_id, (ranged.c.group_id, ranged.c.key_range)
-        so_far = func.sum(func.count()).over(partition_by=group_id, order_by=ranged.c.key_range)
-        starts = select(*in_range, (so_far - func.count()).label("n_before")).group_by(*in_range)
-        start = starts.subquery("starts")
-        within = func.row_number().over(partition_by=in_range, order_by=ranged.c.sort_key)
+        so_far = func.sum(func.count()).over(order_by=ranged.c.key_range)
+        starts = select(ranged.c.key_range, (so_far - func.count()).label("n_before"))
+        start = starts.group_by(ranged.c.key_range).subquery("starts")
+        within = func.row_number().over(partition_by=ranged.c.key_range, order_by=ranged.c.sort_key)
         number = cast(start.c.n_before + within - 1, Integer).label("basket")
-        query = select(number, group_id, ranged.c.key, ranged.c["items"]).join_from(
-            ranged, start, and_(*(start.c[each.name] == each for each in in_range))
+        query = select(number, *ranged.c[tuple(grouped.c.keys())]).join_from(
+            ranged, start, start.c.key_range == ranged.c.key_range
         )
         numbered = self.tables.create_as("dataset", query)
         self.tables.drop(baskets)
-        return numbered
+        return TrinoBaskets(self.tables, numbered)
 
-    @staticmethod
-    def lines_of(baskets: FromClause) -> FromClause:
-        line = func.unnest(baskets.c["items"]).table_valued("item").render_derived("line")
-        own = [each for each in baskets.c if each.name != "items"]
-        return select(*own, line.c.item).join_from(baskets, line, true()).subquery("unpacked")
-
-    def hash_blocks(self, baskets: TableClause) -> tuple[list[Any], None]:
-        # Trino's own JSON writes escapes otherwise than the fingerprint's does.
-        escapes = f"CAST(JSON '{json.dumps(_JSON_ESCAPES)}' AS MAP(VARCHAR, VARCHAR))"
-        key = rf"""regexp_replace(key, '(["\\\x00-\x1f])', found -> {escapes}[found[1]])"""
-        entry = _joined("'\"'", key, "'\":['", "array_join(items, ',')", "']'")
+    def hash_blocks(
+        self, baskets: BasketTable, spans: Sequence[Spans], groups: Groups
+    ) -> dict[int, bytes]:
+        tables, own = self.tables, baskets.table.c
+        firsts = select(own.group_id, own.day, func.min(own.basket).label("start"))
+        starts = tables.sql(firsts.group_by(own.group_id, own.day))
+        rows = f"{tables.quoted(baskets.table)} JOIN ({starts}) USING (group_id, day)"
+        inner, made = ["array_join(items, ',')"], []
+        if self.is_dated:
+            made = self._names(groups)
+            ranks, names = map(tables.quoted, made)
+            rows += (
+                " JOIN (SELECT basket, array_join(array_agg(text ORDER BY id), ',') AS names "
+                f"FROM {tables.quoted(baskets.table)} CROSS JOIN UNNEST(items) AS line (id) "
+                f"JOIN {ranks} USING (group_id, id) JOIN {names} USING (place) GROUP BY basket) "
+                "USING (basket)"
+            )
+            inner = ["names"]
+        if "amounts" in own:
+            amounts, customer = "array_join(amounts, ',')", _escaped("customer")
+            inner = ["'['", *inner, "'],['", amounts, "'],\"'", customer, "'\"'"]
+        entry = _joined("'\"'", _escaped("key"), "'\":['", *inner, "']'")
         block = _joined("'{'", f"array_join(array_agg({entry} ORDER BY basket), ',')", "'}'")
-        hashed = self.tables.run(
-            f"SELECT group_id, basket / {BLOCK_BASKETS}, sha256(to_utf8({block})) "
-            f"FROM {self.tables.quoted(baskets)} GROUP BY 1, 2"
+        hashed = tables.run(
+            f"SELECT min(basket), sha256(to_utf8({block})) FROM {rows} "
+            f"GROUP BY start, (basket - start) / {BLOCK_BASKETS}"
         )
-        return hashed, None
+        tables.drop(*made)
+        return dict(map(tuple, hashed))
+
+    def _names(self, groups: Groups) -> list[TableClause]:
+        """Store the place of each group's items among all, and the JSON for each place."""
+        places = [
+            np.broadcast_arrays(group_id, np.arange(len(group.ranks)), group.ranks)
+            for group_id, group in enumerate(groups.filled)
+        ]
+        return [
+            self.tables.upload("places", ["group_id", "id", "place"], np.hstack(places).T),
+            self.tables.upload_texts("names", as_strings(groups.book.texts).to_pylist()),
+        ]
 
     def _refuse_nul(self, keys: Sequence[Expression], others: Sequence[Expression]) -> None:
         """Refuse the lines that reading them here would, as `verify` must read them."""
         texts = [func.coalesce(self.reader.key(keys), "").label("basket"), *others]
         has_nul = or_(*(func.strpos(text, func.chr(0)) > 0 for text in texts))
         for row in self.tables.rows(select(*texts).where(has_nul).limit(1)):
-            role, text = next(each for each in row._mapping.items() if "\0" in each[1])
+            role, text = next(each for each in row._mapping.items() if "\0" in (each[1] or ""))
             raise SourceError(f"The {role} {text[:60]!r} holds a NUL character; remove it.")
 
 
+def _escaped(text: str) -> str:
+    """Trino's own JSON writes escapes otherwise than the fingerprint's does."""
+    escapes = f"CAST(JSON '{json.dumps(_JSON_ESCAPES)}' AS MAP(VARCHAR, VARCHAR))"
+    return rf"""regexp_replace({text}, '(["\\\x00-\x1f])', found -> {escapes}[found[1]])"""
+
+
 def _joined(*texts: str) -> str:
-    """Concatenate without `||`, which refuses to make more than a megabyte."""
+    """Concatenate without `||`, which refuses to make more than a megabyte. NULL is left out."""
     return f"array_join(ARRAY[{', '.join(texts)}], '')"

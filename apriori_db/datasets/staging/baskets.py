@@ -1,0 +1,60 @@
+"""A work table of numbered baskets, in which each segment is a range of numbers."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from sqlalchemy import FromClause, func, or_, select
+from sqlalchemy.sql.expression import TableClause
+
+from apriori_db.databases.statements import Query
+from apriori_db.databases.work_tables.base import ServerTables
+
+DETAILS = ("amounts", "customer")
+
+
+@dataclass
+class BasketTable(ABC):
+    """It has `basket` and `items`, which are codes, and may have the `DETAILS`."""
+
+    tables: ServerTables
+    table: TableClause
+
+    @staticmethod
+    @abstractmethod
+    def lines_of(baskets: FromClause) -> FromClause:
+        """Repeat each basket for each of its `items`, as `item`."""
+
+    @abstractmethod
+    def with_ids(self, query: Query, ids: NDArray[np.integer]) -> Query:
+        """Add the column `items` to a query of the table, with the id of each code."""
+
+    def some(self, spans: Iterable[range], ids: NDArray[np.integer] | None = None) -> FromClause:
+        """Select what `Home.staged` gives. It makes no table, so there is none to drop."""
+        own = self.table.c
+        query = select(own.basket, *(own[name] for name in DETAILS if name in own)).where(
+            or_(*(own.basket.between(span[0], span[-1]) for span in _merged(spans)))
+        )
+        if ids is None or is_identity(ids):
+            return query.add_columns(own["items"]).subquery("staged")
+        return self.with_ids(query, ids).subquery("staged")
+
+    def code_counts(self, spans: Iterable[range], n_codes: int) -> NDArray[np.int64]:
+        item, counts = self.lines_of(self.some(spans)).c.item, np.zeros(n_codes, np.int64)
+        codes, found = self.tables.fetch(select(item, func.count().label("n")).group_by(item))
+        counts[codes] = found
+        return counts
+
+
+def is_identity(numbers: NDArray[np.integer]) -> bool:
+    return np.array_equal(numbers, np.arange(len(numbers)))
+
+
+def _merged(spans: Iterable[range]) -> list[range]:
+    merged: list[range] = []
+    for span in sorted(spans, key=lambda span: span.start):
+        is_next = merged and merged[-1].stop == span.start
+        merged.append(range(merged.pop().start, span.stop) if is_next else span)
+    return merged

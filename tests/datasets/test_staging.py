@@ -1,0 +1,205 @@
+"""Staging in the server, against packing the same lines on this machine."""
+
+import random
+from contextlib import contextmanager
+from datetime import date, datetime, timedelta
+
+import pytest
+from sqlalchemy import select
+
+import apriori_db
+from apriori_db.api.execution import Execution
+from apriori_db.api.task import open_task
+from apriori_db.datasets import days
+from apriori_db.datasets.window import Span
+from apriori_db.ledger.database import locate
+from apriori_db.sources.selection import Selection
+from tests.harness.support import LINES, counts, execute, load_rows, query
+from tests.harness.trino_cluster import cluster_fixture, schema_of  # noqa: F401
+
+TEXTS = ["a", "A", "b", "10", "9", 'q"\\', "],[", "\xe9\n", "\U0001f95b", "100% :x", " ", None]
+RAW = "basket VARCHAR, item VARCHAR, shop VARCHAR, sold VARCHAR, paid VARCHAR, buyer VARCHAR"
+DETAILS = {"date": "sold", "amount": "paid", "customer": "buyer"}
+ISO, MONEY = "%Y-%m-%d %H:%M:%S", ["1.5", "-2.00005", "0.00015", "12345678901.23455", "0", None]
+
+
+def random_lines(seed, notation=ISO, money=MONEY):
+    chance, rows = random.Random(seed), []
+    for key in [*TEXTS, *map(str, range(100, 125))]:
+        start = datetime(2024, 3, 29) + timedelta(seconds=chance.randrange(4 * 86_400))
+        buyer = chance.choice(TEXTS)
+        for _ in range(chance.randint(1, 6)):
+            moment = start + timedelta(hours=chance.choice([0, 0, 9]))
+            sold = moment.strftime(notation) if chance.random() < 0.8 else None
+            shop, paid = chance.choice(["x", "x", "y", None, " "]), chance.choice(money)
+            rows.append((key, chance.choice(TEXTS), shop, sold, paid, chance.choice([buyer, None])))
+    return rows
+
+
+@pytest.fixture(params=["postgres", pytest.param("trino", marks=pytest.mark.trino)])
+def store_of(request):
+    """A function from rows of text, and casts of their columns, to a source and its options."""
+
+    def make(rows, **casts):
+        names = (column.split()[0] for column in RAW.split(","))
+        typed = ", ".join(
+            f"CAST({name} AS {casts.get(name, 'VARCHAR')}) AS {name}" for name in names
+        )
+        if request.param == "postgres":
+            url = load_rows(request.getfixturevalue("new_postgres")(), rows, RAW, "raw")
+            execute(url, f"CREATE TABLE lines AS SELECT {typed} FROM raw")
+            return url, {"db": url}
+        cluster = request.getfixturevalue("cluster")
+        url = cluster.load_rows(cluster.new_schema(), rows, RAW, "raw")
+        cluster.query(
+            f"CREATE TABLE {schema_of(url)}.lines AS SELECT {typed} FROM {schema_of(url)}.raw"
+        )
+        return url, {"db": "ledger.db", "engine": url}
+
+    return make
+
+
+@contextmanager
+def reading(store, **options):
+    url, where = store
+    selection = Selection(**{**LINES, "basket": ("basket",), "as_is": True, **options})
+    execution = Execution(engine=where.get("engine"))
+    with (
+        open_task(locate(where["db"], None), execution, None) as task,
+        task.opened(url, selection) as source,
+    ):
+        yield task, lambda in_engine: task.datasets_of(source, in_engine=in_engine, is_new=True)
+
+
+def described(dataset):
+    items = vars(dataset.items) | {"support_counts": dataset.items.support_counts.tolist()}
+    names = "segments fingerprint is_dated n_rows_dropped dropped_by_day lookups group"
+    return items, *(getattr(dataset, name) for name in names.split())
+
+
+def packed_baskets(dataset):
+    return [
+        (
+            dataset.ids[row["items"]].tolist(),
+            row.get("amounts") or None,
+            row.get("customer") or None,
+        )
+        for load in dataset.blocks
+        for row in load().to_pylist()
+    ]
+
+
+def staged_baskets(task, dataset):
+    own = dataset.staged.c
+    columns = [own.get(name) for name in ("items", "amounts", "customer")]
+    return list(map(tuple, task.engine._tables.rows(select(*columns).order_by(own.basket))))
+
+
+def assert_as_packed(store, caplog, **options):
+    with reading(store, **options) as (task, read):
+        packed, notes = read(False), caplog.messages
+        caplog.clear()
+        staged = read(True)
+        assert caplog.messages == notes
+        assert list(map(described, staged)) == list(map(described, packed))
+        pair = staged[-1], packed[-1]
+        if "date" in options:
+            pair = [days.within(each, Span(date(2024, 3, 31), date(2024, 4, 1))) for each in pair]
+            assert described(pair[0]) == described(pair[1])
+        assert staged_baskets(task, pair[0]) == packed_baskets(pair[1])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("notation", "casts", "options"),
+    [
+        (ISO, {"sold": "TIMESTAMP", "paid": "DECIMAL(20, 5)"}, DETAILS | {"by": "shop"}),
+        (f"{ISO}+05:45", {"paid": "DOUBLE PRECISION"}, DETAILS | {"time_zone": "Europe/Berlin"}),
+        ("%Y-%m-%d", {"sold": "DATE"}, {"date": "sold", "ignore_case": True, "label": "shop"}),
+        ("%d/%m/%Y %H:%M", {}, {"date": "sold", "customer": "buyer", "where": "shop <> 'y'"}),
+        (ISO, {}, {"amount": "paid", "basket": ("basket", "shop")}),
+    ],
+    ids=["typed", "zoned", "dated", "people", "undated"],
+)
+def test_staging_gives_what_packing_does(store_of, caplog, notation, casts, options, request):
+    store = store_of(random_lines(request.node.name, notation), **casts)
+    assert_as_packed(store, caplog, **options)
+
+
+on_postgres = pytest.mark.parametrize("store_of", ["postgres"], indirect=True)
+
+
+@pytest.mark.slow
+@on_postgres
+@pytest.mark.parametrize(
+    ("notation", "money", "casts", "options"),
+    [
+        (f"{ISO}-03", [*MONEY, "NaN"], {"sold": "TIMESTAMPTZ", "paid": "NUMERIC"}, {}),
+        (f"{ISO}Z", ["1e-5", "7.1"], {"sold": "TIMESTAMPTZ", "paid": "REAL"}, {"time_zone": "CET"}),
+        ("%s", ["3", "-4", None], {"sold": "BIGINT", "paid": "SMALLINT"}, {"time_zone": "Japan"}),
+        ("%m|%d|%y", ["1.234,50 €", "-2,5", " "], {}, {"date_format": "%m|%d|%y"}),
+    ],
+)
+def test_more_notations(store_of, caplog, notation, money, casts, options):
+    rows = random_lines(notation, notation, money)
+    if casts.get("sold") == "TIMESTAMPTZ":
+        rows += [("100", "a", None, "-infinity", None, None), ("new", "a", *[None] * 4)]
+    assert_as_packed(store_of(rows, **casts), caplog, **DETAILS, **options)
+
+
+@pytest.mark.slow
+@on_postgres
+def test_numbers_as_keys_over_several_blocks_a_day(store_of, caplog):
+    rows = [
+        (f"{n // 2}.{'0' * (n % 3)}", n % 7 or None, None, f"2024-03-3{int(n > 99)}", n, n // 8)
+        for n in range(9000)
+    ]
+    store = store_of(rows, basket="NUMERIC", item="INT", paid="INT", buyer="BIGINT")
+    assert_as_packed(store, caplog, **DETAILS)
+
+
+@on_postgres
+@pytest.mark.parametrize(
+    ("rows", "casts"),
+    [
+        ([("1", "a", None, None, "1", "ann"), ("1", "a", None, None, "1", "bob")], {}),
+        ([("k", "a", None, None, "1", "ann"), ("k", "b", None, None, "1", "bob")], {}),
+        ([("1", "a", None, "2024-02-30 10:00", "1", None)], {}),
+        ([("1", "a", None, "01/02/2024", "1", None)], {}),
+        ([("1", "a", None, "12024-01-01", "1", None)], {"sold": "DATE"}),
+        ([("1", "a", None, None, "free", None)], {}),
+        ([("1", "a", None, None, "100000000000000", None)], {"paid": "BIGINT"}),
+        ([("1", "a", None, None, "9000000000000", None)] * 200, {"paid": "BIGINT"}),
+        ([(None, "a", None, None, "1", None)], {}),
+    ],
+)
+def test_refusals_are_those_of_packing(store_of, rows, casts):
+    messages = set()
+    with reading(store_of(rows, **casts), **DETAILS) as (_, read):
+        for in_engine in (False, True):
+            with pytest.raises(apriori_db.SourceError) as caught:
+                read(in_engine)
+            messages.add(str(caught.value))
+    assert len(messages) == 1
+
+
+@pytest.mark.slow
+@on_postgres
+def test_stored_days_are_those_of_packing_and_unpack_in_the_server(store_of):
+    url, _ = store = store_of(random_lines(1))
+    options = LINES | DETAILS | {"as_is": True, "min_count": 2}
+    stored = "SELECT baskets FROM apriori_segment_blocks ORDER BY segment_id, block"
+    for where in ("item <> 'A'", "true"):  # Then the ledger's codes are not in the items' order.
+        runs = [apriori_db.mine(url, db=db, where=where, **options) for db in (url, "ledger.db")]
+        assert counts(runs[0]) == counts(runs[1])
+    assert query(url, stored) == query("ledger.db", stored)
+    ((dataset_id,),) = query(url, "SELECT max(dataset_id) FROM apriori_datasets")
+    with reading(store, **DETAILS) as (task, read):
+        (packed,), loaded = read(False), task.load(dataset_id)
+        for span in (Span(date(2024, 3, 31), date(2024, 3, 31)), Span(date(2024, 3, 31))):
+            ours, theirs = days.within(loaded, span), days.within(packed, span)
+            assert ours.fingerprint == theirs.fingerprint
+            assert sorted(staged_baskets(task, ours), key=str) == sorted(
+                packed_baskets(theirs), key=str
+            )
+        assert not loaded.home.fetched
