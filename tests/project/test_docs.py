@@ -28,6 +28,7 @@ PAGES = [
             "sql",
             "auditing",
             "rules",
+            "offers",
             "sharing",
             "python",
         ]
