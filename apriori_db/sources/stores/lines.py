@@ -55,6 +55,10 @@ class OrderSplit:
     """One row of NULLs, which is what a line is joined to if it has no order."""
     lines: Scan
 
+    @property
+    def roles(self) -> list[str]:
+        return [role for role in self.orders.columns if role != "basket"]
+
 
 @dataclass(frozen=True)
 class DayFilter:

@@ -4,10 +4,10 @@ from functools import cache
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apriori_db.sources.lines import Batch
+from apriori_db.sources.stores.forms import repeated, runs_of
 
 Keys = NDArray[np.int64] | NDArray[np.bytes_]
 PASSES = "passes"
@@ -31,17 +31,17 @@ class Orders:
 
     def joined(self, lines: Batch) -> Batch:
         """Give the lines that pass. Each role's dictionary has just the values of their orders."""
-        runs = pc.run_end_encode(lines["basket"])
-        places, lengths = self._places(runs.values), np.diff(runs.run_ends.to_numpy(), prepend=0)
+        baskets, lengths = runs_of(lines["basket"])
+        places = self._places(baskets)
         if not (passes := self._passes[places]).all():
             lines = lines.filter(passes.repeat(lengths))
-            places, lengths = places[passes], lengths[passes]
-        if self._roles:
-            of_line = np.arange(len(places), dtype=np.int32).repeat(lengths)
-            for role, values in self._roles.items():
-                own = values.take(pa.array(places, mask=places < 0))
-                lines = lines.append_column(role, pa.DictionaryArray.from_arrays(of_line, own))
-        return lines
+            baskets, places, lengths = baskets.filter(passes), places[passes], lengths[passes]
+        own = pa.array(places, mask=places < 0)
+        of_runs = {role: values.take(own) for role, values in self._roles.items()}
+        if not pa.types.is_integer(baskets.type):
+            of_runs["basket"] = baskets
+        columns = dict(zip(lines.schema.names, lines.columns, strict=True))
+        return pa.record_batch(columns | {r: repeated(v, lengths) for r, v in of_runs.items()})
 
     def _places(self, baskets: pa.Array) -> NDArray[np.intp]:
         """Give each basket's place among the orders, or -1."""

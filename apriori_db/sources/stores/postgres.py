@@ -16,6 +16,7 @@ from apriori_db.databases.connect import spare_connections
 from apriori_db.databases.postgres import BACKEND, page_range, pages_of
 from apriori_db.databases.statements import Expression, run
 from apriori_db.sources.lines import BATCH_LINES, BLANKS, Batch, Sink
+from apriori_db.sources.stores.forms import INTEGERS, TEXTS, UUIDS
 from apriori_db.sources.stores.lines import Scan
 from apriori_db.sources.stores.names import Link
 from apriori_db.sources.stores.postgres_text import (
@@ -24,9 +25,10 @@ from apriori_db.sources.stores.postgres_text import (
     INTEGER_TYPES,
     NUMERIC,
     TEXT_TYPES,
+    UUID,
     as_usual_text,
 )
-from apriori_db.sources.stores.ranges import INTEGERS, TEXTS, RangeReader
+from apriori_db.sources.stores.ranges import RangeReader
 from apriori_db.sources.stores.reader import LEADING_NUMBER
 from apriori_db.watch import Watch
 
@@ -99,9 +101,13 @@ class Reader(RangeReader):
         return is_alike and self.is_exact(connection, key) and self.is_exact(connection, own)
 
     def forms(self, role: str, parts: Sequence[Expression]) -> Sequence[str]:
+        if role == "basket" and [*map(self.type_of, parts)] == [UUID]:
+            return (UUIDS, *TEXTS)
         return (INTEGERS, *TEXTS) if self._is_integer(parts) else TEXTS
 
     def concatenated(self, parts: Sequence[Expression], form: str) -> Expression:
+        if form == UUIDS:
+            return func.coalesce(func.string_agg(func.uuid_send(parts[0]), ""), "")
         joined = func.string_agg(self.text(parts), "," if form == INTEGERS else form)
         return func.convert_to(joined, "UTF8")
 

@@ -13,12 +13,12 @@ from apriori_db.databases.statements import Expression
 # The fixed OIDs of built-in types. A domain is described to a client by its base type.
 _BYTEA, _REAL, _DOUBLE, _INTERVAL = 17, 700, 701, 1186
 _DATE, _TIMESTAMP, _TIMESTAMPTZ = 1082, 1114, 1184
-_BOOLEAN, _BIGINT, _SMALLINT, _INTEGER, _TEXT, _VARCHAR, _UUID = 16, 20, 21, 23, 25, 1043, 2950
+_BOOLEAN, _BIGINT, _SMALLINT, _INTEGER, _TEXT, _VARCHAR, UUID = 16, 20, 21, 23, 25, 1043, 2950
 INTEGER_TYPES = {_SMALLINT, _INTEGER, _BIGINT}
 TEXT_TYPES = {_TEXT, _VARCHAR}
 DATE_TYPES = {_DATE, _TIMESTAMP, _TIMESTAMPTZ}
 NUMERIC = 1700
-EXACT_TYPES = {*INTEGER_TYPES, _UUID, _DATE, _BOOLEAN, _BYTEA}
+EXACT_TYPES = {*INTEGER_TYPES, UUID, _DATE, _BOOLEAN, _BYTEA}
 """Those whose equal values always have the same text."""
 _KEPT_SETTING = "apriori.kept_setting"
 

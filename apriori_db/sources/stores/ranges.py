@@ -1,32 +1,24 @@
 """Reading ranges of a table's rows, with each column of a range concatenated by the database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from functools import partial
 from itertools import pairwise
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from sqlalchemy import Connection, Integer, and_, cast, func, literal_column, select, true
 
 from apriori_db.databases.statements import Expression, run
 from apriori_db.sources.lines import BATCH_LINES, Batch, Sink
+from apriori_db.sources.stores.forms import INTEGERS, TEXTS, split_column
 from apriori_db.sources.stores.lines import DayFilter, OrderSplit, Scan
 from apriori_db.sources.stores.names import Link
 from apriori_db.sources.stores.orders import PASSES, Orders
 from apriori_db.sources.stores.reader import StoreReader
 from apriori_db.watch import Watch
 
-INTEGERS = "integers"
-MONEY = "money"
-"""Amounts as whole hundred-thousandths, cut off: one digit more than is kept."""
-TEXTS = (",", "\x1f")
-"""The separators that texts may be sent with."""
-MONEY_SCALE, MOST_MONEY = 100_000, 10**8
 _MOST_ORDER_RANGES = 8
 _NARROW = 3
 """An index finds a window's lines sooner than a pass does if there are so many times more rows."""
@@ -61,58 +53,51 @@ class RangeReader(StoreReader, ABC):
         window, split = self.lines.window, self.lines.by_order(connection)
         if split and not self.joins_by_text(connection, split.link):
             split = None
-        is_narrow = window is not None and self._is_narrow(connection, window)
-        if window and not (split and window.is_by_order and "date" in split.orders.columns):
-            if is_narrow:
+        if window and not (split and window.is_by_order and "date" in split.roles):
+            if self._is_narrow(connection, window):
                 return super().read(connection, sink, watch)
             window = None
         if split is None:
             return self.read_scan(connection, self.lines.all_days, sink, watch)
-        lines = split.lines
-        if window and is_narrow and not window.has_strays:
-            orders = split.orders.where(window.of_date)
-            (basket,), (key,) = lines.columns["basket"], orders.columns["basket"]
-            split = replace(split, orders=orders)
-            lines = self.narrowed(connection, lines, basket.in_(orders.select(key)))
-            listed = self._orders(connection, split, self.fetch, has_strays=False)
+        if window and not window.has_strays and self._is_narrow(connection, window):
+            orders, lines = self._through_index(connection, split, window)
         else:
-            conditions = [*split.conditions, *([window.of_date] if window else [])]
-            listed = self._orders(
-                connection,
-                replace(split, conditions=conditions),
-                partial(self._fetch_by_key, watch=watch),
-                has_strays=window is None or window.has_strays,
-            )
-        return self.read_scan(connection, lines, lambda batch: sink(listed.joined(batch)), watch)
+            orders, lines = self._all_orders(connection, split, window, watch), split.lines
+        return self.read_scan(connection, lines, lambda batch: sink(orders.joined(batch)), watch)
 
     def _is_narrow(self, connection: Connection, window: DayFilter) -> bool:
-        rows = (
-            self.lines.columns["date"][0].table if self.lines.path_of("date") else self.lines.rows
-        )
-        if not (self.lines.path_of("date") or self.lines.table is not None):
+        is_joined = bool(self.lines.path_of("date"))
+        rows = self.lines.columns["date"][0].table if is_joined else self.lines.table
+        if rows is None:
             return True  # Counting a query's rows would cost as much as reading them.
         within = select(func.count()).select_from(rows).where(window.of_date)
         n_rows = run(connection, self.sql(within)).scalar_one()
         return self.has_any(connection, select(1).select_from(rows).offset(_NARROW * n_rows))
 
-    def _orders(
-        self,
-        connection: Connection,
-        split: OrderSplit,
-        fetch: Callable[[Connection, Scan], list[Batch]],
-        *,
-        has_strays: bool,
+    def _through_index(
+        self, connection: Connection, split: OrderSplit, window: DayFilter
+    ) -> tuple[Orders, Scan]:
+        """Read a window's orders, and give the scan of their lines."""
+        dated = split.orders.where(window.of_date)
+        (basket,), (key,) = split.lines.columns["basket"], dated.columns["basket"]
+        batches = self.fetch(connection, dated.where(*map(is_true, split.conditions)))
+        lines = self.narrowed(connection, split.lines, basket.in_(dated.select(key)))
+        return Orders(batches, split.roles, keeps_unlisted=False), lines
+
+    def _all_orders(
+        self, connection: Connection, split: OrderSplit, window: DayFilter | None, watch: Watch
     ) -> Orders:
         """Read the orders that fare otherwise than a missing one, or have something to give."""
-        scan, roles = split.orders, [role for role in split.orders.columns if role != "basket"]
-        passes = is_true(and_(true(), *split.conditions))
+        conditions = [*split.conditions, *([window.of_date] if window else [])]
+        scan, passes = split.orders, is_true(and_(true(), *conditions))
         missing = select(1).select_from(split.missing_order).where(passes)
-        keeps_unlisted = has_strays and self.has_any(connection, missing)
-        if keeps_unlisted and roles and split.conditions:
+        keeps_unlisted = (not window or window.has_strays) and self.has_any(connection, missing)
+        if keeps_unlisted and split.roles and conditions:
             scan = replace(scan, columns={**scan.columns, PASSES: [cast(passes, Integer)]})
         else:
-            scan = scan.where(~passes if keeps_unlisted and not roles else passes)
-        return Orders(fetch(connection, scan), roles, keeps_unlisted=keeps_unlisted)
+            scan = scan.where(~passes if keeps_unlisted and not split.roles else passes)
+        batches = self._fetch_by_key(connection, scan, watch)
+        return Orders(batches, split.roles, keeps_unlisted=keeps_unlisted)
 
     def _fetch_by_key(self, connection: Connection, scan: Scan, watch: Watch) -> list[Batch]:
         """Fetch all the orders, in ranges of their key if that is an integer."""
@@ -159,7 +144,9 @@ class RangeReader(StoreReader, ABC):
         size, *texts = self.fetch_row(on, self.sql(scan.select(func.count(), *sent)))
         if not size:
             return []
-        columns = {r: _split(text, forms[r], size) for r, text in zip(forms, texts, strict=True)}
+        columns = {
+            r: split_column(text, forms[r], size) for r, text in zip(forms, texts, strict=True)
+        }
         failed = {(role, forms[role]) for role, own in columns.items() if own is None}
         if not failed:
             return [pa.record_batch(columns)]
@@ -167,32 +154,6 @@ class RangeReader(StoreReader, ABC):
             return list(self.batches_of_rows(on, scan))
         unfit |= failed
         return self._batches(on, scan, unfit)
-
-
-def _split(sent: bytes, form: str, size: int) -> pa.Array | None:
-    """Give a column's values, unless they turn out not to suit the form."""
-    whole = pa.array([sent], pa.binary())
-    values = pc.split_pattern(whole, form if form in TEXTS else ",").values.view(pa.string())
-    if len(values) != size or b"\0" in sent:
-        return None
-    if form in TEXTS:
-        return values
-    if not pc.min(pc.binary_length(values)).as_py():
-        values = pc.if_else(pc.equal(values, ""), None, values)
-    try:
-        integers = values.cast(pa.int64())
-    except pa.ArrowInvalid:
-        return None
-    return _as_amounts(integers) if form == MONEY else integers
-
-
-def _as_amounts(cut_off: pa.Array) -> pa.Array | None:
-    """Round to four places, unless some amount is so near a tie that all its digits matter."""
-    numbers = np.asarray(cut_off.fill_null(0))
-    kept = (numbers + 5) // 10
-    if np.abs(numbers - 10 * kept).max() >= 4 or numbers.min() < -MOST_MONEY * MONEY_SCALE:
-        return None
-    return pa.array(kept / (MONEY_SCALE // 10), mask=np.asarray(cut_off.is_null()))
 
 
 def is_true(condition: Expression) -> Expression:

@@ -38,17 +38,10 @@ from apriori_db.databases.sqlite import BACKEND, allow_reading, begin_beside
 from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.databases.urls import file_of
 from apriori_db.sources.lines import BATCH_LINES, BLANKS, KEY_JOINER, Batch, Sink
+from apriori_db.sources.stores.forms import INTEGERS, MONEY, MONEY_SCALE, MOST_MONEY, TEXTS
 from apriori_db.sources.stores.lines import Scan
 from apriori_db.sources.stores.names import Link, has_column
-from apriori_db.sources.stores.ranges import (
-    INTEGERS,
-    MONEY,
-    MONEY_SCALE,
-    MOST_MONEY,
-    TEXTS,
-    RangeReader,
-    is_true,
-)
+from apriori_db.sources.stores.ranges import RangeReader, is_true
 from apriori_db.sources.stores.reader import StoreReader, gaps_between
 from apriori_db.watch import WORKERS, Watch
 

@@ -22,7 +22,7 @@ from apriori_db.sources.selection import Selection
 from apriori_db.sources.values.amounts import Amounts
 from apriori_db.watch import Watch
 from tests.discovery.test_finding import sales
-from tests.harness.support import LINES, counts, execute, load_rows
+from tests.harness.support import LINES, counts, execute, load_rows, query
 
 SHOP = """
     CREATE TABLE orders (id INTEGER PRIMARY KEY, status TEXT, day INTEGER);
@@ -222,6 +222,7 @@ def test_a_composite_key_of_integers_is_spelt_as_any_other():
     assert batch["basket"].to_pylist() == ["1|-2", "1|-2", "", "1|\\|", "1|2.5"]
 
 
+@pytest.mark.slow
 @given(
     amounts=st.lists(
         st.one_of(
@@ -249,3 +250,20 @@ def test_an_order_s_columns_come_once_an_order(db):
     (batch,) = batches_of(db, customer="orders.day", where="orders.day = 1")
     assert batch["basket"].to_pylist() == [1, 10, 19, 19]
     assert batch["customer"].dictionary.to_pylist() == [1, 1, 1]
+
+
+@pytest.mark.parametrize("last", [uuid.UUID(int=2**128 - 1), None])
+def test_uuids_sent_as_bytes_are_spelt_as_postgres_spells_them(new_postgres, last):
+    keys = [uuid.UUID(int=n // 2 * 3**77) for n in range(9)] + [last]
+    store = load_rows(new_postgres(), [(key, 1) for key in keys], "basket UUID, item INT")
+    (batch,) = batches_of(store)
+    assert batch["basket"].to_pylist() == [str(key or "") for key in keys]
+
+
+def test_uuid_orders_filter_their_lines(new_postgres):
+    script = SHOP.format(last=9).replace("id INTEGER", "id UUID").replace("t INTEGER", "t UUID")
+    script = script.replace("SELECT i, 'paid'", "SELECT md5(i::text)::uuid, 'paid'")
+    execute(store := new_postgres(), script.replace("id % 7 - 3", "day"))
+    (batch,) = batches_of(store, where="orders.day = 0")
+    right = [str(key) for (key,) in query(store, "SELECT id FROM orders WHERE day = 0")]
+    assert batch["basket"].to_pylist() == batch["basket"].dictionary.to_pylist() == right

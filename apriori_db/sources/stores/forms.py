@@ -1,0 +1,71 @@
+"""The forms in which a database sends a whole column as one value, and splitting it again."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+TEXTS = (",", "\x1f")
+"""Texts, with one of these between them."""
+INTEGERS = "integers"
+MONEY = "money"
+"""Amounts as integers: times `MONEY_SCALE` and cut off, so with one digit more than is kept."""
+MONEY_SCALE, MOST_MONEY = 100_000, 10**8
+UUIDS = "uuids"
+"""Sixteen bytes for each, with nothing between."""
+
+
+def split_column(sent: bytes, form: str, size: int) -> pa.Array | None:
+    """Give a column's values, unless they turn out not to suit the form."""
+    if form == UUIDS:
+        return _as_uuids(sent) if len(sent) == 16 * size else None
+    whole = pa.array([sent], pa.binary())
+    values = pc.split_pattern(whole, form if form in TEXTS else ",").values.view(pa.string())
+    if len(values) != size or b"\0" in sent:
+        return None
+    if form in TEXTS:
+        return values
+    if not pc.min(pc.binary_length(values)).as_py():
+        values = pc.if_else(pc.equal(values, ""), None, values)
+    try:
+        integers = values.cast(pa.int64())
+    except pa.ArrowInvalid:
+        return None
+    return _as_amounts(integers) if form == MONEY else integers
+
+
+def _as_amounts(cut_off: pa.Array) -> pa.Array | None:
+    """Round to four places, unless some amount is so near a tie that all its digits matter."""
+    numbers = np.asarray(cut_off.fill_null(0))
+    kept = (numbers + 5) // 10
+    if numbers.min() < -MOST_MONEY * MONEY_SCALE or np.abs(numbers - 10 * kept).max() >= 4:
+        return None
+    return pa.array(kept / (MONEY_SCALE // 10), mask=np.asarray(cut_off.is_null()))
+
+
+def _as_uuids(sent: bytes) -> pa.Array:
+    """Format each run of equal values once."""
+    values, lengths = runs_of(_of_width(16, sent))
+    digits = values.buffers()[1][: 16 * len(values)].to_pybytes().hex().encode()
+    rows = np.frombuffer(digits, np.uint8).reshape(-1, 32)
+    texts = _of_width(36, np.insert(rows, [8, 12, 16, 20], ord("-"), axis=1).tobytes())
+    return repeated(texts.cast(pa.string()), lengths)
+
+
+def _of_width(width: int, data: bytes) -> pa.Array:
+    return pa.Array.from_buffers(pa.binary(width), len(data) // width, [None, pa.py_buffer(data)])
+
+
+def runs_of(column: pa.Array) -> tuple[pa.Array, NDArray[np.integer]]:
+    """Give the value and the length of each run of equal values."""
+    if pa.types.is_dictionary(column.type):
+        places, lengths = runs_of(column.indices)
+        return column.dictionary.take(places), lengths
+    runs = pc.run_end_encode(column)
+    return runs.values, np.diff(runs.run_ends.to_numpy(), prepend=0)
+
+
+def repeated(values: pa.Array, times: NDArray[np.integer]) -> pa.Array:
+    """Repeat each value, as a dictionary's entry."""
+    places = np.arange(len(values), dtype=np.int32).repeat(times)
+    return pa.DictionaryArray.from_arrays(places, values, safe=False)
