@@ -61,11 +61,11 @@ class EngineError(AprioriError):
 
 
 class LimitError(AprioriError):
-    """The job would pass a stated limit."""
+    """The work would pass a stated limit."""
 
 
 class TimedOutError(AprioriError):
-    """The job used up its `timeout`."""
+    """The work used up its `timeout`."""
 
 
 def nearest(name: str, names: Iterable[str], most: int = 3) -> list[str]:

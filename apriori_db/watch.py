@@ -1,4 +1,4 @@
-"""Progress, time limit and cancellation of one job, and the threads that work for it."""
+"""Progress, time limit and cancellation of one task, and the threads that work for it."""
 
 import os
 import threading
@@ -13,7 +13,7 @@ from typing import Self, TypeVar
 
 from apriori_db.errors import TimedOutError
 
-Job = TypeVar("Job")
+Piece = TypeVar("Piece")
 Answer = TypeVar("Answer")
 Tool = TypeVar("Tool")
 
@@ -82,7 +82,7 @@ class Watch:
 
     @contextmanager
     def cancelling(self, cancel: Callable[[], object]) -> Iterator[None]:
-        """Within the block, `cancel` is called from another thread when the job must stop."""
+        """Within the block, `cancel` is called from another thread when the task must stop."""
         self._cancellers.append(cancel)
         try:
             yield
@@ -90,21 +90,21 @@ class Watch:
             with self._cancelling:  # A connection must not close in the middle of a cancel.
                 self._cancellers.remove(cancel)
 
-    def map(self, work: Callable[[Job], Answer], jobs: Iterable[Job]) -> Iterator[Answer]:
-        """Do the jobs on worker threads, only a few ahead, and yield their answers in order."""
+    def map(self, work: Callable[[Piece], Answer], pieces: Iterable[Piece]) -> Iterator[Answer]:
+        """Do the pieces on worker threads, only a few ahead, and yield their answers in order."""
         pending: deque[Future[Answer]] = deque()
 
-        # Ctrl-C inside `submit` can lose track of a future or a thread, so jobs sign in themselves.
+        # Ctrl-C inside `submit` can lose track of a future or a thread, so each piece signs in.
         # None may be left running: the caller is about to close the connections that they use.
         running: list[None] = []
         stopped = threading.Event()
 
-        def signed_in(job: Job) -> Answer:
+        def signed_in(piece: Piece) -> Answer:
             running.append(None)
             try:
                 if stopped.is_set():
                     raise CancelledError
-                return work(job)
+                return work(piece)
             finally:
                 running.pop()
 
@@ -116,8 +116,8 @@ class Watch:
 
         with ThreadPoolExecutor(WORKERS) as pool:
             try:
-                for job in jobs:
-                    pending.append(pool.submit(signed_in, job))
+                for piece in pieces:
+                    pending.append(pool.submit(signed_in, piece))
                     if len(pending) > WORKERS:
                         yield oldest()
                 while pending:
@@ -129,21 +129,21 @@ class Watch:
                     time.sleep(0.02)
 
     def map_with(
-        self, tools: Iterable[Tool], work: Callable[[Tool, Job], Answer], jobs: Iterable[Job]
+        self, tools: Iterable[Tool], work: Callable[[Tool, Piece], Answer], pieces: Iterable[Piece]
     ) -> Iterator[Answer]:
-        """As `map`, lending each job a tool, such as a connection, that no other is using."""
+        """As `map`, lending each piece a tool, such as a connection, that no other is using."""
         idle: SimpleQueue[Tool] = SimpleQueue()
         for tool in tools:
             idle.put(tool)
 
-        def with_tool(job: Job) -> Answer:
+        def with_tool(piece: Piece) -> Answer:
             tool = idle.get()
             try:
-                return work(tool, job)
+                return work(tool, piece)
             finally:
                 idle.put(tool)
 
-        return self.map(with_tool, jobs)
+        return self.map(with_tool, pieces)
 
     def _expire(self) -> None:
         self._expired = not self._ended.wait(self._timeout)

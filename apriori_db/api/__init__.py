@@ -1,1 +1,1 @@
-"""The public functions and classes: each joins sources, engines and the ledger for one job."""
+"""The public functions and classes, which join sources, engines and the ledger."""

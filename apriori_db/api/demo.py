@@ -8,7 +8,7 @@ from apriori_db.api.mining import mine
 from apriori_db.api.run import Run
 from apriori_db.databases.connect import explained
 from apriori_db.errors import SourceError
-from apriori_db.ledger.database import LedgerLocation
+from apriori_db.ledger.location import LedgerLocation
 
 STORE = "apriori-demo-store.sqlite"
 _PRODUCTS = {"kruh": "bread", "mleko": "milk", "plenice": "nappies", "union": "beer"}

@@ -9,7 +9,7 @@ from apriori_db.api.plan import Plan
 from apriori_db.api.planning import check_items, large_enough
 from apriori_db.api.task import Task, open_task
 from apriori_db.datasets.dataset import Dataset
-from apriori_db.ledger.database import LedgerLocation, locate
+from apriori_db.ledger.location import LedgerLocation, locate
 from apriori_db.mining.loop import Miner
 from apriori_db.sources.opening import SourceLike
 from apriori_db.watch import ProgressCallback

@@ -13,8 +13,9 @@ from apriori_db.api.task import open_task
 from apriori_db.datasets.window import Window
 from apriori_db.errors import UsageError
 from apriori_db.ledger import datasets
-from apriori_db.ledger.database import LedgerDatabase, LedgerLocation, locate
+from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.datasets import DatasetInfo, Keeper
+from apriori_db.ledger.location import LedgerLocation, locate
 from apriori_db.options import part_for
 from apriori_db.sources.opening import SourceLike
 from apriori_db.watch import ProgressCallback

@@ -119,6 +119,8 @@ def _inspect(
     [(location, finding)] = findings.items()
     selection = chosen(finding)
     fuller = with_details(selection, finding.details, "amount", "customer", "category")
+    # Categories are in so many baskets that nearly every few of them are frequent together.
+    bound = {"max_size": "2"} if fuller.category else {}
     days = [segment.day for segment in dataset.segments if segment.day]
     distortions = finding.best.distortions
     if dataset.n_rows_dropped:
@@ -141,7 +143,7 @@ def _inspect(
         category=fuller.category,
         fuller_command=None
         if fuller == selection
-        else _command(location, fuller, min_support=min_support),
+        else _command(location, fuller, min_support=min_support, **bound),
         command=_command(location, selection, min_support=min_support),
         other_commands=tuple(_command(location, other.filtered) for other in finding.others),
     )

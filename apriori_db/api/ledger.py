@@ -11,9 +11,10 @@ from apriori_db.databases.connect import backend_of, cause_of, was_interrupted
 from apriori_db.databases.statements import Result, run
 from apriori_db.databases.user_sql import one_query
 from apriori_db.errors import LedgerError, UsageError
-from apriori_db.ledger.database import DIED, LedgerDatabase, LedgerLocation, locate
+from apriori_db.ledger.database import DIED, LedgerDatabase
 from apriori_db.ledger.datasets import DatasetInfo, list_datasets, unname_dataset
 from apriori_db.ledger.jobs import find_runs, keep_latest, latest_of, latest_unit
+from apriori_db.ledger.location import LedgerLocation, locate
 from apriori_db.ledger.reading import RunInfo, StoredRun, list_runs
 from apriori_db.ledger.runs import UNFINISHED, delete_runs, unit_of
 from apriori_db.ledger.schema import REVISION

@@ -11,7 +11,8 @@ from apriori_db.api.run import Run
 from apriori_db.api.running import count_runs
 from apriori_db.api.task import open_task
 from apriori_db.errors import UsageError
-from apriori_db.ledger.database import LedgerDatabase, LedgerLocation, locate
+from apriori_db.ledger.database import LedgerDatabase
+from apriori_db.ledger.location import LedgerLocation, locate
 from apriori_db.sources.opening import SourceLike
 from apriori_db.watch import ProgressCallback
 

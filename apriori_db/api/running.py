@@ -10,7 +10,7 @@ from apriori_db.api.parents import counter_for, find_parent
 from apriori_db.api.planning import PlannedRun
 from apriori_db.api.task import Task
 from apriori_db.errors import OUT_OF_MEMORY, AprioriError, LimitError, TimedOutError
-from apriori_db.ledger.jobs import keep_latest
+from apriori_db.ledger.jobs import keep_latest, running_units
 from apriori_db.ledger.runs import end_runs
 from apriori_db.ledger.writing import RunWriter
 from apriori_db.mining.levels import Lattice
@@ -56,6 +56,9 @@ def count_runs(task: Task, runs: list[PlannedRun], job: str | None) -> None:
     """Count a unit's runs. One that meets a limit does not keep the others from finishing."""
     past_limit = {}
     with _ending_on_failure(task, runs):
+        with task.database.reading() as connection:
+            # Another process that runs this job now will want to show its result.
+            at_once = running_units(connection, job) if job else set()
         for run in runs:
             try:
                 with task.counting():
@@ -70,7 +73,7 @@ def count_runs(task: Task, runs: list[PlannedRun], job: str | None) -> None:
         raise LimitError(f"Every group has its run, but {groups} met a limit. {first}")
     if job is not None and (n_kept := runs[0].plan.execution.keep):
         with task.start().writing() as connection:
-            keep_latest(connection, job, n_kept)
+            keep_latest(connection, job, n_kept, spared=at_once)
 
 
 def _rules(task: Task, lattice: Lattice, settings: Settings) -> tuple[RuleSet, Fraction] | None:

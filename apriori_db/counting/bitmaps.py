@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 from numpy.typing import NDArray
 
-from apriori_db.counting.recoding import Marks, lines_of
+from apriori_db.counting.recoding import Marks
 from apriori_db.datasets.dataset import Part
 
 _BITS = np.array([1 << place for place in range(8)], np.uint8)
@@ -35,7 +35,7 @@ class Bitmaps:
 
 def whole_bitmaps(part: Part, used: Marks) -> NDArray[np.uint8]:
     """Make a row for each used item, with a bit for each basket."""
-    baskets, items = lines_of(part, used)
+    baskets, items = part.lines_of(used)
     bits = np.zeros((used.sum(), (len(part.sizes) + 63) // 64 * 8), np.uint8)
     starts = (np.cumsum(used) - 1) * bits.shape[1]
     np.add.at(bits.ravel(), starts.take(items) + (baskets >> 3), _BITS.take(baskets & 7))

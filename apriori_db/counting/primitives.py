@@ -10,7 +10,6 @@ from sqlalchemy import FromClause
 from apriori_db.counting import queries
 from apriori_db.counting.bitmaps import Bitmaps
 from apriori_db.counting.costs import Costs
-from apriori_db.counting.recoding import lines_of
 from apriori_db.databases.work_tables.base import Columns, Integers, ServerTables, WorkTables
 from apriori_db.datasets.dataset import Part
 from apriori_db.watch import Watch
@@ -61,7 +60,7 @@ class Primitives(ABC, Generic[Tables]):
 
     def pairs_of_part(self, tables: Tables, part: Part, n_codes: int, n_firsts: int) -> Columns:
         """Give the same by the engine's quickest join of rows."""
-        lines = self.load_lines(tables, *lines_of(part, np.ones(n_codes, bool)))
+        lines = self.load_lines(tables, *part.lines_of(np.ones(n_codes, bool)))
         return self.pairs_of_lines(tables, lines, n_firsts)
 
     # For datasets that are staged in a server

@@ -69,13 +69,6 @@ class Recoding:
         return Part(sizes[kept], lines.astype(np.int32).compress(kept.repeat(sizes)))
 
 
-def lines_of(part: Part, used: Marks) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-    """Give the basket and the item of each line whose item is marked."""
-    kept = np.flatnonzero(used.take(part.items))
-    baskets = np.arange(len(part.sizes), dtype=np.int32).repeat(part.sizes)
-    return baskets.take(kept), part.items.take(kept)
-
-
 def _holding(part: Part, wanted: Marks) -> Part:
     """Keep the baskets that hold a marked item."""
     ends = np.cumsum(part.sizes)

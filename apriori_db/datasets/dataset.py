@@ -63,18 +63,13 @@ class Part:
         np.not_equal(baskets[1:], baskets[:-1], out=is_edge[1:-1])
         return cls(np.diff(np.flatnonzero(is_edge)), lines.astype(np.int32))
 
-    @classmethod
-    def of_parts(cls, parts: Iterable[Self]) -> Self:
-        sizes, items = zip(*((part.sizes, part.items) for part in parts), strict=True)
-        return cls(np.concatenate(sizes), np.concatenate(items))
-
     def basket_of_line(self) -> NDArray[np.int32]:
         return np.repeat(np.arange(len(self.sizes), dtype=np.int32), self.sizes)
 
     def lines_of(self, used: NDArray[np.bool_]) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """Give the item and the basket of each line whose item is marked."""
+        """Give the basket and the item of each line whose item is marked."""
         kept = np.flatnonzero(used.take(self.items))
-        return self.items.take(kept), self.basket_of_line().take(kept)
+        return self.basket_of_line().take(kept), self.items.take(kept)
 
 
 PartLoader = Callable[[], Part]

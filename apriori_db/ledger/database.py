@@ -1,7 +1,6 @@
-"""The database that holds a ledger: transactions, the schema's version, and jobs' leases."""
+"""The database that holds a ledger: transactions, the schema's version, and leases."""
 
 import hashlib
-import os
 import secrets
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
@@ -14,17 +13,15 @@ from contextlib import (
 from datetime import UTC, date, datetime
 from typing import Any
 
-from sqlalchemy import URL, Connection, Engine, Table, column, select, table, update
+from sqlalchemy import URL, Connection, Table, column, select, table, update
 
 from apriori_db.databases.connect import cancellable, explained, open_engine
 from apriori_db.databases.statements import Expression, Query, Values
-from apriori_db.databases.urls import Location, describe, to_url
-from apriori_db.errors import LedgerError, UsageError
+from apriori_db.databases.urls import describe
+from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
 from apriori_db.watch import current_watch
 
-LedgerLocation = Location | Engine | None
-DEFAULT_LEDGER = "apriori.db"
 DIED = "Its process ended unexpectedly."
 
 
@@ -185,7 +182,7 @@ class LedgerDatabase(ABC):
 
 
 class Lease:
-    """A job's hold on a ledger. It keeps one connection, as making one costs more than a level."""
+    """A task's hold on a ledger. It keeps one connection, as making one costs more than a level."""
 
     def __init__(self, database: LedgerDatabase, token: str) -> None:
         self.database, self.token = database, token
@@ -211,20 +208,3 @@ class Lease:
         self._connection = None
         with suppress(LedgerError):  # The server may be gone.
             self._held.close()
-
-
-def locate(db: LedgerLocation, schema_name: str | None) -> LedgerDatabase:
-    """Find where a ledger is, or would be. Nothing is opened yet."""
-    db = db or os.environ.get("APRIORI_DB") or DEFAULT_LEDGER
-    url = to_url(db.url if isinstance(db, Engine) else db)
-    if url.get_backend_name() == "postgresql":
-        from apriori_db.ledger.postgres import PostgresLedger
-
-        return PostgresLedger(url.set(drivername="postgresql+psycopg"), schema_name)
-    if url.get_backend_name() != "sqlite":
-        raise UsageError(f"--db takes a SQLite path or a postgresql:// URL, not {url.drivername}.")
-    if schema_name:
-        raise UsageError("--schema is for a Postgres ledger; SQLite has no schemas.")
-    from apriori_db.ledger.sqlite import SQLiteLedger
-
-    return SQLiteLedger(url)

@@ -1,6 +1,6 @@
 """Jobs: the runs that share a name. A job goes forward a unit at a time."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 from sqlalchemy import Connection, column, func, or_, select, table
@@ -52,18 +52,26 @@ def latest_of(
     return found
 
 
-def keep_latest(connection: Connection, job: str, n_units: int) -> list[int]:
-    """Delete a job's runs that are older than its last so many complete units. Give their ids."""
+def running_units(connection: Connection, job: str) -> set[int]:
+    running = select(runs.c.unit_id).where(runs.c.job == job, runs.c.status == "running")
+    return set(connection.scalars(running))
+
+
+def keep_latest(
+    connection: Connection, job: str, n_units: int, spared: Collection[int] = ()
+) -> list[int]:
+    """Delete a job's runs that are older than its last so many complete units. Give their ids.
+
+    A unit that is running or `spared` stays, and so do all after it.
+    """
     take_turn(connection)
     own = select(runs.c.run_id, runs.c.unit_id, runs.c.status).where(runs.c.job == job)
     found = connection.execute(own.order_by(runs.c.run_id)).all()
     unfinished = {each.unit_id for each in found if each.status != "complete"}
-    running = {each.unit_id for each in found if each.status == "running"}
     kept = sorted({each.unit_id for each in found} - unfinished)[-n_units:]
     if len(kept) < n_units:
         return []
-    older = [
-        each.run_id for each in found if each.unit_id < kept[0] and each.unit_id not in running
-    ]
+    first_kept = min([*kept, *spared, *running_units(connection, job)])
+    older = [each.run_id for each in found if each.unit_id < first_kept]
     delete_runs(connection, older)
     return older

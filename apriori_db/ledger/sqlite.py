@@ -78,7 +78,7 @@ class SQLiteLedger(LedgerDatabase):
         ours = self._lease_file(token)
         with ExitStack() as stack:
             stack.callback(ours.unlink, missing_ok=True)
-            # Under the ledger's own lock, no other job is between making its file and locking it.
+            # Under the ledger's own lock, no other task is between making and locking its file.
             with self.writing() if self.path.exists() else nullcontext():
                 self._remove_dead_leases()
                 lock = stack.enter_context(closing(sqlite3.connect(ours, isolation_level=None)))

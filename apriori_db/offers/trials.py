@@ -25,7 +25,7 @@ def trials_in(parts: Iterable[PartLoader], universe: Universe) -> Iterator[Part]
     """Give the baskets of two or more items that are not excluded, by the run's item ids."""
     ids = np.flatnonzero(~universe.is_category).astype(np.int32)
     for load in parts:
-        items, baskets = load().lines_of(~universe.excluded[ids])
+        baskets, items = load().lines_of(~universe.excluded[ids])
         sizes = np.bincount(baskets)
         yield Part(sizes[sizes > 1], ids[items[sizes[baskets] > 1]])
 

@@ -57,7 +57,7 @@ def _opened(
 
 
 def query_text(query: Query, source: SourceLike) -> str:
-    """Spell a Select for a store with its values in place, as a run records it."""
+    """Render a Select for a store with its values in place, as a run records it."""
     if not (store := _store(source)):
         raise SourceError("A Select needs a database as its source.")
     return render(query, store[0].dialect)
@@ -74,9 +74,11 @@ def _store(source: SourceLike) -> tuple[Engine, str] | None:
             _path(path)
     elif isinstance(source, str | PathLike) and (path := _path(source)) and path.is_file():
         with explained(SourceError, f"Cannot read {path}"):
-            if is_database(path):
+            # To look inside a DuckDB file would drop the lock that our caller may have on it.
+            is_named_duckdb = path.suffix.lower() == ".duckdb" and path.stat().st_size
+            if not is_named_duckdb and is_database(path):
                 url = to_url(path)
-            elif _is_duckdb(path):
+            elif is_named_duckdb or _is_duckdb(path):
                 url = to_url(URL.create("duckdb", database=str(path)))
             elif path.suffix.lower() in _DATABASE_SUFFIXES:
                 raise SourceError(f"{path} is empty, or is not a database.")

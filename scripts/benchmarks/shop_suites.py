@@ -20,8 +20,7 @@ def printed_options(bench):
     printed = bench.untimed("inspect", bench.source("shop-100k", "sqlite")).replace("\\\n", " ")
     command = next(line for line in printed.splitlines() if "apriori-db mine" in line)
     words = shlex.split(command)[3:]
-    for option in {"--min-support", "--category"} & {*words}:  # The peers mine no categories.
-        del words[words.index(option) : words.index(option) + 2]
+    del words[words.index("--min-support") : words.index("--min-support") + 2]
     return words
 
 

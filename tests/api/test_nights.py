@@ -1,16 +1,22 @@
 """A job's random nights, each against brute force on the store as it then stands."""
 
+import itertools
 import random
+import signal
 from collections import defaultdict
+from contextlib import ExitStack
 from datetime import date, timedelta
 
 import pytest
 
 import apriori_db
+from tests.harness.processes import Site, started
 from tests.harness.support import (
     LINES,
+    LINES_FLAGS,
     brute_force,
     candidate_counts,
+    cli,
     counts,
     execute,
     load_rows,
@@ -83,7 +89,7 @@ def place(request, new_database):
     return store, {"db": "ledger.db", "engine": request.param}
 
 
-def killed_at(stage):
+def ctrl_c_at(stage):
     def progress(now, *_):
         if now == stage:
             raise KeyboardInterrupt
@@ -120,7 +126,7 @@ def test_every_night_equals_brute_force(place, options, request):
         shop.save()
         if night in (3, 6):
             with pytest.raises(KeyboardInterrupt):
-                apriori_db.mine(store, **job, progress=killed_at("Counting level 3"))
+                apriori_db.mine(store, **job, progress=ctrl_c_at("Counting level 3"))
             assert query(where["db"], "SELECT run_id FROM apriori_latest_runs") == [(run.id,)]
         if night == 6:
             run = apriori_db.open_ledger(where["db"]).unfinished_run("job").resume()
@@ -149,3 +155,58 @@ def test_every_night_equals_brute_force(place, options, request):
         for key, (day, items) in shop.orders.items()
         if str(day) >= run.info.first_day
     }
+
+
+def begin_job(place, seed):
+    """Give a shop whose job has had its first night, and the command for any night."""
+    (store, where), shop = place, Shop(place[0], seed)
+    for _ in range(16):
+        shop.live_a_day(3)
+    shop.save()
+    command = [
+        *("mine", store, *LINES_FLAGS, "--date", "sold", "--last", "12d", "--min-support", "6%"),
+        *("--name", "job", "--keep", 1),
+        *(word for name, value in where.items() for word in (f"--{name}", value)),
+    ]
+    assert cli(*command).exit_code == 0
+    return shop, command
+
+
+def assert_latest_is(expected, db):
+    run = apriori_db.open_ledger(db).run("job")
+    assert (counts(run), candidate_counts(run)) == expected
+    assert run.verify().ok
+
+
+@pytest.mark.slow
+def test_a_night_killed_at_any_commit_leaves_one_whole_latest_run(place):
+    (shop, command), db = begin_job(place, "kills"), place[1]["db"]
+    expected = shop.expected(12, False)
+    for number in itertools.count(1):
+        before = query(db, "SELECT run_id FROM apriori_latest_runs")
+        shop.live_a_day(3)
+        shop.save()
+        with started(*command, fatal_commit=number) as night:
+            status, errors = night.wait()
+        Site(db, db).settle()
+        if query(db, "SELECT run_id FROM apriori_latest_runs") != before:
+            expected = shop.expected(12, False)
+        assert_latest_is(expected, db)
+        if status == 0:
+            break
+        assert status == -signal.SIGKILL, errors
+    assert number > 4
+    assert query(db, "SELECT status FROM apriori_runs") == [("complete",)]
+
+
+@pytest.mark.slow
+def test_runs_of_one_job_at_once_do_no_harm(place):
+    (shop, command), db = begin_job(place, "rivals"), place[1]["db"]
+    for _ in range(2):
+        shop.live_a_day(3)
+        shop.save()
+        with ExitStack() as stack:
+            rivals = [stack.enter_context(started(*command, "--lookback", "3d")) for _ in range(3)]
+            ends = [rival.wait() for rival in rivals]
+        assert [status for status, _ in ends] == [0, 0, 0], ends
+        assert_latest_is(shop.expected(12, False), db)

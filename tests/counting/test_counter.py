@@ -9,7 +9,7 @@ import pytest
 from apriori_db.api.inputs import get_input
 from apriori_db.api.plan import Plan
 from apriori_db.api.task import open_task
-from apriori_db.ledger.database import locate
+from apriori_db.ledger.location import locate
 from tests.harness.support import LINES, load_rows, random_baskets
 
 BASKETS = [set(basket) for basket in random_baskets(12, n_baskets=300)]

@@ -11,7 +11,7 @@ import apriori_db
 from apriori_db.counting import pair_totals, workspace
 from apriori_db.counting.baskets import base
 from apriori_db.counting.counter import SqlCounter
-from apriori_db.ledger.database import locate
+from apriori_db.ledger.location import locate
 from tests.harness.support import (
     LINES,
     brute_force,

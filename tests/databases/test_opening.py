@@ -101,6 +101,8 @@ def test_a_duckdb_file_that_the_caller_has_open_is_only_read(duckdb_store, read_
         with pytest.raises(apriori_db.SourceError, match="read-only"):
             apriori_db.mine(duckdb_store, **LINES, where="nextval('numbers') > 0", min_count=1)
         assert shop.execute("SELECT table_name FROM duckdb_tables()").fetchall() == [("lines",)]
+        other = [sys.executable, "-c", f"import duckdb; duckdb.connect({duckdb_store!r})"]
+        assert "lock" in subprocess.run(other, capture_output=True, text=True).stderr
 
 
 def test_a_duckdb_file_that_is_open_with_other_settings_names_the_way_out(duckdb_store):

@@ -23,6 +23,7 @@ def details(found):
 
 
 def run_both(found, *more):
+    assert ("--max-size 2" in found.fuller_command) == bool(found.category)
     for command in (found.command, found.fuller_command):
         result = cli(*shlex.split(command)[1:], *more)
         assert result.exit_code == 0, result.stderr

@@ -1,5 +1,6 @@
 """The command in a process of its own, and the places where a store and its ledger can be."""
 
+import itertools
 import multiprocessing
 import os
 import random
@@ -16,6 +17,7 @@ import pytest
 
 import apriori_db
 from apriori_db.cli import main
+from apriori_db.ledger.database import LedgerDatabase
 from tests.harness.support import LINES, LINES_FLAGS, is_postgres, load_baskets, query
 
 PATIENCE_SECONDS = 120
@@ -33,7 +35,21 @@ _FORKS.set_forkserver_preload(
 )
 
 
-def _command(arguments, folder, errors, largest_file, ready):
+def _die_before_commit(number):
+    """Count only the commits to a ledger: counting has transactions too, on many threads."""
+    transaction, commits = LedgerDatabase.transaction, itertools.count(1)
+
+    @contextmanager
+    def fatal_transaction(*arguments):
+        with transaction(*arguments):
+            yield
+            if next(commits) == number:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+    LedgerDatabase.transaction = fatal_transaction
+
+
+def _command(arguments, folder, errors, largest_file, fatal_commit, ready):
     os.chdir(folder)
     os.environ.pop("APRIORI_DB", None)
     tempfile.tempdir = os.environ["TMPDIR"] = folder
@@ -41,6 +57,8 @@ def _command(arguments, folder, errors, largest_file, ready):
     os.dup2(os.open(errors, os.O_WRONLY), 2)
     if largest_file:
         resource.setrlimit(resource.RLIMIT_FSIZE, (largest_file, largest_file))
+    if fatal_commit:
+        _die_before_commit(fatal_commit)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     sys.argv[1:] = arguments
     ready.send(None)
@@ -63,12 +81,12 @@ class Command(NamedTuple):
 
 
 @contextmanager
-def started(*arguments, largest_file=None):
+def started(*arguments, largest_file=None, fatal_commit=None):
     """Start the command, with the current folder as its temporary folder too."""
     ours, theirs = _FORKS.Pipe()
     with ours, theirs, tempfile.NamedTemporaryFile() as errors:
-        given = list(map(str, arguments)), str(Path.cwd()), errors.name, largest_file, theirs
-        process = _FORKS.Process(target=_command, args=given)
+        given = list(map(str, arguments)), str(Path.cwd()), errors.name, largest_file, fatal_commit
+        process = _FORKS.Process(target=_command, args=(*given, theirs))
         process.start()
         try:
             assert ours.poll(PATIENCE_SECONDS)

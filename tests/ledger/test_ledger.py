@@ -13,7 +13,7 @@ from sqlalchemy import inspect
 
 import apriori_db
 from apriori_db.ledger import schema
-from apriori_db.ledger.database import locate
+from apriori_db.ledger.location import locate
 from apriori_db.ledger.migrate import alembic_config
 from tests.harness import processes
 from tests.harness.processes import Site, dense_baskets, failure, objects

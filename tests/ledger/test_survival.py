@@ -1,5 +1,6 @@
 """Kills, Ctrl-C, time limits, full disks and dropped connections lose nothing."""
 
+import itertools
 import random
 import signal
 import sqlite3
@@ -13,7 +14,7 @@ import pytest
 
 import apriori_db
 from apriori_db.databases.backend import driver_of
-from apriori_db.ledger.database import locate
+from apriori_db.ledger.location import locate
 from apriori_db.watch import Watch
 from tests.harness import processes
 from tests.harness.processes import (
@@ -124,9 +125,9 @@ def moments(site, seed):
     return wait
 
 
-def test_signals_at_random_moments(site):
+def test_ctrl_c_and_sigterm_at_random_moments(site):
     wait, clean = moments(site, 1), leftovers(site)
-    for number in [signal.SIGKILL, *SIGNALS, *SIGNALS]:
+    for number in [signal.SIGINT, signal.SIGTERM] * 2:
         with started(*site.command()) as command:
             wait(command)
             command.send(number)
@@ -138,15 +139,23 @@ def test_signals_at_random_moments(site):
     assert leftovers(site) == clean
 
 
-def test_kills_while_the_ledger_is_being_made(site):
-    chance = random.Random(2)
-    for _ in range(3):
-        with started(*site.command()) as command:
-            time.sleep(chance.uniform(0, 0.15))
-            command.send(signal.SIGKILL)
-            command.wait()
-    assert_right(site.mine())
-    assert_recovers(site)
+def test_a_kill_before_each_commit(site):
+    places = set()
+    for number in itertools.count(1):
+        with started(*site.command(), fatal_commit=number) as command:
+            status, errors = command.wait()
+        if status == 0:
+            break
+        assert status == -signal.SIGKILL, errors
+        site.settle()
+        if "apriori_runs" not in objects(site.db):
+            places.add("making the ledger")
+            apriori_db.upgrade(site.db)
+        elif stopped := [run.run_id for run in site.runs() if run.status != "complete"]:
+            places.add(len(apriori_db.open_ledger(site.db).run(stopped[0]).levels()))
+        assert_recovers(site)
+    n_levels = max(map(len, right_answer()[1]))
+    assert places >= {"making the ledger", *range(1, n_levels + 1)}
 
 
 @pytest.mark.parametrize("number", SIGNALS, ids=lambda number: number.name)
@@ -376,7 +385,7 @@ def test_a_store_that_drops_the_connection_leaves_no_ledger(new_database):
     assert not list(Path.cwd().iterdir())
 
 
-def test_no_job_outlives_a_ctrl_c_that_lands_as_its_thread_starts(monkeypatch):
+def test_no_worker_outlives_a_ctrl_c_that_lands_as_its_thread_starts(monkeypatch):
     began, ended, start = threading.Event(), threading.Event(), threading.Thread.start
 
     def work(_):

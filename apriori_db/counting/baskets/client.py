@@ -11,7 +11,7 @@ from apriori_db.counting.baskets.base import Baskets, Bounds
 from apriori_db.counting.bitmaps import Bitmaps, whole_bitmaps
 from apriori_db.counting.costs import Shape
 from apriori_db.counting.primitives import Primitives
-from apriori_db.counting.recoding import Marks, Recoding, lines_of
+from apriori_db.counting.recoding import Marks, Recoding
 from apriori_db.databases.work_tables.base import Columns, WorkTables
 from apriori_db.datasets.dataset import Part, PartLoader
 from apriori_db.datasets.spool import Spool, Spooled
@@ -59,7 +59,7 @@ class ClientBaskets(Baskets):
         return self.shape.n_pairs
 
     def lines(self, tables: WorkTables, bounds: Bounds, used: Marks) -> FromClause:
-        return self.engine.load_lines(tables, *lines_of(self._load(*bounds), used))
+        return self.engine.load_lines(tables, *self._load(*bounds).lines_of(used))
 
     def pairs(self, tables: WorkTables, bounds: Bounds, n_firsts: int) -> Columns:
         return self.engine.pairs_of_part(tables, self._load(*bounds), len(self.recoding), n_firsts)
