@@ -94,7 +94,7 @@ class SQLite:
     offer_lists = "apriori_offer_lists AS o INDEXED BY apriori_offers_by_item"
 
     def offered(self, condition: str) -> str:
-        return f"JOIN apriori_register_items AS i ON {condition}"
+        return f"CROSS JOIN apriori_register_items AS i ON {condition}"
 
     real = "DOUBLE"
 

@@ -1,3 +1,5 @@
+import re
+
 import pyarrow as pa
 import pytest
 from hypothesis import given, settings
@@ -16,6 +18,7 @@ from tests.harness.support import (
     query,
     random_baskets,
 )
+from tests.harness.trino_cluster import cluster_fixture  # noqa: F401
 from tests.offers.reference import RANKINGS, listed, true_offers
 
 BASKETS = [*random_baskets(1, 120, 30, 7), ["alone"], ["once", "i0"]]
@@ -78,6 +81,16 @@ def test_every_engine_agrees_in_small_pieces(engine, counting, new_database, sma
     else:
         run = mine(db, engine=engine if engine == "duckdb" else None, **options)
     assert listed(run.offers()) == true_offers(BASKETS, 4, "g", CATEGORIES, ["i1"])
+
+
+@pytest.mark.slow
+@pytest.mark.trino
+def test_trino_agrees(cluster, monkeypatch):
+    monkeypatch.setattr(all_pairs, "PIECE_PAIRS", 400)
+    rows, columns = lines_of(BASKETS, CATEGORIES), "basket INTEGER, item VARCHAR, aisle VARCHAR"
+    store = cluster.load_rows(cluster.new_schema(), rows, columns)
+    run = apriori_db.mine(store, engine=store, table="lines", offers=4, **COLUMNS, **BARE)
+    assert listed(run.offers()) == true_offers(BASKETS, 4, "g", CATEGORIES)
 
 
 def test_the_view_and_the_command_give_the_same_rows(db):
@@ -184,8 +197,7 @@ def test_one_items_offers_are_an_index_lookup(db):
     assert len(query(db, sql)) == 2
     plan = str(query(db, ("EXPLAIN " if is_postgres(db) else "EXPLAIN QUERY PLAN ") + sql))
     assert "apriori_offers_by_item" in plan
-    assert "Seq Scan on apriori_register_items" not in plan
-    assert "SCAN i" not in plan
+    assert re.search(r"Index Cond: .*AND \(code = |SEARCH i USING PRIMARY KEY .* AND code=", plan)
 
 
 def test_mistakes_are_explained():
