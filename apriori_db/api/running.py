@@ -18,6 +18,8 @@ from apriori_db.mining.loop import Miner
 from apriori_db.mining.rules import RuleSet, derive_rules
 from apriori_db.mining.settings import Settings, exact_share
 from apriori_db.mining.ties import refuse_endless_ties
+from apriori_db.mining.totals import CountedTotals, figures_for
+from apriori_db.mining.universe import Universe
 from apriori_db.watch import Watch
 
 log = logging.getLogger(__name__)
@@ -49,7 +51,8 @@ def count_run(task: Task, run: PlannedRun, *, is_last: bool) -> None:
             writer.commit_level(level, lattice)
     if settings.offers:
         add_offers(task, run, universe, writer)
-    writer.complete(lattice, settings.max_size, _rules(task, lattice, settings), is_last=is_last)
+    rules, totals = _rules(task, lattice, settings), _totals(task, run, universe, lattice)
+    writer.complete(lattice, settings.max_size, rules, totals, is_last=is_last)
 
 
 def count_runs(task: Task, runs: list[PlannedRun], job: str | None) -> None:
@@ -88,6 +91,15 @@ def _rules(task: Task, lattice: Lattice, settings: Settings) -> tuple[RuleSet, F
             f"There are more than {settings.max_rules:,} rules (--max-rules). The levels are kept: "
             "`resume` with a higher --max-rules or --min-confidence finishes the run."
         ) from None
+
+
+def _totals(
+    task: Task, run: PlannedRun, universe: Universe, lattice: Lattice
+) -> CountedTotals | None:
+    if not (figures := figures_for(run.plan.selection.amount, run.plan.selection.customer)):
+        return None
+    task.watch.stage("Counting money and customers")
+    return task.engine.totals(run.dataset, universe, lattice, figures, run.plan.execution.counting)
 
 
 @contextmanager

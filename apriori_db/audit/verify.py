@@ -8,6 +8,7 @@ import numpy as np
 from sqlalchemy import select
 
 from apriori_db.audit.days import day_problems
+from apriori_db.audit.finding_checks import FindingChecker
 from apriori_db.audit.offers import offer_problems
 from apriori_db.audit.record_checks import confidence_problems, spelling_problems, status_problems
 from apriori_db.audit.recount import Recount
@@ -75,7 +76,12 @@ def _problems(
         yield from _differences("run", record, min_count=needed)
         return  # Recounting at a made-up threshold might never end.
     try:
-        yield from RowChecker(run, recount, universe, settings, watch).problems()
+        rows_are_right = True
+        for problem in RowChecker(run, recount, universe, settings, watch).problems():
+            rows_are_right = False
+            yield problem
+        if rows_are_right:
+            yield from FindingChecker(run, watch).problems(dataset, stands_for)
         yield from confidence_problems(run, settings)
         yield from spelling_problems(run)
         yield from offer_problems(run, recount, universe, settings, watch)

@@ -35,8 +35,13 @@ class Bitmaps:
 
 def whole_bitmaps(part: Part, used: Marks) -> NDArray[np.uint8]:
     """Make a row for each used item, with a bit for each basket."""
-    baskets, items = part.lines_of(used)
-    bits = np.zeros((used.sum(), (len(part.sizes) + 63) // 64 * 8), np.uint8)
+    return bitmaps_of_lines(*part.lines_of(used), used, len(part.sizes))
+
+
+def bitmaps_of_lines(
+    baskets: NDArray[np.int32], items: NDArray[np.int32], used: Marks, n_baskets: int
+) -> NDArray[np.uint8]:
+    bits = np.zeros((used.sum(), (n_baskets + 63) // 64 * 8), np.uint8)
     starts = (np.cumsum(used) - 1) * bits.shape[1]
     np.add.at(bits.ravel(), starts.take(items) + (baskets >> 3), _BITS.take(baskets & 7))
     return bits

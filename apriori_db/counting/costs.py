@@ -50,6 +50,8 @@ class Costs:
     slice_lines: int = 1_000_000
     slice_baskets: int = 1 << 17
     """The most baskets in a slice of bitmaps."""
+    slice_matches: float = 10_000_000
+    """In a slice of totals, about how many times in all a basket may hold an itemset."""
 
     def of_lookup(self, span_baskets: float) -> float:
         return self.bitmap_lookup + span_baskets / 8 * self.bitmap_byte

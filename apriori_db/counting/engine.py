@@ -9,8 +9,11 @@ from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting.counter import SqlCounter
 from apriori_db.counting.primitives import Primitives
+from apriori_db.counting.totals.counter import TotalsCounter
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.datasets.staging.baskets import BasketTable
+from apriori_db.mining.levels import Lattice
+from apriori_db.mining.totals import CountedTotals
 from apriori_db.mining.universe import Universe
 from apriori_db.sources.lines import Source
 
@@ -56,6 +59,22 @@ class CountingEngine(Primitives[Any]):
             closing(SqlCounter(self, dataset, staged, universe, counting)) as counter,
         ):
             yield counter
+
+    def totals(
+        self,
+        dataset: Dataset,
+        universe: Universe,
+        lattice: Lattice,
+        figures: tuple[str, ...],
+        counting: str,
+    ) -> CountedTotals:
+        """Count these figures for every itemset of a finished lattice."""
+        counted = TotalsCounter(self, dataset, universe, lattice).count(figures, counting)
+        self.rest()
+        return counted
+
+    def rest(self) -> None:
+        """Let go of what only counting needs."""
 
     def staged(self, dataset: Dataset) -> AbstractContextManager[FromClause | None]:
         """Give the dataset's (basket, items) in the engine's database, if it is counted there."""

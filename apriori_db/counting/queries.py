@@ -1,4 +1,4 @@
-"""All the SQL that counts.
+"""All the SQL that counts supports.
 
 It reads these work tables, each of which holds one slice of the baskets. Items go by dense codes.
 
@@ -134,24 +134,24 @@ def pairs_by_packed_baskets(baskets: FromClause, code_bytes: int, n_firsts: int)
 
 
 def itemsets_by_rows(candidates: FromClause, lines: FromClause) -> Query:
-    found, _ = _joined(candidates, [lines] * (len(candidates.c) - 1), "basket")
+    found, _ = joined_by_item(candidates, [lines] * (len(candidates.c) - 1), "basket")
     return _by_candidate(found, func.count())
 
 
 def itemsets_by_bitmaps(candidates: FromClause, bitmaps: list[FromClause], bits: Bits) -> Query:
     """Count candidates, given the table of bitmaps that each of their columns refers to."""
-    found, copies = _joined(candidates, bitmaps, "span")
+    found, copies = joined_by_item(candidates, bitmaps, "span")
     return _by_candidate(found, func.sum(bits.count_common([copy.c.bits for copy in copies])))
 
 
 def prefix_bitmaps(prefixes: FromClause, bitmaps: FromClause, bits: Bits) -> Query:
     """Select (id, span, bits) for each prefix, to be joined as if it were an item."""
-    found, copies = _joined(prefixes, [bitmaps] * (len(prefixes.c) - 1), "span")
+    found, copies = joined_by_item(prefixes, [bitmaps] * (len(prefixes.c) - 1), "span")
     common = bits.common([copy.c.bits for copy in copies])
     return found.add_columns(copies[0].c.span, common.label("bits"))
 
 
-def _joined(
+def joined_by_item(
     itemsets: FromClause, tables: list[FromClause], shared: str
 ) -> tuple[Query, list[FromClause]]:
     """Select the itemsets' ids, joined to a table for each item, all on the `shared` column."""

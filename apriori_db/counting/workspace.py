@@ -82,8 +82,7 @@ def _by_prefixes(engine: Engine, tables: WorkTables, bitmaps: FromClause, own: I
 
 
 def _load(engine: Engine, tables: WorkTables, role: str, itemsets: Itemsets) -> FromClause:
-    columns = ["id", *(f"item_{place + 1}" for place in range(itemsets.shape[1]))]
-    return engine.load_itemsets(tables, role, columns, np.sort(itemsets))  # The rarest item first.
+    return engine.load_listed(tables, role, np.sort(itemsets))  # The rarest item first.
 
 
 def _slices(baskets: Baskets, form: Form, used: Marks) -> list[Bounds]:

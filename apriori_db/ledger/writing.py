@@ -21,6 +21,7 @@ from apriori_db.ledger.run_items import store_run_items
 from apriori_db.mining.levels import Counted, Lattice, Level
 from apriori_db.mining.measures import Table, g
 from apriori_db.mining.rules import RuleSet
+from apriori_db.mining.totals import CountedTotals, Totals
 from apriori_db.mining.universe import Universe
 from apriori_db.offers.lists import OfferLists
 from apriori_db.watch import current_watch
@@ -87,10 +88,11 @@ class RunWriter:
         lattice: Lattice,
         max_size: int | None,
         rules: tuple[RuleSet, Fraction] | None,
+        totals: CountedTotals | None,
         *,
         is_last: bool,
     ) -> None:
-        """Mark the closed and maximal itemsets, store any rules, and publish the run.
+        """Mark the closed and maximal itemsets, store any totals and rules, and publish the run.
 
         The last run of a unit tells the planner of them all.
         """
@@ -99,7 +101,8 @@ class RunWriter:
         marks = [lattice.closed_and_maximal(level.size) for level in lattice.levels]
         closed, maximal = map(np.concatenate, zip(*marks, strict=True))
         with self._lease.writing() as connection:
-            self._update(connection, status="complete", finished_at=now(), error=None)
+            ended = {"finished_at": now(), "error": None, "totals_sql": totals and totals.sql}
+            self._update(connection, status="complete", **ended)
             for marked, values in (
                 (~closed, {"is_closed": False}),
                 (maximal, {"is_maximal": True}),
@@ -110,10 +113,25 @@ class RunWriter:
             if max_size:
                 unknown = own.where(itemsets.c.size == max_size)
                 connection.execute(unknown.values(is_closed=None, is_maximal=None))
+            if totals:
+                self._store_totals(connection, totals.totals, len(closed))
             if rules:
                 _store_rules(self.database, connection, self.run_id, *rules)
             if is_last:
                 self.database.refresh_statistics(connection)
+
+    def _store_totals(self, connection: Connection, totals: Totals, n_itemsets: int) -> None:
+        figures = {name: own for name, own in totals._asdict().items() if own is not None}
+        for start in range(0, n_itemsets, _ROWS_AT_ONCE):
+            current_watch().check()
+            rows = slice(start, start + _ROWS_AT_ONCE)
+            self.database.insert(
+                connection,
+                schema.itemset_totals,
+                run_id=self.run_id,
+                itemset_id=range(1, n_itemsets + 1)[rows],
+                **{name: own[rows].tolist() for name, own in figures.items()},
+            )
 
     def _update(self, connection: Connection, **values: Any) -> None:
         runs = schema.runs

@@ -15,6 +15,13 @@ class Totals(NamedTuple):
     n_customers: Counts | None = None
 
 
+class CountedTotals(NamedTuple):
+    """The totals of all a run's itemsets, in order of id, and the statements that gave them."""
+
+    totals: Totals
+    sql: str | None
+
+
 def figures_for(amount: str | None, customer: str | None) -> tuple[str, ...]:
     """Name the figures that a run with these options has."""
     return ("revenue", "basket_revenue") * bool(amount) + ("n_customers",) * bool(customer)

@@ -148,7 +148,7 @@ def mine(db, baskets=BASKETS, **options):
 
 def test_every_table_of_a_run_or_its_dataset_is_tampered_with():
     others = {"apriori_last_ids", "apriori_dataset_names"}
-    others |= {"apriori_itemset_totals"}  # See test_totals.
+    others |= {"apriori_itemset_totals"}  # See test_findings.
     assert {f"apriori_{name}" for name in EDITS} == schema.metadata.tables.keys() - others
 
 

@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 import apriori_db
+from tests.harness.money import SALES, SALES_COLUMNS, random_sales, true_totals, viewed_totals
 from tests.harness.support import (
     LINES,
     baskets_of,
@@ -120,6 +121,18 @@ def test_category(store_of):
         run, widened, 5, allowed=lambda items: not any(above.get(item) in items for item in items)
     )
     assert run.fingerprint == store.fingerprint_on_sqlite(category="aisle")
+
+
+@pytest.mark.parametrize("counting", ["auto", "plain"])
+def test_money_and_customers(store_of, counting, monkeypatch):
+    monkeypatch.setattr("apriori_db.counting.totals.counter._LINES_AT_ONCE", 150)
+    sales = random_sales(12)
+    store = store_of([sale.as_row() for sale in sales], SALES_COLUMNS)
+    run = store.mine(**SALES, min_count=5, category="aisle", exclude="i1", counting=counting)
+    ledger = store.options.get("db", "apriori.db")
+    assert viewed_totals(ledger, run) == true_totals(sales, counts(run), ledger, exclude=["i1"])
+    assert max(map(len, counts(run))) >= 3
+    assert run.verify().problems == ()
 
 
 def test_top(store_of):

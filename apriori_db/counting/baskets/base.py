@@ -3,7 +3,6 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -80,11 +79,4 @@ class Baskets(ABC):
     def each_slice(
         self, work: Callable[[WorkTables, Any], Found], slices: Sequence[Any]
     ) -> Iterator[Found]:
-        """Work on the slices side by side. Statements that they share are recorded once."""
-        scripts = set()
-        done = self.engine.each_slice(lambda own, each: (work(own, each), own.statements), slices)
-        for found, statements in done:
-            if (script := tuple(sql for sql, _ in groupby(statements))) not in scripts:
-                scripts.add(script)
-                self._statements.extend(script)
-            yield found
+        return self.engine.each_recorded(work, slices, self._statements)

@@ -19,6 +19,7 @@ from apriori_db.databases.connect import open_engine
 from apriori_db.databases.duckdb import DuckDBDialect, native_of, spill_folder
 from apriori_db.databases.statements import Query
 from apriori_db.databases.work_tables.base import Columns, Integers, WorkTables
+from apriori_db.mining.levels import Counts
 
 DEFAULT_MEMORY = "1GB"
 
@@ -102,6 +103,13 @@ class DuckDBEngine(CountingEngine):
         table = tables.create("bitmaps", item="INTEGER", span="INTEGER", bits="BIT")
         bits = bitmaps.bits.view(f"V{bitmaps.bits.shape[1]}").ravel().astype(object)
         tables.copy(table, bitmaps.items, bitmaps.spans, bits)
+        return table
+
+    def load_amounts(
+        self, tables: _Tables, role: str, keys: dict[str, Integers], amounts: Counts
+    ) -> FromClause:
+        table = tables.create(role, **dict.fromkeys(keys, "INTEGER"), amount="BIGINT")
+        tables.copy(table, *keys.values(), amounts)
         return table
 
     def pairs_of_lines(self, tables: _Tables, lines: FromClause, n_firsts: int) -> Columns:

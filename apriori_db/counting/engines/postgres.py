@@ -6,7 +6,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import numpy as np
-from sqlalchemy import Engine, FromClause
+from sqlalchemy import Engine, FromClause, Text, cast, func
 from sqlalchemy.exc import SQLAlchemyError
 from sqlalchemy.sql.expression import TableClause
 
@@ -16,12 +16,14 @@ from apriori_db.counting.costs import Costs
 from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.primitives import Found
 from apriori_db.databases.connect import cancellable
-from apriori_db.databases.work_tables.base import PREFIX, Columns
+from apriori_db.databases.statements import Expression
+from apriori_db.databases.work_tables.base import PREFIX, Columns, Integers
 from apriori_db.databases.work_tables.postgres import TEMPORARY_SCHEMA, Connections, PostgresTables
 from apriori_db.datasets.dataset import Dataset, Part
 from apriori_db.datasets.staging.baskets import BasketTable
 from apriori_db.datasets.staging.postgres import PostgresBaskets, PostgresStaging
 from apriori_db.datasets.staging.unpacking import Unpacked
+from apriori_db.mining.levels import Counts
 from apriori_db.sources.lines import Source
 from apriori_db.sources.stores.source import StoreSource
 from apriori_db.watch import Watch
@@ -88,6 +90,9 @@ class PostgresEngine(CountingEngine):
     @contextmanager
     def staged(self, dataset: Dataset) -> Iterator[FromClause | None]:
         yield dataset.staged
+        self.rest()
+
+    def rest(self) -> None:
         self._connections.release()
 
     def lasting_tables(self) -> PostgresTables | None:
@@ -115,6 +120,19 @@ class PostgresEngine(CountingEngine):
         tables.copy(table, keys, np.full(n_rows, values.shape[1]), values.ravel())
         tables.filled(table)
         return table
+
+    def load_amounts(
+        self, tables: PostgresTables, role: str, keys: dict[str, Integers], amounts: Counts
+    ) -> FromClause:
+        table = tables.create(role, **dict.fromkeys(keys, "INTEGER"), amount="BIGINT")
+        words = amounts.astype(">i8").view(">u2")
+        tables.copy(table, np.column_stack(list(keys.values())), np.full(len(amounts), 4), words)
+        tables.filled(table)
+        return table
+
+    def dealing_number(self, baskets: FromClause) -> Expression:
+        key = func.coalesce(baskets.c.customer, cast(baskets.c.basket, Text))
+        return func.hashtext(key).bitwise_and(2**31 - 1)
 
     def pairs_of_part(
         self, tables: PostgresTables, part: Part, n_codes: int, n_firsts: int

@@ -5,9 +5,11 @@ database and a thread, and tables are keyed so that groups come in order. Bindin
 more than storing it, so rows arrive in bulk, as JSON.
 """
 
+import math
 import sqlite3
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,16 +18,26 @@ from sqlalchemy.dialects import sqlite
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.counting import queries
-from apriori_db.counting.bitmaps import Bitmaps
+from apriori_db.counting.bitmaps import Bitmaps, bitmaps_of_lines
 from apriori_db.counting.costs import Costs
 from apriori_db.counting.engine import CountingEngine
-from apriori_db.counting.engines.sqlite_functions import PackedItems, bits_and, common_bits
-from apriori_db.counting.primitives import Found
+from apriori_db.counting.engines.sqlite_functions import (
+    PackedItems,
+    array_n_distinct,
+    array_sum,
+    bits_and,
+    common_bits,
+)
+from apriori_db.counting.primitives import Found, TotalRows, fetch_totals
+from apriori_db.counting.totals.itemsets import CodedItemsets
+from apriori_db.counting.totals.queries import item_totals_by_arrays, totals_by_arrays
+from apriori_db.counting.totals.sales import Sales
 from apriori_db.databases.sqlite import open_scratch
 from apriori_db.databases.statements import Query
 from apriori_db.databases.work_tables.base import Columns, Integers, WorkTables
 from apriori_db.datasets.dataset import Part
 from apriori_db.datasets.json_arrays import json_arrays, json_rows, parse_integers
+from apriori_db.mining.levels import Counts
 
 _KEY = "INTEGER PRIMARY KEY"
 _ROWS_AT_ONCE = 20_000
@@ -70,6 +82,7 @@ class SQLiteEngine(CountingEngine):
         stored_bitmap=2,
         second_query=3e6,
         slice_lines=250_000,  # More would take memory, and miss the processor's cache.
+        slice_matches=math.inf,  # They are never stored.
         span_baskets=1 << 30,  # A slice is one span, so that the item alone is the key.
     )
 
@@ -139,6 +152,57 @@ class SQLiteEngine(CountingEngine):
         postings = _load_postings(tables, *(own.compress(has_later_items) for own in lines))
         tables.database.create_function("tally_later_items", 2, packed.tally_later_items)
         return packed.columns(tables.rows(queries.pairs_by_postings(postings, baskets)))
+
+    def load_amounts(
+        self, tables: _Tables, role: str, keys: dict[str, Integers], amounts: Counts
+    ) -> FromClause:
+        table = tables.named(role, [*keys, "amount"])
+        columns = ", ".join(f"{each.name} INTEGER" for each in table.c)
+        key = f"PRIMARY KEY ({', '.join(keys)})"
+        tables.run(f"CREATE TABLE {table.name} ({columns}, {key}) WITHOUT ROWID")
+        tables.append(table, np.column_stack((*keys.values(), amounts)))
+        return table
+
+    def lines_below(self, tables: _Tables, role: str, lines: FromClause, code: int) -> FromClause:
+        return lines  # They are looked up by their key.
+
+    def totals_of_sales(self, tables: _Tables, sales: Sales, itemsets: CodedItemsets) -> TotalRows:
+        tables.database.create_function("array_sum", -1, array_sum)
+        tables.database.create_function("array_n_distinct", -1, array_n_distinct)
+        postings = _load_arrays(tables, sales)
+        items, *larger = (
+            self.load_listed(tables, f"itemsets_{level.shape[1]}", level)
+            for level in itemsets.levels
+        )
+        wanted = [item_totals_by_arrays(items, postings)]
+        if larger:
+            used = np.ones(itemsets.n_codes(2), bool)
+            own = slice(sales.items.searchsorted(len(used)))
+            bits = bitmaps_of_lines(
+                sales.baskets[own], sales.items[own], used, len(sales.customers)
+            )
+            whole = Bitmaps.cut(np.flatnonzero(used), bits, self.costs.span_baskets)
+            bitmaps = self.load_bitmaps(tables, whole)
+            wanted += [totals_by_arrays(each, bitmaps, postings, self.bits) for each in larger]
+        return [fetch_totals(tables, query) for query in wanted]
+
+
+def _load_arrays(tables: _Tables, sales: Sales) -> TableClause:
+    arrays: dict[str, Integers] = {
+        "baskets": sales.baskets,
+        "amounts": sales.amounts,
+        "basket_amounts": sales.basket_amounts.take(sales.baskets),
+        "customers": sales.customers.take(sales.baskets),
+    }
+    table = tables.create("postings", item=_KEY, **dict.fromkeys(arrays, "BLOB"))
+    starts = sales.items.searchsorted(np.arange(sales.items[-1] + 2, dtype=np.int32)).tolist()
+    rows = (
+        (item, *(own[start:stop] for own in arrays.values()))
+        for item, (start, stop) in enumerate(pairwise(starts))
+        if start < stop
+    )
+    tables.insert_each(table, "VALUES (?, ?, ?, ?, ?)", rows)
+    return table
 
 
 def _load_baskets(

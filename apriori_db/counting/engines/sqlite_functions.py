@@ -1,4 +1,4 @@
-"""The primitives that SQLite lacks: AND and bit count on blobs, and a hash tally."""
+"""The primitives that SQLite lacks: AND and bit count on blobs, a hash tally, and arrays."""
 
 from functools import reduce
 from operator import and_
@@ -26,6 +26,25 @@ def common_bits(*bitmaps: bytes) -> int:
 
 def _common_words(bitmaps: tuple[bytes, ...]) -> NDArray[np.uint64]:
     return reduce(and_, [np.frombuffer(bitmap, np.uint64) for bitmap in bitmaps])
+
+
+def array_sum(values: bytes, places: bytes | None = None, bits: bytes = b"") -> int:
+    """Sum an array of int64; with a bitmap, only the values whose `places` are set in it."""
+    own = np.frombuffer(values, np.int64)
+    return int(np.add.reduce(own) if places is None else own.dot(_are_set(places, bits)))
+
+
+def array_n_distinct(values: bytes, places: bytes | None = None, bits: bytes = b"") -> int:
+    """Count an array's distinct positive int32; with a bitmap, as `array_sum` chooses them."""
+    own = np.frombuffer(values, np.int32)
+    own = own.copy() if places is None else own.compress(_are_set(places, bits))
+    own.sort()
+    return int(np.count_nonzero(own[1:] != own[:-1]) + (own[0] > 0)) if len(own) else 0
+
+
+def _are_set(places: bytes, bits: bytes) -> NDArray[np.bool_]:
+    marks = np.unpackbits(np.frombuffer(bits, np.uint8), bitorder="little").view(bool)
+    return marks.take(np.frombuffer(places, np.int32))
 
 
 class PackedItems:

@@ -14,11 +14,12 @@ from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.primitives import Found
 from apriori_db.databases.connect import backend_of, cause_of, open_engine
 from apriori_db.databases.urls import describe
-from apriori_db.databases.work_tables.base import PREFIX
+from apriori_db.databases.work_tables.base import PREFIX, Integers
 from apriori_db.databases.work_tables.trino import TrinoTables
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.datasets.staging.trino import TrinoBaskets, TrinoStaging
 from apriori_db.errors import EngineError, suggest
+from apriori_db.mining.levels import Counts
 from apriori_db.sources.lines import Source
 from apriori_db.sources.stores.source import StoreSource
 from apriori_db.watch import Watch
@@ -96,6 +97,13 @@ class TrinoEngine(CountingEngine):
             finally:
                 self._tables.made += tables.made  # After a failure, they go as the run ends.
             yield found
+
+    def load_amounts(
+        self, tables: TrinoTables, role: str, keys: dict[str, Integers], amounts: Counts
+    ) -> FromClause:
+        table = tables.create(role, **dict.fromkeys([*keys, "amount"], "BIGINT"))
+        tables.append(table, np.column_stack((*keys.values(), amounts)), "BIGINT")
+        return table
 
     def _check_schema(self) -> None:
         """Make sure that work tables can be made and dropped, before any holds a basket."""

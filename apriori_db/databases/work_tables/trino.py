@@ -11,8 +11,9 @@ from sqlalchemy.sql.expression import TableClause
 from apriori_db.databases.statements import Query
 from apriori_db.databases.work_tables.base import Columns, Integers, ServerTables
 
-_VALUES_AT_ONCE = 70_000  # At 13 characters each, within Trino's million for a statement.
 _CHARACTERS_AT_ONCE = 400_000
+# At 13 or 22 characters each, within Trino's million for a statement.
+_VALUES_AT_ONCE = {"INTEGER": 70_000, "BIGINT": 42_000}
 
 
 class TrinoTables(ServerTables):
@@ -20,11 +21,11 @@ class TrinoTables(ServerTables):
         result = self.connection.exec_driver_sql(sql, tuple(values))
         return list(result) if result.returns_rows else []
 
-    def append(self, table: TableClause, rows: Integers) -> None:
+    def append(self, table: TableClause, rows: Integers, kind: str = "INTEGER") -> None:
         """Send each column as one JSON text, as Trino plans every value of a VALUES list apart."""
-        arrays = ", ".join(["CAST(json_parse(?) AS ARRAY(INTEGER))"] * rows.shape[1])
+        arrays = ", ".join([f"CAST(json_parse(?) AS ARRAY({kind}))"] * rows.shape[1])
         sql = f"INSERT INTO {self.quoted(table)} SELECT * FROM UNNEST({arrays})"
-        at_once = _VALUES_AT_ONCE // rows.shape[1]
+        at_once = _VALUES_AT_ONCE[kind] // rows.shape[1]
         for start in range(0, len(rows), at_once):
             self.run(sql, *map(str, rows[start : start + at_once].T.tolist()))
 
