@@ -19,6 +19,7 @@ from apriori_db.ledger.reading import RunInfo, StoredRun, list_runs
 from apriori_db.ledger.runs import UNFINISHED, delete_runs, unit_of
 from apriori_db.ledger.schema import REVISION
 from apriori_db.mining.settings import check_count
+from apriori_db.results.query_rows import QueryRows
 from apriori_db.watch import ProgressCallback
 
 if TYPE_CHECKING:
@@ -112,10 +113,10 @@ class Ledger:
         with self._database.writing() as connection:
             unname_dataset(connection, name)
 
-    def sql(self, query: str) -> list[Any]:
+    def sql(self, query: str) -> QueryRows:
         """Run one read-only query, and give its rows as named tuples."""
         with self.stream(query) as result:
-            return list(result)
+            return QueryRows(result.keys(), list(result))
 
     @contextmanager
     def stream(self, query: str) -> Iterator[Result]:

@@ -1,18 +1,20 @@
 """A stored run, and everything that can be asked of it."""
 
 import logging
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from fractions import Fraction
+from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
 
 from sqlalchemy import select
 
-from apriori_db.audit.diff import Change, diff
+from apriori_db.audit.diff import Change, ChangeFilter, diff
 from apriori_db.audit.why import Fate, baskets_holding, explain
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger import schema
 from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.reading import LevelInfo, RunInfo, StoredRun
+from apriori_db.ledger.runs import unit_of
 from apriori_db.ledger.writing import replace_rules
 from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.settings import Share, as_names
@@ -41,6 +43,7 @@ if TYPE_CHECKING:
     from apriori_db.sources.opening import SourceLike
 
 log = logging.getLogger(__name__)
+_EXPORTS = ("itemsets", "candidates", "rules", "pairs", "partners", "offers")
 Names = str | Sequence[str]
 """An item or a label, or several."""
 
@@ -179,27 +182,17 @@ class Run:
 
         write_report(self._complete(), path, min_confidence, max_rules)
 
-    def export(
-        self,
-        path: "FilePath",
-        what: str = "itemsets",
-        *,
-        min_confidence: Share | None = None,
-        max_rules: int | None = None,
-    ) -> int:
-        """Write the itemsets, candidates or rules as .csv, .json, .parquet or .xlsx; count them."""
+    def export(self, path: "FilePath", what: str = "itemsets", **wanted: Any) -> int:
+        """Write rows as .csv, .json, .parquet or .xlsx, and count them.
+
+        `what` names the method that lists them, and `wanted` are its arguments.
+        """
         from apriori_db.exports.files import export
 
-        selections: dict[str, Callable[[], Rows[Any]]] = {
-            "itemsets": self.itemsets,
-            "candidates": self.candidates,
-            "rules": lambda: self.rules(min_confidence, max_rules=max_rules),
-        }
-        if what not in selections:
-            raise UsageError(f"--what takes {' or '.join(selections)}, not {what!r}.")
-        if what != "rules" and (min_confidence, max_rules) != (None, None):
-            raise UsageError("--min-confidence and --max-rules go with --what rules.")
-        return export(path, self._stored.database, selections[what])
+        if what not in _EXPORTS:
+            raise UsageError(f"--what takes {' or '.join(_EXPORTS)}, not {what!r}.")
+        given = {name: value for name, value in wanted.items() if value is not None}
+        return export(path, self._stored.database, partial(getattr(self, what), **given))
 
     def why(self, items: Names) -> Fate:
         """Say what became of an itemset."""
@@ -213,9 +206,21 @@ class Run:
         finally:
             self._stored.confirm()
 
-    def diff(self, other: "Run", *, limit: int | None = None) -> Rows[Change]:
+    def diff(self, other: "Run", **wanted: Unpack[ChangeFilter]) -> Rows[Change]:
         """List what appeared, vanished and moved from this run (a) to another (b)."""
-        return diff(self._complete(), other._complete(), limit)
+        return diff([self._complete()], [other._complete()], wanted)
+
+    def diff_from_others(self, **wanted: Unpack[ChangeFilter]) -> Rows[Change]:
+        """Compare the other runs of the same `by` or `per`, together (a), with this one (b)."""
+        database = self._stored.database
+        unit = unit_of(database, self._stored.record.unit_id)
+        others = [Run(database, each.run_id)._complete() for each in unit if each.run_id != self.id]
+        if not others:
+            raise UsageError(
+                f"Run {self.id} is not one of several that --by or --per made. "
+                "Name the run to compare it with."
+            )
+        return diff(others, [self._complete()], wanted)
 
     def verify(
         self, source: "SourceLike | None" = None, *, progress: ProgressCallback | None = None

@@ -1,23 +1,31 @@
-"""What changed between two runs."""
+"""What changed between two runs, or between one run and several taken together."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from apriori_db.errors import LedgerError, UsageError, suggest
 from apriori_db.ledger.reading import StoredRun
-from apriori_db.mining.levels import Counted, Counts, Itemsets
-from apriori_db.mining.lookup import counts_in, distinct
+from apriori_db.mining.levels import Counts, Itemsets
+from apriori_db.mining.lookup import distinct
+from apriori_db.mining.measures import Floats, Table, p_value
+from apriori_db.mining.settings import as_names
+from apriori_db.mining.universe import Universe, joint_universe
 from apriori_db.results.columns import as_lists, named
+from apriori_db.results.names import Sized, holding
+from apriori_db.results.ranking import Tested, check_options, is_significant
 from apriori_db.results.rows import Page, Rows, in_pages
+from apriori_db.results.true_counts import true_counts
 
 Items = tuple[str, ...]
+_KINDS = ["appeared", "vanished", "moved"]
 
 
 class Change(NamedTuple):
-    """An itemset frequent in either run. A count is None where that run never counted it."""
+    """An itemset frequent on either side. A count is None only where no baskets can give it."""
 
     change: Literal["appeared", "vanished", "moved"]
     items: Items
@@ -26,66 +34,152 @@ class Change(NamedTuple):
     count_b: int | None
     support_a: float | None
     support_b: float | None
+    lift_a: float | None
+    lift_b: float | None
+    p_value: float | None
 
 
-def diff(a: StoredRun, b: StoredRun, limit: int | None) -> Rows[Change]:
-    """List those that appeared, vanished and moved; within each, the greatest change first."""
-    texts = sorted({*a.universe.texts, *b.universe.texts})
-    label_of = {
-        text: label
-        for run in (a, b)
-        for text, label in zip(run.universe.texts, run.universe.labels, strict=True)
-        if label != text
-    }
-    labels = [label_of.get(text, text) for text in texts]
-    sides = _Side(a, texts), _Side(b, texts)
-    sizes = range(1, 1 + max(len(a.levels), len(b.levels)))
-    lists, *columns = zip(*(_changes(*sides, size) for size in sizes), strict=True)
-    itemsets = pa.concat_arrays(lists)
-    kinds, shifts, ours, theirs = map(np.concatenate, columns)
-    order = np.lexsort((-shifts, kinds))
+class ChangeFilter(Sized, Tested, total=False):
+    """Which changes to list, and in what order. Each has the meaning of its command-line twin."""
 
-    def pages(wanted: int) -> Iterator[Page]:
-        for own in in_pages(order, wanted):
-            counts = [np.ma.masked_less(side[own], 0) for side in (ours, theirs)]
+    sort: str
+    limit: int | None
+
+
+class _Side(NamedTuple):
+    """One side's figures for all the compared itemsets. What is unknown is -1 or NaN."""
+
+    n_baskets: int
+    is_frequent: NDArray[np.bool_]
+    counts: Counts
+    lifts: Floats
+
+
+class _Comparison(NamedTuple):
+    a: _Side
+    b: _Side
+
+    @property
+    def kinds(self) -> NDArray[np.int8]:
+        return np.select([~self.a.is_frequent, ~self.b.is_frequent], [0, 1], 2).astype(np.int8)
+
+    @property
+    def rises(self) -> Counts:
+        """The rise in support, times both numbers of baskets, so that it is exact."""
+        a, b = self
+        return np.asarray(b.counts.clip(0) * a.n_baskets - a.counts.clip(0) * b.n_baskets)
+
+    @property
+    def lift_ratios(self) -> Floats:
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return self.b.lifts / self.a.lifts
+
+    @property
+    def p_values(self) -> Floats:
+        """Fisher's exact test of one support on both sides: twice the tail, as either may rise."""
+        a, b = self
+        ours, theirs = a.counts.clip(0), b.counts.clip(0)
+        table = Table(
+            a.n_baskets + b.n_baskets, np.full_like(ours, a.n_baskets), ours + theirs, ours
+        )
+        return np.where((a.counts < 0) | (b.counts < 0), np.nan, np.minimum(2 * p_value(table), 1))
+
+
+_ORDERS: dict[str, Callable[[_Comparison], Floats | NDArray[np.integer]]] = {
+    "change": lambda both: both.kinds,
+    "rise": lambda both: -both.rises,
+    "fall": lambda both: both.rises,
+    "lift_rise": lambda both: -both.lift_ratios,
+    "lift_fall": lambda both: both.lift_ratios,
+    "p_value": lambda both: both.p_values,
+}
+
+
+def diff(a: Sequence[StoredRun], b: Sequence[StoredRun], wanted: ChangeFilter) -> Rows[Change]:
+    """List those that appeared, vanished and moved; among equals, the greatest change first."""
+    check_options(wanted, ChangeFilter)
+    if (sort := wanted.get("sort", "change")) not in _ORDERS:
+        raise UsageError(f"There is no order {sort!r}. {suggest(sort, _ORDERS)}")
+    runs = [*a, *b]
+    joint = joint_universe([run.universe for run in runs])
+    groups, levels = _groups(joint, wanted), _frequent_in_any(runs, joint)
+    n_tested, sizes = sum(map(len, levels)), (wanted.get("min_size"), wanted.get("max_size"))
+    levels = [
+        level[holding(level, groups) & ((sizes[0] or size) <= size <= (sizes[1] or size))]
+        for size, level in enumerate(levels, 1)
+    ]
+    both = _Comparison(_side(a, joint, levels), _side(b, joint, levels))
+    kinds, chances = both.kinds, both.p_values
+    kept = (kinds < 2) | (both.rises != 0) | (both.a.counts != both.b.counts)
+    kept &= both.a.is_frequent | both.b.is_frequent
+    if wanted.get("significant"):
+        kept &= is_significant(chances, n_tested, wanted)
+    order = np.lexsort((-abs(both.rises), _ORDERS[sort](both)))
+    order, itemsets = order[kept[order]], pa.concat_arrays(list(map(as_lists, levels)))
+
+    def pages(n_rows: int) -> Iterator[Page]:
+        for own in in_pages(order, n_rows):
+            counts = [np.ma.masked_less(side.counts[own], 0) for side in both]
             yield (
-                pa.array(["appeared", "vanished", "moved"]).take(kinds[own]),
-                *named(itemsets.take(own), texts, labels),
+                pa.array(_KINDS).take(kinds[own]),
+                *named(itemsets.take(own), joint.texts, joint.labels),
                 *counts,
-                counts[0] / a.record.n_baskets,
-                counts[1] / b.record.n_baskets,
+                *(count / side.n_baskets for count, side in zip(counts, both, strict=True)),
+                *(
+                    np.ma.masked_invalid(each[own])
+                    for each in (both.a.lifts, both.b.lifts, chances)
+                ),
             )
 
-    return Rows(Change, len(order), limit, pages)
+    return Rows(Change, len(order), wanted.get("limit"), pages, runs)
 
 
-class _Side:
-    """A run, asked in the ids of both runs' items together. Those keep the order of its own."""
+def _groups(joint: Universe, wanted: Sized) -> list[list[int]]:
+    """Find the named items in any of the runs, as groups of each of which one is required."""
 
-    def __init__(self, run: StoredRun, texts: list[str]) -> None:
-        self._run, self.n_baskets = run, run.record.n_baskets
-        self._own_ids = np.array([run.universe.ids.get(text, -1) for text in texts], np.int32)
-        self._joint_ids = np.flatnonzero(self._own_ids >= 0).astype(np.int32)
+    def items(name: str) -> list[int]:
+        if not (found := joint.named(name)):
+            raise LedgerError(joint.unknown(name))
+        return found
 
-    def frequent(self, size: int) -> Counted:
-        own = self._run.frequent(size)
-        return Counted(self._joint_ids[own.itemsets], own.counts)
-
-    def counts(self, itemsets: Itemsets, frequent: Counted) -> tuple[NDArray[np.bool_], Counts]:
-        """Give whether each is frequent, and its count; -1 if it was never counted."""
-        counts = counts_in(frequent, itemsets)
-        is_frequent, own = counts >= 0, self._own_ids[itemsets]
-        others = ~is_frequent & (own >= 0).all(axis=1)
-        counts[others] = self._run.rejected_counts(own[others])
-        return is_frequent, counts
+    groups = []
+    for name in as_names(wanted.get("containing", ())):
+        if len(found := items(name)) > 1:
+            choices = ", ".join(repr(joint.texts[item]) for item in found[:20])
+            raise UsageError(f"{name!r} names several items: {choices}. Give one of those.")
+        groups.append(found)
+    any_of = [item for name in as_names(wanted.get("containing_any", ())) for item in items(name)]
+    return [*groups, any_of] if any_of else groups
 
 
-def _changes(a: _Side, b: _Side, size: int) -> Page:
-    """Give one size's changed itemsets, the kind and extent of each change, and both counts."""
-    of_a, of_b = a.frequent(size), b.frequent(size)
-    itemsets = distinct(np.concatenate((of_a.itemsets, of_b.itemsets)))
-    (in_a, ours), (in_b, theirs) = a.counts(itemsets, of_a), b.counts(itemsets, of_b)
-    kinds = np.select([~in_a, ~in_b], [0, 1], 2).astype(np.int8)
-    shifts = abs(theirs.clip(0) * a.n_baskets - ours.clip(0) * b.n_baskets)
-    kept = (kinds < 2) | (shifts > 0) | (ours != theirs)
-    return as_lists(itemsets[kept]), kinds[kept], shifts[kept], ours[kept], theirs[kept]
+def _frequent_in_any(runs: Sequence[StoredRun], joint: Universe) -> list[Itemsets]:
+    """Give them by size, in joint ids. Those keep the order of each run's own."""
+    ids = [np.array([joint.ids[text] for text in run.universe.texts], np.int32) for run in runs]
+    return [
+        distinct(
+            np.concatenate(
+                [own[run.frequent(size).itemsets] for run, own in zip(runs, ids, strict=True)]
+            )
+        )
+        for size in range(1, 1 + max(len(run.levels) for run in runs))
+    ]
+
+
+def _side(runs: Sequence[StoredRun], joint: Universe, levels: list[Itemsets]) -> _Side:
+    """Add up some runs. Their baskets, counts and thresholds are taken together."""
+    items = np.unique(np.concatenate([level.ravel() for level in levels]))
+    n_asked = len(items) + sum(map(len, levels))
+    counts, (is_frequent, is_unknown) = np.zeros(n_asked, np.int64), np.zeros((2, n_asked), bool)
+    for run in runs:
+        marks, own = true_counts(run, joint, [items[:, None], *levels])
+        counts += own
+        is_frequent |= marks
+        is_unknown |= own < 0
+    counts[is_unknown] = -1
+    is_frequent &= is_unknown | (counts >= sum(run.record.min_count for run in runs))
+    n_baskets = sum(run.record.n_baskets for run in runs)
+    supports, first = np.where(is_unknown, np.nan, counts / n_baskets), len(items)
+    by_chance = np.concatenate([supports[items.searchsorted(own)].prod(axis=1) for own in levels])
+    by_chance[: len(levels[0])] = np.nan  # A single item has no lift.
+    with np.errstate(divide="ignore", invalid="ignore"):
+        return _Side(n_baskets, is_frequent[first:], counts[first:], supports[first:] / by_chance)

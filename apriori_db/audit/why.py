@@ -1,7 +1,6 @@
 """The fate of any itemset in a run, from its stored supports alone."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import closing
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
@@ -10,10 +9,10 @@ from typing import Literal
 import numpy as np
 
 from apriori_db.audit.why_sql import members_of, standalone_query
-from apriori_db.datasets.spool import Spool
 from apriori_db.errors import LedgerError, UsageError
-from apriori_db.ledger.datasets import load_dataset
 from apriori_db.ledger.reading import StoredRun
+from apriori_db.results.baskets import stored_dataset
+from apriori_db.results.labels import readable_names
 from apriori_db.results.names import find_item, items_named
 
 Verdict = Literal[
@@ -65,8 +64,11 @@ def explain(run: StoredRun, names: Sequence[str]) -> Fate:
     ids = items_named(run, names)
     sql, place = standalone_query(run, ids)
 
+    name_of = {item: (universe.texts[item], universe.labels[item]) for item in ids}
+    readable = readable_names(name_of.values(), [run])
+
     def shown(items: Sequence[int]) -> str:
-        return "{" + ", ".join(universe.labels[item] for item in items) + "}"
+        return "{" + ", ".join(readable[name_of[item]] for item in items) + "}"
 
     def fate(verdict: Verdict, explanation: str, **details: object) -> Fate:
         return Fate(
@@ -109,19 +111,10 @@ def explain(run: StoredRun, names: Sequence[str]) -> Fate:
 
 def baskets_holding(run: StoredRun, names: Sequence[str]) -> Iterator[str]:
     """Yield the keys of the stored baskets that hold all the named items."""
-    if run.record.dataset_id is None:
-        raise LedgerError(
-            f"Run {run.run_id} kept no baskets (--no-snapshot). `rerun --snapshot` keeps them."
-        )
     dataset_ids = np.cumsum(~run.universe.is_category) - 1
     wanted = [dataset_ids[members_of(run, item)] for item in items_named(run, names)]
-    with closing(Spool()) as spool:
-        try:
-            dataset = load_dataset(run.database, run.record.dataset_id, spool)
-            blocks = dataset.blocks
-        finally:
-            run.confirm()
-        for baskets in (load() for load in blocks):
+    with stored_dataset(run) as dataset:
+        for baskets in (load() for load in dataset.blocks):
             lists = baskets["items"]
             items, rows = dataset.ids[lists.flatten()], lists.value_parent_indices().to_numpy()
             found = reduce(np.intersect1d, (rows[np.isin(items, own)] for own in wanted), rows)

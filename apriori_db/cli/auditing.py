@@ -1,14 +1,16 @@
 """The commands that audit runs."""
 
 from itertools import islice
+from typing import Any
 
 import click
 
 import apriori_db
-from apriori_db.cli import options
+from apriori_db.cli import filters, options
 from apriori_db.cli.output import (
     Columns,
     Named,
+    decimal,
     one_line,
     page_limit,
     percent,
@@ -103,23 +105,46 @@ def verify(run: "apriori_db.Run", source: str | None, sql: bool, form: str) -> N
 
 @click.command()
 @click.argument("a")
-@click.argument("b")
+@click.argument("b", required=False)
+@click.option("--others", is_flag=True, help="Compare A with the rest of its --by or --per.")
+@filters.sizes
+@filters.significance
+@click.option(
+    "--sort",
+    default="change",
+    show_default=True,
+    metavar="ORDER",
+    help="change, rise, fall, lift_rise, lift_fall or p_value.",
+)
 @options.paged_output
 @options.with_ledger
-def diff(ledger: "apriori_db.Ledger", a: str, b: str, form: str, limit: int | None) -> None:
+def diff(
+    ledger: "apriori_db.Ledger", a: str, b: str | None, others: bool, form: str, **wanted: Any
+) -> None:
     """List the itemsets that appeared, vanished and moved from run A to run B.
 
+    A run goes by its id, its name, or its value of --by or --per.
+
     \b
-    Example:
-      apriori-db diff 1 2
+    Examples:
+      apriori-db diff 2024-Q3 2024-Q4 --significant --sort fall
+      apriori-db diff France --others --min-size 2
     """
+    if others == (b is not None):
+        raise click.UsageError("Name two runs, or one run and --others.")
+    wanted["limit"] = page_limit(form, wanted["limit"])
+    run = ledger.run(a)
+    changes = run.diff_from_others(**wanted) if others else run.diff(ledger.run(b), **wanted)
+    before, after = (f"run {n}" if n.isdigit() else n for n in ((a, b) if b else ("the others", a)))
     columns: Columns = {
         "change": lambda row: row.change,
         "itemset": lambda row: Named(row.items, row.labels),
-        f"in run {a}": lambda row: "not counted" if row.count_a is None else row.count_a,
+        f"in {before}": lambda row: "not counted" if row.count_a is None else row.count_a,
         "support": lambda row: percent(row.support_a),
-        f"in run {b} ": lambda row: "not counted" if row.count_b is None else row.count_b,
+        "lift": lambda row: decimal(row.lift_a),
+        f"in {after} ": lambda row: "not counted" if row.count_b is None else row.count_b,
         "support ": lambda row: percent(row.support_b),
+        "lift ": lambda row: decimal(row.lift_b),
+        "p_value": lambda row: decimal(row.p_value),
     }
-    changes = ledger.run(a).diff(ledger.run(b), limit=page_limit(form, limit))
     print_rows(changes, form, columns, "changes")

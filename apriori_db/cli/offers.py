@@ -6,14 +6,10 @@ import click
 
 import apriori_db
 from apriori_db.cli import options
-from apriori_db.cli.output import Columns, Named, decimal, page_limit, percent, print_rows
+from apriori_db.cli.output import Columns, Named, page_limit, percent, print_rows
+from apriori_db.cli.rules import STRENGTH_COLUMNS
 from apriori_db.mining.settings import RANKINGS
 
-_STRENGTH: Columns = {
-    "baskets": lambda row: row.support_count,
-    "confidence": lambda row: percent(row.confidence),
-    "lift": lambda row: decimal(row.lift),
-}
 _exclude = click.option(
     "--exclude",
     multiple=True,
@@ -41,7 +37,7 @@ def recommend(
     columns: Columns = {
         "offer": lambda row: Named([row.item], [row.label]),
         "because of": lambda row: Named(row.antecedent, row.antecedent_labels),
-        **_STRENGTH,
+        **STRENGTH_COLUMNS,
     }
     print_rows(
         run.recommend(items, limit=page_limit(form, limit), **wanted), form, columns, "offers"
@@ -72,7 +68,7 @@ def offers(
         "item": lambda row: Named([row.item], [row.label]),
         "rank": lambda row: row.rank,
         "offer": lambda row: Named([row.offer], [row.offer_label]),
-        **_STRENGTH,
+        **STRENGTH_COLUMNS,
         "reason": lambda row: row.reason,
     }
     print_rows(run.offers(items, limit=page_limit(form, limit), **wanted), form, columns, "offers")

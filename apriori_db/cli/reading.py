@@ -1,6 +1,6 @@
 """The commands that list what a ledger holds."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from itertools import islice
 from operator import itemgetter
 from typing import Any
@@ -187,8 +187,10 @@ def sql(ledger: "apriori_db.Ledger", query: str, form: str, limit: int | None) -
     Example:
       apriori-db sql "SELECT labels, support FROM apriori_itemsets WHERE run_id = 1 AND size = 2"
     """
+    from apriori_db.results.query_rows import made_distinct
+
     with ledger.stream(query) as result:
-        names, rest = _made_distinct(result.keys()), iter(result)
+        names, rest = made_distinct(result.keys()), iter(result)
         rows = islice(rest, page_limit(form, limit))
         if form != "table":
             print_data(names, rows, form)
@@ -196,16 +198,6 @@ def sql(ledger: "apriori_db.Ledger", query: str, form: str, limit: int | None) -
         page = [[_as_written(value) for value in row] for row in rows]
         columns = {name: itemgetter(place) for place, name in enumerate(names)}
         print_records(names, page, form, columns, "rows", len(page) + sum(1 for _ in rest))
-
-
-def _made_distinct(names: Iterable[str]) -> list[str]:
-    """Mark a repeated column name with underscores, or JSON would keep only its last value."""
-    distinct: list[str] = []
-    for name in names:
-        while name in distinct:
-            name += "_"
-        distinct.append(name)
-    return distinct
 
 
 def _as_written(value: object) -> object:

@@ -17,7 +17,7 @@ from apriori_db.cli.output import (
     print_rows,
 )
 
-_STRENGTH: Columns = {
+STRENGTH_COLUMNS: Columns = {
     "baskets": lambda row: row.support_count,
     "confidence": lambda row: percent(row.confidence),
     "lift": lambda row: decimal(row.lift),
@@ -53,7 +53,7 @@ def rules(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) ->
     columns: Columns = {
         "if": lambda row: Named(row.antecedent, row.antecedent_labels),
         "then": lambda row: Named(row.consequent, row.consequent_labels),
-        **_STRENGTH,
+        **STRENGTH_COLUMNS,
         "g": lambda row: decimal(row.g, 1),
         **TOTAL_COLUMNS,
     }

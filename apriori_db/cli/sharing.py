@@ -1,11 +1,14 @@
 """The commands that write a run to a file for others."""
 
+from collections import ChainMap
+from copy import copy
 from typing import Any
 
 import click
+from click.core import ParameterSource
 
 import apriori_db
-from apriori_db.cli import options
+from apriori_db.cli import findings, offers, options, reading, rules
 
 
 @click.command()
@@ -26,25 +29,56 @@ def report(run: "apriori_db.Run", file: str, **wanted: Any) -> None:
     note(f"Wrote the report of run {run.id} to {file}.")
 
 
+_MIRRORED = {
+    str(command.name): {param.name: param for param in command.params}
+    for command in (
+        reading.itemsets,
+        reading.candidates,
+        rules.rules,
+        findings.pairs,
+        findings.partners,
+        offers.offers,
+    )
+}
+
+
+def _with_mirrored_options(command: click.Command) -> click.Command:
+    """Add the options of every mirrored command, and leave it to their own help to list them."""
+    taken = {"form", "save", *(param.name for param in command.params)}
+    for name, param in ChainMap(*_MIRRORED.values()).items():
+        if name not in taken and isinstance(param, click.Option):
+            command.params.append(hidden := copy(param))
+            hidden.hidden = True
+    return command
+
+
+@_with_mirrored_options
 @click.command()
 @click.argument("file")
-@click.option(
-    "--what",
-    type=click.Choice(["itemsets", "candidates", "rules"]),
-    default="itemsets",
-    show_default=True,
-)
-@click.option("--min-confidence", metavar="SHARE", help="For rules.  [default: the stored rules]")
-@options.max_rules
+@click.argument("items", nargs=-1)
+@click.option("--what", type=click.Choice(_MIRRORED), default="itemsets", show_default=True)
 @options.with_run
 def export(run: "apriori_db.Run", file: str, what: str, **wanted: Any) -> None:
     """Write a run's results to a .csv, .json, .parquet or .xlsx FILE.
+
+    --what names a command, and export takes that command's ITEMS, filters and order.
 
     \b
     Examples:
       apriori-db export itemsets.parquet
       apriori-db export rules.xlsx --what rules --min-confidence 60%
+      apriori-db export pairs.xlsx --what pairs --across --limit 500
     """
     from apriori_db.cli.messages import note
 
-    note(f"Wrote {run.export(file, what, **wanted):,} {what} of run {run.id} to {file}.")
+    source_of = click.get_current_context().get_parameter_source
+    given = {
+        name: wanted[name] for name in wanted if source_of(name) is ParameterSource.COMMANDLINE
+    }
+    for name in sorted(given.keys() - _MIRRORED[what].keys()):
+        fitting = {other: params[name] for other, params in _MIRRORED.items() if name in params}
+        flag = "ITEMS" if name == "items" else next(iter(fitting.values())).opts[0]
+        raise click.UsageError(f"Give {flag} only with --what {' or '.join(fitting)}.")
+    if what == "partners":
+        given["items"] = wanted["items"]
+    note(f"Wrote {run.export(file, what, **given):,} {what} of run {run.id} to {file}.")

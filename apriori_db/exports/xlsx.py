@@ -1,13 +1,16 @@
-"""Rows as an Excel workbook."""
+"""Rows as an Excel workbook, with names as people read them."""
 
-import math
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+
 from apriori_db.errors import LimitError, require
-from apriori_db.exports.text import compact_json, plain
+from apriori_db.exports.text import plain
 from apriori_db.results.columns import python_values
-from apriori_db.results.rows import Rows
+from apriori_db.results.labels import LABEL_COLUMNS
+from apriori_db.results.rows import Rows, records_of
 
 MAX_ROWS = 1_048_575
 """A sheet's rows below the header."""
@@ -20,19 +23,19 @@ def write_xlsx(path: Path, rows: Rows[Any]) -> None:
     _check_limits(rows)
     options = {"constant_memory": True, "tmpdir": str(path.parent), "use_zip64": True}
     book = xlsxwriter.Workbook(str(path), options)
-    sheet = book.add_worksheet()
+    sheet, money = book.add_worksheet(), book.add_format({"num_format": "#,##0.00##"})
     sheet.freeze_panes(1, 0)
     sheet.autofilter(0, 0, len(rows), len(rows.columns) - 1)
     for place, name in enumerate(rows.columns):
-        holds_items = name.endswith(("items", "labels", "antecedent", "consequent"))
-        sheet.set_column(place, place, 45 if holds_items else max(12, len(name) + 4))
+        width = 45 if name in LABEL_COLUMNS.values() else 20 if name in LABEL_COLUMNS else 12
+        sheet.set_column(place, place, max(width, len(name) + 4))
     sheet.write_row(0, 0, rows.columns, book.add_format({"bold": True}))
-    for line, row in enumerate(rows, 1):
+    for line, row in enumerate(records_of(rows.batches(flat=True)), 1):
         for place, value in enumerate(row):
-            if isinstance(value, tuple):
-                sheet.write_string(line, place, compact_json(value))
-            elif isinstance(value, float) and math.isfinite(value):
-                sheet.write_number(line, place, value)
+            if isinstance(value, str):
+                _write_text(sheet, line, place, value)
+            elif isinstance(value, Decimal):
+                sheet.write_number(line, place, value, money)
             else:
                 sheet.write(line, place, plain(value))
     try:
@@ -41,15 +44,21 @@ def write_xlsx(path: Path, rows: Rows[Any]) -> None:
         raise error.args[0] from None  # The OSError that it wraps.
 
 
+def _write_text(sheet: Any, line: int, place: int, text: str) -> None:
+    if text.startswith("<r>"):  # Given whole, the library would take it for its own XML.
+        sheet.write_rich_string(line, place, "<", "r", text[2:])
+    else:
+        sheet.write_string(line, place, text)
+
+
 def _check_limits(rows: Rows[Any]) -> None:
     """Refuse before the slow part. Past either limit, the library would silently drop data."""
     if len(rows) > MAX_ROWS:
         raise LimitError(
             f"There are {len(rows):,} rows, and an xlsx sheet holds {MAX_ROWS:,}. {_WAY_OUT}"
         )
-    itemsets = [name for name, kind in rows.types.items() if kind == tuple[str, ...]]
-    for batch in rows.batches():
-        for name in itemsets:
+    for batch in rows.batches(flat=True):
+        for name in (field.name for field in batch.schema if field.type == pa.string()):
             if (length := python_values(batch[name], _length).max(initial=0)) > MAX_CHARACTERS:
                 raise LimitError(
                     f"A value of {name!r} has {length:,} characters, and an xlsx cell holds "
@@ -57,6 +66,6 @@ def _check_limits(rows: Rows[Any]) -> None:
                 )
 
 
-def _length(items: tuple[str, ...]) -> int:
+def _length(text: str | None) -> int:
     """Count as Excel does, in UTF-16 units: an emoji is two."""
-    return len(compact_json(items).encode("utf-16-le")) // 2
+    return len((text or "").encode("utf-16-le")) // 2

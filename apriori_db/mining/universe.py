@@ -106,6 +106,18 @@ def build_universe(
     return whole
 
 
+def joint_universe(universes: Sequence[Universe]) -> Universe:
+    """Take the items of several runs together. Where their labels differ, the later one holds."""
+    texts = sorted({text for own in universes for text in own.texts})
+    names = (name for own in universes for name in zip(own.texts, own.labels, strict=True))
+    label_of = {text: label for text, label in names if label != text}
+    joint = _universe(texts, [label_of.get(text, text) for text in texts])
+    for own in universes:
+        ids, has_one = np.array([joint.ids[text] for text in own.texts]), own.categories >= 0
+        joint.categories[ids[has_one]] = ids[own.categories[has_one]]
+    return joint
+
+
 def _universe(texts: list[str], labels: list[str]) -> Universe:
     return Universe(texts, labels, np.full(len(texts), -1, np.int32), np.zeros(len(texts), bool))
 

@@ -65,7 +65,7 @@ def list_offers(
                 pa.array(REASONS).take(own.reasons),
             )
 
-    return Rows(ItemOffer, len(order), limit, pages)
+    return Rows(ItemOffer, len(order), limit, pages, [run])
 
 
 def codes_named(run: StoredRun, names: Sequence[str]) -> list[int]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from copy import copy
+from functools import cached_property
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Generic, TypeVar, overload
 
@@ -43,10 +44,13 @@ class Rows(Generic[Record]):
             raise UsageError(f"--limit takes a number of rows, not {limit}.")
         self.columns: tuple[str, ...] = record._fields
         self.types: dict[str, Any] = record.__annotations__
-        self.schema = pa.schema((name, arrow_type(kind)) for name, kind in self.types.items())
         self.total, self.runs = total, runs
         self._record, self._pages = record, pages
         self._length = total if limit is None else min(limit, total)
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema((name, arrow_type(kind)) for name, kind in self.types.items())
 
     def __len__(self) -> int:
         return self._length
@@ -69,7 +73,7 @@ class Rows(Generic[Record]):
         return f"<{len(self):,} of {self.total:,} {self._record.__name__} rows>"
 
     def _repr_html_(self) -> str:
-        head = list(records_of(self._head(_NOTEBOOK_ROWS).batches(flat=True)))
+        head = list(self._head(_NOTEBOOK_ROWS)._as_shown())
         return html_table(self.columns, head, f"{len(head):,} of {self.total:,} rows")
 
     def __arrow_c_stream__(self, requested_schema: object = None) -> object:
@@ -98,6 +102,9 @@ class Rows(Generic[Record]):
         if flat:
             return to_flat_frame(self.to_arrow(flat=True))
         return to_frame(self.types, self.batches())
+
+    def _as_shown(self) -> Iterable[Sequence[Any]]:
+        return records_of(self.batches(flat=True))
 
     def _head(self, n_rows: int) -> "Rows[Record]":
         head = copy(self)

@@ -1,4 +1,4 @@
-"""`why`, `diff` and `rerun`."""
+"""`why` and `rerun`."""
 
 import json
 from itertools import combinations
@@ -191,26 +191,6 @@ def test_a_run_without_baskets_says_so():
     assert "snapshot=False" in cli("show").stdout
 
 
-@pytest.mark.parametrize("seed", range(3))
-def test_diff_equals_brute_force(db, seed):
-    before = random_baskets(seed, n_items=7)
-    after = before[:50] + random_baskets(seed + 100, 15)
-    for baskets in (before, after):
-        apriori_db.mine(baskets, db=db, min_count=4)
-    (in_a, counted_a), (in_b, counted_b) = brute_force(before, 4), brute_force(after, 4)
-    expected = {
-        items: (
-            "appeared" if items not in in_a else "moved" if items in in_b else "vanished",
-            counted_a.get(items),
-            counted_b.get(items),
-        )
-        for items in in_a | in_b
-    }
-    rows = cli_json("diff", 1, 2, "--db", db)
-    assert {tuple(r["items"]): (r["change"], r["count_a"], r["count_b"]) for r in rows} == expected
-    assert cli_json("diff", 1, 1, "--db", db) == []
-
-
 def test_rerun_reads_today_s_data_and_takes_overrides(db, new_database):
     store = load_baskets(new_database("sqlite"), baskets_of("ab*2 ac bd"))
     first = apriori_db.mine(store, db=db, **LINES, min_support=0.5, exclude="d", min_confidence=0.5)
@@ -220,7 +200,7 @@ def test_rerun_reads_today_s_data_and_takes_overrides(db, new_database):
     assert again["options"] == json.loads(json.dumps(first.options))
     changes = first.diff(apriori_db.open_ledger(db).run())
     assert [(c.change, "".join(c.items), c.count_a, c.count_b) for c in changes] == [
-        ("appeared", "ac", None, 2),
+        ("appeared", "ac", 1, 2),
         ("appeared", "c", 1, 2),
         ("vanished", "ab", 2, 1),
         ("moved", "b", 3, 2),

@@ -29,9 +29,11 @@ from tests.harness.support import (
     baskets_of,
     brute_force,
     cli,
+    cli_json,
     connect,
     execute,
     load_baskets,
+    load_rows,
     random_baskets,
 )
 
@@ -64,7 +66,7 @@ def read_back(path):
         header, *lines = sheet.values
         rows = [
             {
-                name: json.loads(unescape(value)) if name in ITEMSETS else value
+                name: unescape(value).split(" + ") if name in ITEMSETS else value
                 for name, value in zip(header, line, strict=True)
             }
             for line in lines
@@ -132,6 +134,36 @@ def test_json_is_what_the_standard_library_would_write(rows):
     ]
 
 
+@pytest.mark.parametrize(
+    ("what", "filters"),
+    [
+        ("itemsets", "--closed --min-size 2 --containing-any i1 --containing-any i2"),
+        ("candidates", "--rejected --level 2 --limit 3"),
+        ("rules", "--min-confidence 30% --at-least confidence 40% --sort lift --ascending"),
+        ("pairs", "--substitutes --limit 4"),
+        ("partners", "i1 i2 --any-of"),
+        ("offers", "i3 --exclude i0"),
+    ],
+)
+def test_export_mirrors_its_command(what, filters):
+    apriori_db.mine(random_baskets(1), min_count=5, offers=2)
+    assert cli("export", "out.json", "--what", what, *filters.split()).exit_code == 0
+    assert read_back("out.json") == cli_json(what, *filters.split()) != []
+
+
+def test_a_workbook_shows_names_as_people_read_them():
+    lines = [(1, "007", "=tea"), (1, "m1", "milk"), (2, "m2", "milk")]
+    load_rows("shop.db", lines, "basket INTEGER, item TEXT, label TEXT")
+    run = apriori_db.mine("shop.db", **LINES, label="label", min_count=1)
+    for what, cells in {
+        "itemsets": {"007 + m1", "=tea + milk (m1)"},
+        "pairs": {"007", "=tea", "m1", "milk (m1)"},
+    }.items():
+        run.export("out.xlsx", what)
+        sheet = openpyxl.load_workbook("out.xlsx").active
+        assert cells <= {cell.value for row in sheet for cell in row if cell.data_type == "s"}
+
+
 def test_csv_cells():
     values = ["a\r=1", "=1", "-x", -1, 1, 1.0, True, None, math.nan, -math.inf, Decimal(3), ("é",)]
     write_csv(file := io.StringIO(newline=""), ["=a"], [[value] for value in values])
@@ -149,7 +181,7 @@ def test_xlsx_refuses_too_many_rows():
 
 
 def test_xlsx_takes_the_longest_cell_and_refuses_a_longer():
-    longest = "x" * (32_767 - len('[""]'))
+    longest = "x" * 32_767
     apriori_db.mine([[longest]], min_count=1).export("out.xlsx")
     with pytest.raises(apriori_db.LimitError, match="32,768 characters"):
         apriori_db.mine([[longest + "x"]], min_count=1).export("out.xlsx")
@@ -163,6 +195,8 @@ def test_xlsx_takes_the_longest_cell_and_refuses_a_longer():
         (["report", "out.csv"], 2, ".html"),
         (["export", "out.csv", "--min-confidence", "50%"], 2, "--what rules"),
         (["export", "out.csv", "--what", "rules"], 2, "--min-confidence"),
+        (["export", "out.csv", "--what", "pairs", "--closed"], 2, "--what itemsets"),
+        (["export", "out.csv", "a"], 2, "--what partners or offers"),
         (["export", "nowhere/out.csv"], 1, "Cannot write nowhere/out.csv"),
         (["report", "."], 2, "not a regular file"),
         (["report", "out.html", "--max-rules", "1"], 1, "--max-rules"),
