@@ -12,7 +12,7 @@ from apriori_db.api.execution import Execution
 from apriori_db.api.task import open_task
 from apriori_db.datasets import days
 from apriori_db.datasets.window import Span
-from apriori_db.ledger.database import locate
+from apriori_db.ledger.location import locate
 from apriori_db.sources.selection import Selection
 from tests.harness.support import LINES, counts, execute, load_rows, query
 from tests.harness.trino_cluster import cluster_fixture, schema_of  # noqa: F401
@@ -203,3 +203,40 @@ def test_stored_days_are_those_of_packing_and_unpack_in_the_server(store_of):
                 packed_baskets(theirs), key=str
             )
         assert not loaded.home.fetched
+
+
+@pytest.mark.slow
+@on_postgres
+@pytest.mark.parametrize("is_stored", [False, True])
+def test_work_tables_that_a_crash_has_emptied_fail_the_run(store_of, is_stored):
+    url, _ = store_of(random_lines(2))
+    whole = apriori_db.mine(url, db=url, min_count=2, as_is=True, **LINES)
+
+    def empty_them(stage, *_):
+        if stage == "Counting level 3":
+            for (name,) in query(url, "SELECT tablename FROM pg_tables WHERE tablename ~ '_work_'"):
+                execute(url, f"TRUNCATE {name}")
+
+    chosen = (
+        {"dataset": whole.info.dataset} if is_stored else {"source": url, "as_is": True, **LINES}
+    )
+    with pytest.raises(apriori_db.EngineError, match="crashed"):
+        apriori_db.mine(db=url, min_count=2, progress=empty_them, **chosen)
+    assert query(url, "SELECT tablename FROM pg_tables WHERE tablename ~ '_work_'") == []
+    assert counts(apriori_db.open_ledger(url).unfinished_run().resume()) == counts(whole)
+
+
+@pytest.mark.slow
+@on_postgres
+def test_tables_do_not_grow_with_the_days(store_of):
+    rows = [(n, item, None, f"2024-01-{n + 10}", 1, n) for n in range(9) for item in ("a", n)]
+    (url, _), n_tables = store_of(rows), []
+
+    def count_tables(stage, *_):
+        if stage == "Counting level 2":
+            n_tables.extend(query(url, "SELECT count(*) FROM pg_tables WHERE tablename ~ '_work_'"))
+
+    options = {"db": url, "min_count": 1, "as_is": True, "progress": count_tables}
+    runs = apriori_db.mine_per(url, "day", **options, **LINES, **DETAILS)
+    assert [counts(run)[str(n), "a"] for n, run in enumerate(runs)] == [1] * 9
+    assert set(n_tables) == {(2,)}

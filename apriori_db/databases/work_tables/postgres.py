@@ -19,6 +19,7 @@ from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import spare_connections
 from apriori_db.databases.statements import Query
 from apriori_db.databases.work_tables.base import PREFIX, Columns, Integers, ServerTables
+from apriori_db.errors import EngineError
 from apriori_db.watch import Watch
 
 Slice = TypeVar("Slice")
@@ -51,12 +52,22 @@ class PostgresTables(ServerTables):
     def __init__(self, connection: Connection, prefix: str, schema: str | None) -> None:
         super().__init__(connection, prefix, schema)
         self.kind = "TABLE" if schema == TEMPORARY_SCHEMA else "UNLOGGED TABLE"
+        self.sentinel: TableClause | None = None
+        """A table that has rows, unless a crash has emptied it and all other unlogged ones."""
 
     def begin(self) -> None:
         self.connection.begin()
         self.recorded("BEGIN")
         self.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         self.set(**PLANNING, synchronous_commit="off", idle_in_transaction_session_timeout="0")
+        # A pooler keeps our connection open while the server restarts.
+        if self.sentinel is not None and not self.execute(
+            f"SELECT 1 FROM {self.quoted(self.sentinel)} LIMIT 1", ()
+        ):
+            raise EngineError(
+                "The Postgres server has crashed or been replaced, which emptied the work tables. "
+                "The levels so far are sound, and `apriori-db resume` goes on from them."
+            )
 
     @contextmanager
     def transaction(self) -> Iterator[None]:
@@ -85,6 +96,10 @@ class PostgresTables(ServerTables):
             except psycopg.Error as error:
                 raise DBAPIError(None, None, error) from error
             return cursor.fetchall() if cursor.description else []
+
+    def close(self) -> None:
+        self.sentinel = None
+        super().close()
 
     def append(self, table: TableClause, rows: Integers) -> None:
         self.copy(table, rows)
@@ -186,6 +201,7 @@ class Connections:
             tables = PostgresTables(
                 connection, f"{self.tables.prefix}{number}_", self.tables.schema
             )
+        tables.sentinel = self.tables.sentinel
         if self._is_alone:
             with connection.begin_nested() as savepoint:
                 yield tables

@@ -1,8 +1,9 @@
 """A work table of numbered baskets, in which each segment is a range of numbers."""
 
+import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +22,9 @@ class BasketTable(ABC):
 
     tables: ServerTables
     table: TableClause
+    _mappings: TableClause | None = None
+    """The ids of codes. A statement would be too long with them, and a table for each too many."""
+    _number_of: dict[bytes, int] = field(default_factory=dict)
 
     @staticmethod
     @abstractmethod
@@ -28,18 +32,25 @@ class BasketTable(ABC):
         """Repeat each basket for each of its `items`, as `item`."""
 
     @abstractmethod
-    def with_ids(self, query: Query, ids: NDArray[np.integer]) -> Query:
-        """Add the column `items` to a query of the table, with the id of each code."""
+    def add_mapping(self, number: int, ids: NDArray[np.integer]) -> None:
+        """Store the id of each code in `_mappings`."""
+
+    @abstractmethod
+    def with_ids(self, query: Query, number: int) -> Query:
+        """Add the column `items` to a query of the table, by a stored mapping."""
 
     def some(self, spans: Iterable[range], ids: NDArray[np.integer] | None = None) -> FromClause:
-        """Select what `Home.staged` gives. It makes no table, so there is none to drop."""
+        """Select what `Home.staged` gives. It is no table, so a run leaves none behind."""
         own = self.table.c
         query = select(own.basket, *(own[name] for name in DETAILS if name in own)).where(
             or_(*(own.basket.between(span[0], span[-1]) for span in _merged(spans)))
         )
         if ids is None or is_identity(ids):
             return query.add_columns(own["items"]).subquery("staged")
-        return self.with_ids(query, ids).subquery("staged")
+        if (digest := hashlib.sha256(ids.tobytes()).digest()) not in self._number_of:
+            self.add_mapping(number := len(self._number_of), ids)
+            self._number_of[digest] = number
+        return self.with_ids(query, self._number_of[digest]).subquery("staged")
 
     def code_counts(self, spans: Iterable[range], n_codes: int) -> NDArray[np.int64]:
         item, counts = self.lines_of(self.some(spans)).c.item, np.zeros(n_codes, np.int64)

@@ -61,8 +61,17 @@ class PostgresBaskets(BasketTable):
         own = [each for each in baskets.c if each.name != "items"]
         return select(*own, func.unnest(baskets.c["items"]).label("item")).subquery("unpacked")
 
-    def with_ids(self, query: Query, ids: NDArray[np.integer]) -> Query:
-        return query.add_columns(literal_column(_recoded(ids)).label("items"))
+    def add_mapping(self, number: int, ids: NDArray[np.integer]) -> None:
+        if self._mappings is None:
+            self._mappings = self.tables.create("mappings", mapping="INTEGER", ids="INTEGER[]")
+        sql = f"INSERT INTO {self.tables.quoted(self._mappings)} VALUES ($1, $2)"
+        self.tables.run(sql, number, integers(ids.tolist()))
+
+    def with_ids(self, query: Query, number: int) -> Query:
+        assert self._mappings is not None
+        # A slice is a copy in memory. The stored array would be fetched again for each item.
+        stored = f"SELECT ids[:] FROM {self.tables.quoted(self._mappings)} WHERE mapping = {number}"
+        return query.add_columns(literal_column(_mapped(f"({stored})[code + 1]")).label("items"))
 
 
 class PostgresStaging(Staging):
@@ -141,6 +150,7 @@ class PostgresStaging(Staging):
         place = cast(func.row_number().over(order_by=order) - 1, Integer)
         baskets = self.tables.create_as("dataset", select(place.label("basket"), grouped))
         self.tables.index(baskets, "basket")
+        self.tables.sentinel = baskets
         return PostgresBaskets(self.tables, baskets)
 
     def hash_blocks(
@@ -187,7 +197,8 @@ class PostgresStaging(Staging):
         ]
         arrays = ", ".join(map(_array, zip(*blocks, strict=True)))
         if self._blocks is None:
-            text = self._block(baskets, "items" if is_identity(codes) else _recoded(codes))
+            recoded = "items" if is_identity(codes) else _mapped(f"({_array(codes)})[code + 1]")
+            text = self._block(baskets, recoded)
         else:
             hashed = self.tables.quoted(self._blocks)
             text = f"(SELECT baskets FROM {hashed} WHERE first = listed.first)"
@@ -227,10 +238,6 @@ def _array(numbers: Iterable[int]) -> str:
 
 def _mapped(of_code: str) -> str:
     return f"ARRAY(SELECT {of_code} FROM unnest(items) AS code)"
-
-
-def _recoded(numbers: NDArray[np.integer]) -> str:
-    return _mapped(f"({_array(numbers.tolist())})[code + 1]")
 
 
 def _sha256(text: str) -> str:

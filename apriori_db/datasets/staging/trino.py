@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,28 +36,26 @@ _KEY_RANGES = 128
 _BEFORE_ALL_DAYS = -(1 << 20)
 
 
-@dataclass
 class TrinoBaskets(BasketTable):
-    _ids: TableClause | None = None
-    _n_mappings: int = 0
-
     @staticmethod
     def lines_of(baskets: FromClause) -> FromClause:
         line = func.unnest(baskets.c["items"]).table_valued("item").render_derived("line")
         own = [each for each in baskets.c if each.name != "items"]
         return select(*own, line.c.item).join_from(baskets, line, true()).subquery("unpacked")
 
-    def with_ids(self, query: Query, ids: NDArray[np.integer]) -> Query:
-        """All the mappings share a table, as one could be too long for a statement."""
-        if self._ids is None:
+    def add_mapping(self, number: int, ids: NDArray[np.integer]) -> None:
+        if self._mappings is None:
             types = dict.fromkeys(("mapping", "code", "id"), "INTEGER")
-            self._ids = self.tables.create("mappings", **types)
-        codes, own = np.flatnonzero(ids >= 0), self._ids.c
-        self._n_mappings += 1
-        rows = np.broadcast_arrays(self._n_mappings, codes, ids[codes])
-        self.tables.append(self._ids, np.column_stack(rows))
+            self._mappings = self.tables.create("mappings", **types)
+        codes = np.flatnonzero(ids >= 0)
+        rows = np.broadcast_arrays(number, codes, ids[codes])
+        self.tables.append(self._mappings, np.column_stack(rows))
+
+    def with_ids(self, query: Query, number: int) -> Query:
+        assert self._mappings is not None
+        own = self._mappings.c
         id_of = select(func.map_agg(own.code, own.id).label("id_of"))
-        mapping = id_of.where(own.mapping == self._n_mappings).subquery("mapping")
+        mapping = id_of.where(own.mapping == number).subquery("mapping")
         items: Expression = literal_column("transform(items, code -> id_of[code])")
         return query.add_columns(items.label("items")).join_from(self.table, mapping, true())
 

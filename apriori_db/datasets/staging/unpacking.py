@@ -39,6 +39,8 @@ class Unpacked:
         self._connections, self._tables = connections, connections.tables
         columns = {"items": "INTEGER[]", "amounts": "BIGINT[]", "customer": "TEXT"}
         table = self._tables.create("stored", basket="INTEGER", **columns)
+        self._tables.run(f"INSERT INTO {self._tables.quoted(table)} VALUES (-1)")  # In no segment.
+        self._tables.sentinel = table
         self.baskets, self._n_baskets = PostgresBaskets(self._tables, table), 0
 
     def add(self, blocks: TableClause, sizes: Mapping[int, int]) -> list[range]:
