@@ -184,3 +184,29 @@ def test_composite_keys_over_several_blocks(store_of):
     run = store.mine(min_count=9, basket=["till", "basket"], counting="bitmaps")
     assert_matches(run, baskets, 9)
     assert run.fingerprint == store.fingerprint_on_sqlite(basket=["till", "basket"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("is_elsewhere", [False, True], ids=["at-home", "elsewhere"])
+def test_a_second_night(store_of, is_elsewhere):
+    days = [random_baskets(day, n_baskets=12, n_items=5, largest=3) for day in range(7)]
+    days[0] += [["gone", "i0"]] * 4
+    days[1] += [["new", "i1"]] * 2
+    days[6] += [["new", "i0", "i1"]] * 4
+    rows = [
+        (100 * day + number, item, f"2024-01-0{day + 1} 23:59:59")
+        for day, baskets in enumerate(days)
+        for number, item in lines_of(baskets)
+    ]
+    store = store_of(rows, f"{COLUMNS}, sold VARCHAR")
+    if is_elsewhere:
+        store.source = load_rows("elsewhere.sqlite", rows, store.columns)
+    job = {"date": "sold", "last": "6d", "min_count": 4, "name": "nightly"}
+    first, second = (store.mine(to=f"2024-01-0{last}", **job) for last in (6, 7))
+    assert_matches(second, [basket for day in days[1:] for basket in day], 4)
+    assert second.fingerprint == store.fingerprint_on_sqlite(date="sold", from_="2024-01-02")
+    if store.source.startswith("trino:"):  # The ledger has only the first night's fingerprint.
+        assert second.info.parent_run_id is None
+    else:
+        assert second.info.parent_run_id == first.id
+        assert all(term in second.levels()[1].method for term in ("added", "removed", "new"))
