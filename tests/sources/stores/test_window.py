@@ -84,12 +84,12 @@ def n_lines(source):
     return sum(sizes)
 
 
-def shop_script(kind, orders, sales, text="TEXT"):
+def shop_script(kind, orders, sales):
     def rows(own):
         return ", ".join(f"({', '.join(map(str, row))})" for row in own)
 
     return f"""DROP TABLE IF EXISTS sales; DROP TABLE IF EXISTS orders;
-        CREATE TABLE orders (id INTEGER PRIMARY KEY, sold {kind}, status {text}, buyer INTEGER);
+        CREATE TABLE orders (id INTEGER PRIMARY KEY, sold {kind}, status TEXT, buyer INTEGER);
         CREATE TABLE sales (order_id INTEGER, till INTEGER, item INTEGER, sold {kind});
         CREATE INDEX orders_by_date ON orders (sold); CREATE INDEX sales_by_date ON sales (sold);
         CREATE INDEX sales_by_order ON sales (order_id);
@@ -123,6 +123,7 @@ def store(request):
 @given(random=st.randoms(use_true_random=True))
 def test_a_window_holds_what_it_would_if_every_day_were_read(store, random, monkeypatch):
     monkeypatch.setattr("apriori_db.sources.stores.window._SAMPLED_DATES", 1)
+    monkeypatch.setattr("apriori_db.sources.stores.ranges._NARROW", random.choice([0, 0, 99]))
     kinds, fill = store
     kind = random.choice(list(kinds))
     ways, strays = kinds[kind].split(), random.choice([[], [], [99], [7, "NULL"]])
@@ -156,6 +157,23 @@ def test_a_window_holds_what_it_would_if_every_day_were_read(store, random, monk
         assert held(source, span) == right
         source.keep_to(*span)
         assert held(source, span) == right
+
+
+@pytest.mark.parametrize("zone", [None, "Pacific/Kiritimati", "Etc/GMT+12"])
+@pytest.mark.parametrize("way", ["zoned", "seconds", "unpadded"])
+def test_no_hour_is_lost_at_a_window_s_edges(way, zone, monkeypatch):
+    monkeypatch.setattr("apriori_db.sources.stores.window._SAMPLED_DATES", 1)
+    monkeypatch.setattr("apriori_db.sources.stores.ranges._NARROW", 0)
+    times = [WRITERS[way](START + timedelta(hours=n)) for n in range(24 * 20)]
+    times[0] = times[0] if way == "seconds" else "'2000-01-01'"  # This one is the sample.
+    sales = [(n, 0, 1, at) for n, at in enumerate(times)]
+    execute("store.db", shop_script("TIMESTAMP", [(1, 0, 0, 0)], sales))
+    with opened("store.db", date="sold", time_zone=zone) as source:
+        source.keep_to(date(2025, 1, 2), date(2025, 1, 2))
+        with packed(source, Watch()) as (dataset,):
+            sizes = {each.day: each.n_baskets for each in dataset.segments}
+    assert sizes[date(2025, 1, 2)] == 24
+    assert date(2000, 1, 1) not in sizes
 
 
 def daily_shop(kind, way, n_days=60):
