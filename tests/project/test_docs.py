@@ -27,6 +27,7 @@ PAGES = [
             "nightly",
             "sql",
             "auditing",
+            "findings",
             "rules",
             "offers",
             "sharing",
