@@ -22,6 +22,7 @@ PAGES = [
     *(
         f"docs/{name}.md"
         for name in [
+            "concepts",
             "walkthrough",
             "mining",
             "nightly",
@@ -74,8 +75,23 @@ def test_examples_run(page, db, monkeypatch, request):
             assert query(db, code), code
 
 
+def test_every_link_leads_to_a_page_and_a_heading():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text_of(page)):
+            target = page.parent / (name or page.name)
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+    assert broken == []
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", text_of(page), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 def test_every_command_is_documented():
-    text = "".join(map(text_of, ["README.md", *ROOT.glob("docs/*.md")]))
+    text = "".join(map(text_of, [*PAGES, "docs/operating.md"]))
     assert [name for name in commands.commands if f"apriori-db {name}" not in text] == []
 
 
