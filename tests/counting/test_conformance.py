@@ -123,11 +123,13 @@ def test_category(store_of):
     assert run.fingerprint == store.fingerprint_on_sqlite(category="aisle")
 
 
-@pytest.mark.parametrize("counting", ["auto", "plain"])
-def test_money_and_customers(store_of, counting, monkeypatch):
-    monkeypatch.setattr("apriori_db.counting.totals.counter._LINES_AT_ONCE", 150)
+@pytest.mark.parametrize(("counting", "elsewhere"), [("auto", False), ("plain", True)])
+def test_money_and_customers(store_of, counting, elsewhere, monkeypatch):
+    monkeypatch.setattr("apriori_db.counting.totals.counter._LINES_AT_ONCE", 200)
     sales = random_sales(12)
     store = store_of([sale.as_row() for sale in sales], SALES_COLUMNS)
+    if elsewhere:
+        store.source = load_rows("elsewhere.sqlite", store.rows, store.columns)
     run = store.mine(**SALES, min_count=5, category="aisle", exclude="i1", counting=counting)
     ledger = store.options.get("db", "apriori.db")
     assert viewed_totals(ledger, run) == true_totals(sales, counts(run), ledger, exclude=["i1"])

@@ -79,10 +79,11 @@ def test_a_stored_dataset_and_a_resumed_run(db):
     assert_exact(db, failed.resume(max_rules=10_000), sales)
 
 
-def test_a_night_that_builds_on_the_last(db):
-    sales = random_sales(3)
+@pytest.mark.parametrize("in_store", [False, True])
+def test_a_night_that_builds_on_the_last(db, in_store):
+    sales = [Sale(0, "gone", Decimal(1), None), *random_sales(3)[20:]]
     rows = [(*sale.as_row(), f"2024-01-{sale.basket // 10 + 1:02}") for sale in sales]
-    store = load_rows("store.db", rows, f"{SALES_COLUMNS}, day TEXT")
+    store = load_rows(db if in_store else "store.db", rows, f"{SALES_COLUMNS}, day TEXT")
     options = {**SALES, "db": db, "date": "day", "last": "9d", "name": "nightly", "min_count": 5}
     apriori_db.mine(store, **options, to="2024-01-09")
     run = apriori_db.mine(store, **options)

@@ -99,6 +99,9 @@ def test_every_row_stays_and_every_run_goes_on(old, monkeypatch):
     ledger = apriori_db.open_ledger(old)
     latest = query(old, "SELECT run_id, job FROM apriori_latest_runs ORDER BY run_id")
     assert latest == [(1, "nightly"), (4, "shops"), (5, "shops")]
+    for view in ("pairs", "rules"):  # `verify` holds each g against the counts.
+        [(n_rows, n_measured)] = query(old, f"SELECT count(*), count(g) FROM apriori_{view}")
+        assert n_measured == n_rows > 0
     for run in (ledger.run(info.run_id) for info in ledger.runs()):
         assert run.verify().ok, run.verify().problems
         assert run.verify("store.sqlite").ok
