@@ -200,8 +200,8 @@ def test_rerun_reads_today_s_data_and_takes_overrides(db, new_database):
     assert again["options"] == json.loads(json.dumps(first.options))
     changes = first.diff(apriori_db.open_ledger(db).run())
     assert [(c.change, "".join(c.items), c.count_a, c.count_b) for c in changes] == [
-        ("appeared", "ac", 1, 2),
         ("appeared", "c", 1, 2),
+        ("appeared", "ac", 1, 2),
         ("vanished", "ab", 2, 1),
         ("moved", "b", 3, 2),
     ]
