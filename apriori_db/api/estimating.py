@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from apriori_db.advice import advising
 from apriori_db.api.inputs import get_input
 from apriori_db.api.plan import Plan
-from apriori_db.api.planning import check_items, large_enough
+from apriori_db.api.planning import fit_to_items, large_enough
 from apriori_db.api.task import Task, open_task
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.ledger.location import LedgerLocation, locate
@@ -52,7 +52,7 @@ def estimate(
     with open_task(locate(db, schema), plan.execution, progress, stores=False) as task:
         dataset, job = plan.execution.dataset, plan.execution.name
         found = get_input(task, source, plan.selection, plan.window, dataset=dataset, job=job)
-        check_items(found, plan, plan.settings.exclude)
+        plan = fit_to_items(found, plan, plan.settings.exclude)
         found = large_enough(found, plan)
         task.start()
         plan = replace(plan, selection=found.selection)

@@ -6,7 +6,7 @@ from typing import Any
 from apriori_db.advice import advising
 from apriori_db.api.inputs import get_input
 from apriori_db.api.plan import Plan
-from apriori_db.api.planning import check_items, large_enough, plan_runs
+from apriori_db.api.planning import fit_to_items, large_enough, plan_runs
 from apriori_db.api.run import Run
 from apriori_db.api.running import count_runs
 from apriori_db.api.task import open_task
@@ -74,7 +74,7 @@ def _mine(
     dataset, job = plan.execution.dataset, plan.execution.name
     with open_task(database, plan.execution, progress) as task:
         found = get_input(task, source, plan.selection, plan.window, dataset=dataset, job=job)
-        check_items(found, plan, plan.settings.exclude)
+        plan = fit_to_items(found, plan, plan.settings.exclude)
         runs = plan_runs(task, large_enough(found, plan), plan, job)
         count_runs(task, runs, job)
     return [Run(database, run.run_id) for run in runs]

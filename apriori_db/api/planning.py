@@ -111,14 +111,24 @@ def run_name(name: str | None, group: str | None) -> str | None:
     return (group or "(blank)") if name is None else f"{name}: {group or '(blank)'}"
 
 
-def check_items(found: Input, plan: Plan, exclude: tuple[str, ...]) -> None:
-    """Refuse what would give a wrong result. Each name newly given to exclude must be an item's."""
+def fit_to_items(found: Input, plan: Plan, exclude: tuple[str, ...]) -> Plan:
+    """Refuse what would give a wrong result. Each name newly given to exclude must be an item's.
+
+    A category is recorded in full, so that a name never means an item in one run of a job and a
+    category in another.
+    """
     for dataset in found.datasets:
         refuse_mixed_categories(dataset)
-    plan = replace(plan, selection=found.selection)
+    universe_of, names = replace(plan, selection=found.selection).universe, plan.settings.exclude
     for name in exclude:
-        if not any(plan.universe(dataset).named(name) for dataset in found.datasets):
-            raise SourceError(f"In --exclude: {plan.universe(found.datasets[0]).unknown(name)}")
+        if any(universe_of(dataset).items_named(name) for dataset in found.datasets):
+            continue
+        universes = map(universe_of, found.datasets)
+        in_full = {own.texts[item] for own in universes for item in own.categories_named(name)}
+        if not in_full:
+            raise SourceError(f"In --exclude: {universe_of(found.datasets[0]).unknown(name)}")
+        names = (*(other for other in names if other != name), *sorted(in_full))
+    return replace(plan, settings=replace(plan.settings, exclude=names))
 
 
 def large_enough(found: Input, plan: Plan) -> Input:

@@ -8,7 +8,7 @@ from typing import Any
 from apriori_db.api.execution import RESUME_OPTIONS, Execution
 from apriori_db.api.inputs import get_input
 from apriori_db.api.plan import given, selection_from
-from apriori_db.api.planning import PlannedRun, check_items, large_enough, plan_runs, run_name
+from apriori_db.api.planning import PlannedRun, fit_to_items, large_enough, plan_runs, run_name
 from apriori_db.api.rereading import plan_of, read_again, read_as_mined
 from apriori_db.api.running import count_runs
 from apriori_db.api.task import Task, open_task
@@ -112,7 +112,7 @@ def rerun(
             if not (own := [each for each in found.datasets if each.group == record.by_value]):
                 raise SourceError(f"The source has no baskets for {record.by_value!r} now.")
             found = replace(found, datasets=own, n_skipped=len(found.datasets) - 1)
-        check_items(found, plan, changes.get("exclude", ()))
+        plan = fit_to_items(found, plan, changes.get("exclude", ()))
         runs = plan_runs(task, found if is_one_group else large_enough(found, plan), plan, job)
         count_runs(task, runs, job)
     return [each.run_id for each in runs]

@@ -38,7 +38,10 @@ class Universe:
         return allowed
 
     def named(self, name: str) -> list[int]:
-        """Find the item of this text, else by label, else in another case, else a category."""
+        return self.items_named(name) or self.categories_named(name)
+
+    def items_named(self, name: str) -> list[int]:
+        """Find the item of this text, else those of this label, else those in another case."""
         if name in self.ids:
             return [self.ids[name]]
         if labelled := [item for item, label in enumerate(self.labels) if label == name]:
@@ -48,7 +51,7 @@ class Universe:
             item
             for item, (text, label) in enumerate(zip(self.texts, self.labels, strict=True))
             if folded in (text.strip().casefold(), label.strip().casefold())
-        ] or self.categories_named(name)
+        ]
 
     def categories_named(self, name: str) -> list[int]:
         """Find a category by its value alone, else those in another case."""
@@ -124,4 +127,4 @@ def _universe(texts: list[str], labels: list[str]) -> Universe:
 
 def _exclude(universe: Universe, names: Sequence[str]) -> None:
     for name in names:
-        universe.excluded[universe.named(name)] = True
+        universe.excluded[universe.items_named(name)] = True

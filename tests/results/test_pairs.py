@@ -11,7 +11,7 @@ from scipy.stats import chi2_contingency, hypergeom
 
 import apriori_db
 from apriori_db.results import pairs as pairs_module
-from tests.harness.support import baskets_of, cli, cli_json, load_rows
+from tests.harness.support import LINES, baskets_of, cli, cli_json, load_rows
 
 AISLES = {"a": "fruit", "b": "fruit", "c": "fruit", "d": "dairy", "e": "dairy", "f": None}
 SHOPS = st.lists(st.sets(st.sampled_from("abcdef"), min_size=1), min_size=1, max_size=40)
@@ -104,6 +104,15 @@ def test_categories():
     assert {row.item: row.support_count for row in run.partners("dairy")} == {"a": 4, "b": 4}
     without = run.rerun(exclude=["dairy"])
     assert without.why("aisle=dairy").verdict == "excluded"
+    assert without.verify().ok
+
+
+def test_an_excluded_item_is_never_taken_for_a_category_of_its_name():
+    lines = [(1, "tea", "tea", "Ayr"), (1, "chai", "tea", "Ayr"), (2, "chai", "tea", "Bath")]
+    load_rows("shop.db", lines, "basket INTEGER, item TEXT, aisle TEXT, town TEXT")
+    options = {"category": "aisle", "exclude": ["tea"], "min_count": 1}
+    for run in apriori_db.mine_by("shop.db", "town", **LINES, **options):
+        assert run.why("aisle=tea").verdict == "frequent"
 
 
 @pytest.mark.parametrize(
