@@ -44,12 +44,8 @@ class SqlCounter:
         universe: Universe,
         counting: str,
     ) -> None:
-        self._engine, self._dataset, self._staged, self._universe = (
-            engine,
-            dataset,
-            staged,
-            universe,
-        )
+        self._engine, self._universe = engine, universe
+        self._dataset, self._staged = dataset, staged
         self._forced = forced_form(counting)
         self._baskets: Baskets | None = None
         self._statements: list[str] = []

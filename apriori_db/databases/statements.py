@@ -14,7 +14,7 @@ Values = Sequence[Any] | int
 
 
 def render(statement: ClauseElement, dialect: Dialect) -> str:
-    """Spell a statement with its values in place, as any client of that database takes it."""
+    """Render a statement with its values in place, as any client of that database takes it."""
     sql = str(statement.compile(dialect=dialect, compile_kwargs={"literal_binds": True}))
     return sql.replace("%%", "%") if dialect.paramstyle in ("format", "pyformat") else sql
 

@@ -94,7 +94,7 @@ def _pack(
     ranks, days = survey.baskets_in_order()
     ids, is_dated = dense_ids(survey.has_item), days is not None
     home = _Spooled(reading.book.texts.filter(survey.has_item), watch)
-    # A day's digest must not depend on the other days' items, so it spells its own out.
+    # A day's digest must not depend on the other days' items, so it writes its own out.
     item_texts = as_strings(home.texts) if is_dated else as_numbers(np.arange(len(home.texts)))
     day_ends = np.append(
         [] if days is None else np.flatnonzero(np.diff(days)) + 1, len(ranks)
@@ -155,6 +155,5 @@ def _merged(runs: list[Run], cuts: list[NDArray[np.intp]]) -> tuple[Part, NDArra
     order = np.argsort(lines)
     lines = lines.take(order)
     starts = np.flatnonzero(np.diff(lines, prepend=-1))
-    return Part.of_lines(lines.take(starts)), np.add.reduceat(
-        np.concatenate(amounts).take(order), starts
-    )
+    sums = np.add.reduceat(np.concatenate(amounts).take(order), starts)
+    return Part.of_lines(lines.take(starts)), sums

@@ -10,8 +10,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from apriori_db.datasets.dataset import Part, PartLoader
-
 
 class Spool:
     """A temporary file with no name, so that not even a kill leaves it behind."""
@@ -30,10 +28,6 @@ class Spool:
     def put_batch(self, batch: pa.RecordBatch) -> Callable[[], pa.RecordBatch]:
         spooled, schema = self.put(np.frombuffer(batch.serialize(), np.uint8)), batch.schema
         return lambda: pa.ipc.read_record_batch(pa.py_buffer(spooled.load()), schema)
-
-    def put_part(self, part: Part) -> PartLoader:
-        sizes, items = self.put(part.sizes), self.put(part.items)
-        return lambda: Part(sizes.load(), items.load())
 
     def read_into(self, array: NDArray[Any], start: int) -> None:
         with self._lock:

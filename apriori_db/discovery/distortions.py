@@ -255,7 +255,7 @@ class Examiner:
         )
 
     def number(self, column: Column) -> str:
-        """Spell a column as a number, allowing for just the notations that it holds."""
+        """Cast a column to a number, allowing for just the notations that it holds."""
         lines, name = self._reading.table, self._quote(column.name)
         if not self._holds_text(lines, column):
             return name

@@ -9,7 +9,7 @@ _WORD_BREAK = re.compile(r"[\W_]+|(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])|(
 
 @lru_cache(maxsize=4096)
 def words_of(name: str) -> str:
-    """Spell `NaročiloID` as `narocilo id`."""
+    """Write `NaročiloID` as `narocilo id`."""
     bare = "".join(c for c in unicodedata.normalize("NFKD", name) if not unicodedata.combining(c))
     return " ".join(_WORD_BREAK.sub(" ", bare).casefold().split())
 

@@ -135,10 +135,10 @@ def _imply_links(connection: Connection, tables: list[Table]) -> None:
         key = (parent.primary_key or parent.columns)[0]
         noun = words_of(parent.name).rpartition(" ")[2]
         nouns = {noun, noun.removesuffix("s"), noun.removesuffix("es"), noun.removesuffix("en")}
-        spelt = words_of(key)
-        names = {f"{one} {end}".strip() for one in nouns for end in (spelt, "id", "")}
-        if spelt != "id" and uses[spelt] > 1 and _is_key(connection, parent, key):
-            names.add(spelt)
+        key_words = words_of(key)
+        names = {f"{one} {end}".strip() for one in nouns for end in (key_words, "id", "")}
+        if key_words != "id" and uses[key_words] > 1 and _is_key(connection, parent, key):
+            names.add(key_words)
         for name in names:
             owners[name].append(Link(parent, key, is_declared=False))
     for child in tables:

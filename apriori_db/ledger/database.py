@@ -172,7 +172,7 @@ class LedgerDatabase(ABC):
 
     @abstractmethod
     def is_among(self, value: Expression, numbers: list[int]) -> Expression:
-        """Spell a test against a list of any length."""
+        """Render a test against a list of any length."""
 
     @abstractmethod
     def hold(self, token: str) -> AbstractContextManager[None]: ...

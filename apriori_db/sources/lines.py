@@ -99,7 +99,7 @@ KEY_ESCAPES = (("\\", "\\\\"), (KEY_JOINER, "\\" + KEY_JOINER))
 
 
 def composite_key(parts: Sequence[str]) -> str:
-    """Spell a basket key of several columns. It is blank if any part is."""
+    """Encode a basket key of several columns. It is blank if any part is."""
     if not all(part.strip(BLANKS) for part in parts):
         return ""
     for plain, escaped in KEY_ESCAPES:

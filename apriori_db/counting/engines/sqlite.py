@@ -99,10 +99,8 @@ class SQLiteEngine(CountingEngine):
         return self.watch.map(in_own_tables, slices)
 
     def load_lines(self, tables: _Tables, baskets: Integers, items: Integers) -> FromClause:
-        postings, lines = (
-            _load_postings(tables, baskets, items),
-            tables.named("lines", ["item", "basket"]),
-        )
+        postings = _load_postings(tables, baskets, items)
+        lines = tables.named("lines", ["item", "basket"])
         columns = "item INTEGER, basket INTEGER, PRIMARY KEY (item, basket)"
         tables.run(f"CREATE TABLE {lines.name} ({columns}) WITHOUT ROWID")
         tables.run(

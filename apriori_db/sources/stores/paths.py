@@ -72,7 +72,7 @@ class Paths:
         path = start and self._only(table_name, start, may_be_longer=True)
         if not (path or item.path or (self._stated and self._leads_to(table_name))):
             target = self._table(table_name)
-            if not is_called(target, table_name):  # Its schema was spelt otherwise.
+            if not is_called(target, table_name):  # Its schema was written otherwise.
                 return self.describing(
                     item, f"{target.description}.{column_name}", may_guess=may_guess
                 )

@@ -47,7 +47,7 @@ def _in_iso_style(moment: Expression) -> Expression:
 
 
 def _under(setting: str, usual: str, text: Expression) -> Expression:
-    """No function spells these types without the setting, so it is changed around each cast."""
+    """No function formats these types without the setting, so it is changed around each cast."""
     steps: list[Expression] = [
         func.set_config(_KEPT_SETTING, func.current_setting(setting), True),
         func.set_config(setting, usual, True),

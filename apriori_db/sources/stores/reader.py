@@ -52,7 +52,7 @@ class StoreReader:
         self.last_catalog: Catalog | None = None
         """What `catalog` found, whether the lines were read here or staged in the store."""
         self.types: dict[Expression, Any] = {}
-        """Each spelt column's type, where `check` has asked for them."""
+        """Each cast column's type, where `check` has asked for them."""
 
     @staticmethod
     def as_typed(name: str, preparer: IdentifierPreparer) -> str:
@@ -64,7 +64,7 @@ class StoreReader:
         """Learn what `spelling` and `is_exact` need to know of the columns."""
 
     def described(self, connection: Connection) -> dict[Expression, Any]:
-        """Give the driver's type code for each column that is spelt, in the lines or a lookup."""
+        """Give the driver's type code for each column that is cast, in the lines or a lookup."""
         scan = self.lines.scan
         read: list[tuple[FromClause, list[Expression]]] = [(scan.rows, scan.values)]
         for reached in (*self.lines.lookups.values(), *self.lines.joined_columns):
@@ -89,7 +89,7 @@ class StoreReader:
             self.types[copied] = self.types[part]
 
     def spelling(self, value: Expression) -> Expression:
-        """Spell a value as text that is equal only to the very same text."""
+        """Cast a value to text that is equal only to the very same text."""
         return cast(value, String)
 
     def is_exact(self, connection: Connection, value: Expression) -> bool:
@@ -151,7 +151,7 @@ class StoreReader:
         return batches
 
     def key(self, parts: Sequence[Expression]) -> Expression:
-        """Spell a key of one or more columns, as `composite_key` does."""
+        """Encode a key of one or more columns, as `composite_key` does."""
         spellings = [self.spelling(part) for part in parts]
         if len(spellings) == 1:
             return spellings[0]
@@ -165,7 +165,7 @@ class StoreReader:
         return case((and_(*map(self.is_filled, spellings)), whole))
 
     def text(self, parts: Sequence[Expression]) -> Expression:
-        """Spell a role's value, with NULL as the empty text."""
+        """Cast a role's value, with NULL as the empty text."""
         return func.coalesce(self.key(parts), "")
 
     def texts(self) -> dict[str, Expression]:

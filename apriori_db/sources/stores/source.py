@@ -60,7 +60,7 @@ class StoreSource(Source):
                 self.lines.window = DateColumn(self.reader, connection).filter_for(first, last)
 
     def lines_sql(self) -> str | None:
-        assert self.reader.last_catalog, "Only reading tells whether equal keys are spelt apart."
+        assert self.reader.last_catalog, "Only reading tells whether a key has several spellings."
         return self.reader.lines_sql(self.reader.last_catalog)
 
 

@@ -1,4 +1,4 @@
-"""Reading a store through Trino, which has no collations but spells some types its own way."""
+"""Reading a store through Trino, which has no collations but formats some types its own way."""
 
 import re
 
@@ -28,7 +28,7 @@ class Reader(StoreReader):
         match self.type_of(value):
             case "varbinary":
                 return func.lower(func.to_hex(value))
-            case "double" | "real":  # A cast would spell 1.5 as 1.5E0.
+            case "double" | "real":  # A cast would write 1.5 as 1.5E0.
                 return func.if_(value.is_not(None), func.format("%s", value))
             case "char":
                 return func.rtrim(cast(value, String), " ")
