@@ -54,7 +54,7 @@ def resume(
             keeper = Keeper(run.database, connection)
             for each, dataset in zip(stopped, datasets, strict=True):
                 kept = keeper.keep(dataset, {"source": each.record.source}, with_baskets=False)
-                # Stored baskets do not say the store's spellings of their items, which its SQL needs.
+                # Stored baskets lack the store's spellings of their items, which its SQL needs.
                 afresh = {} if each.levels else {**kept.place, "lines_sql": None}
                 claim_run(connection, each.record, **taken, **afresh)
                 begun = each if each.levels else None

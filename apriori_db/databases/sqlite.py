@@ -165,7 +165,7 @@ def insert_columns(driver: sqlite3.Connection, table: str, columns: Mapping[str,
 def insert_rows(
     driver: sqlite3.Connection, into: str, slots: Sequence[str], bound: Sequence[Sequence[Any]]
 ) -> None:
-    """Load many rows a statement. `slots` is the SQL of a row, and `bound` has a column for each `?`."""
+    """Load many rows a statement. `slots` is a row's SQL; `bound` has a column for each `?`."""
     n_rows = max(map(len, bound), default=0)
     at_once = max(1, min(_VALUES_A_STATEMENT // len(slots), math.isqrt(n_rows)))
     values_in_order = chain.from_iterable(zip(*bound, strict=True))
