@@ -1,6 +1,6 @@
 """One command's hold on a ledger and an engine, and the datasets that it gets through them."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 
 from sqlalchemy.sql.expression import TableClause
@@ -78,10 +78,10 @@ class Task:
         return explained(EngineError, f"Counting on {self.engine.description} failed")
 
     def _unpack(
-        self, blocks: TableClause, sizes: Mapping[int, int]
+        self, blocks: TableClause, sizes: Mapping[int, int], holding: Sequence[int]
     ) -> tuple[BasketTable, list[range]]:
         self.start()
-        return self.engine.unpack(blocks, sizes)
+        return self.engine.unpack(blocks, sizes, holding)
 
 
 @contextmanager

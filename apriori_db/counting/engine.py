@@ -1,6 +1,6 @@
 """What a run needs of a database that counts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, Protocol
 
@@ -46,9 +46,12 @@ class CountingEngine(Primitives[Any]):
         raise NotImplementedError
 
     def unpack(
-        self, blocks: TableClause, sizes: Mapping[int, int]
+        self, blocks: TableClause, sizes: Mapping[int, int], holding: Sequence[int]
     ) -> tuple[BasketTable, list[range]]:
-        """Stage stored segments, given the baskets in each by its id, where `is_ledger_server`."""
+        """Stage stored segments, given the baskets in each by its id, where `is_ledger_server`.
+
+        With codes in `holding`, only the items of the baskets that hold one are sure to be there.
+        """
         raise NotImplementedError
 
     @contextmanager

@@ -37,7 +37,8 @@ from apriori_db.ledger.registers import Register
 from apriori_db.watch import current_watch
 
 _BLOCKS_AT_ONCE = 16
-Unpack = Callable[[TableClause, Mapping[int, int]], tuple[BasketTable, list[range]]]
+_MOST_SOUGHT_CODES = 100
+Unpack = Callable[[TableClause, Mapping[int, int], Sequence[int]], tuple[BasketTable, list[range]]]
 
 
 class ChangedBasketsError(LedgerError):
@@ -154,30 +155,43 @@ class StoredSegments(Home):
     ) -> FromClause | None:
         if self.unpack is None:
             return None
-        baskets, spans = self._unpacked(self.unpack, segments)
-        return baskets.some(spans, ids)
+        spans = self._unpacked(segments)
+        return self._baskets.some(spans, ids)
+
+    def holding(
+        self, segments: Sequence[Segment], ids: NDArray[np.int32] | None, codes: Sequence[int]
+    ) -> FromClause | None:
+        """Give `staged`, but perhaps only the items of the baskets that hold one of some codes."""
+        wanted = [segment for segment in segments if segment not in self._spans]
+        if self.unpack is None or not wanted or len(codes) > _MOST_SOUGHT_CODES:
+            return self.staged(segments, ids)
+        spans = [self._spans[segment] for segment in segments if segment in self._spans]
+        spans += self._add(wanted, codes)
+        return self._baskets.some(spans, ids)
 
     def code_counts(self, segments: Sequence[Segment]) -> NDArray[np.int64]:
         if self.unpack is None:
             return super().code_counts(segments)
-        baskets, spans = self._unpacked(self.unpack, segments)
-        return baskets.code_counts(spans, len(self.texts))
+        spans = self._unpacked(segments)
+        return self._baskets.code_counts(spans, len(self.texts))
 
-    def _unpacked(
-        self, unpack: Unpack, segments: Sequence[Segment]
-    ) -> tuple[BasketTable, list[range]]:
+    def _unpacked(self, segments: Sequence[Segment]) -> list[range]:
         """Once they are in the engine's table, the segments no longer depend on the ledger."""
         if wanted := [segment for segment in segments if segment not in self._spans]:
-            query = self._blocks(wanted)
-            segment_id, text = query.selected_columns
-            with self.database.reading() as connection:
-                found = connection.execute(query.with_only_columns(segment_id, _digest(text))).all()
-            self._check(wanted, found)
-            blocks = table(schema.segment_blocks.name, schema=self.database.schema_name)
-            sizes = {self.records[each.digest].segment_id: each.n_baskets for each in wanted}
-            self._baskets, spans = unpack(blocks, sizes)
-            self._spans.update(zip(wanted, spans, strict=True))
-        return self._baskets, [self._spans[segment] for segment in segments]
+            self._spans.update(zip(wanted, self._add(wanted), strict=True))
+        return [self._spans[segment] for segment in segments]
+
+    def _add(self, segments: Sequence[Segment], holding: Sequence[int] = ()) -> list[range]:
+        assert self.unpack
+        query = self._blocks(segments)
+        segment_id, text = query.selected_columns
+        with self.database.reading() as connection:
+            digests = connection.execute(query.with_only_columns(segment_id, _digest(text))).all()
+        self._check(segments, digests)
+        blocks = table(schema.segment_blocks.name, schema=self.database.schema_name)
+        sizes = {self.records[each.digest].segment_id: each.n_baskets for each in segments}
+        self._baskets, spans = self.unpack(blocks, sizes, holding)
+        return spans
 
     def _parsed_once(self, copy: Spooled) -> BlockLoader:
         parsed = cache(lambda: self.spool.put_batch(read_block(copy.load().tobytes())))

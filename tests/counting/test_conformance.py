@@ -40,7 +40,7 @@ class Store:
 
     def fingerprint_on_sqlite(self, **options):
         source = load_rows("reference.sqlite", self.rows, self.columns)
-        options = LINES | options | {"min_support": 1, "max_size": 1}
+        options = LINES | options | {"min_support": 1, "max_size": 1, "as_is": True}
         return apriori_db.mine(source, db="reference.db", **options).fingerprint
 
 

@@ -240,3 +240,30 @@ def test_tables_do_not_grow_with_the_days(store_of):
     runs = apriori_db.mine_per(url, "day", **options, **LINES, **DETAILS)
     assert [counts(run)[str(n), "a"] for n, run in enumerate(runs)] == [1] * 9
     assert set(n_tables) == {(2,)}
+
+
+@pytest.mark.slow
+@on_postgres
+@pytest.mark.parametrize("details", [{"date": "sold"}, DETAILS])
+def test_the_stored_baskets_that_hold_an_item_are_found_whatever_their_keys(store_of, details):
+    misleading = {"01": ":[1]", "02": 'x":[1]', "03": "[1],"}
+    rows = [
+        (key, item, None, f"2024-01-{day}", "0.0001", key)
+        for day, odd in misleading.items()
+        for key, items in [
+            (odd, "ac"),
+            *((f"{day} {n}", "abcdefghijkl"[n:][:3]) for n in range(12)),
+        ]
+        for item in items
+    ]
+    url, _ = store = store_of(rows)
+    apriori_db.mine(url, db=url, min_count=99, as_is=True, **LINES, **details)
+    ((dataset_id,),) = query(url, "SELECT dataset_id FROM apriori_datasets")
+    with reading(store) as (task, _):
+        dataset = task.load(dataset_id)
+        for n_found, segments in [(2, dataset.segments[2:]), (2 + 2 * 13, dataset.segments)]:
+            own = dataset.home.holding(segments, None, [1]).c
+            found = [items for (items,) in task.engine._tables.rows(select(own["items"]))]
+            expected = [[0, 1, 2], [1, 2, 3]] * len(segments)
+            assert sorted(items for items in found if 1 in items) == sorted(expected)
+            assert len(found) == n_found

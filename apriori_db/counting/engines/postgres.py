@@ -82,10 +82,12 @@ class PostgresEngine(CountingEngine):
         return datasets
 
     def unpack(
-        self, blocks: TableClause, sizes: Mapping[int, int]
+        self, blocks: TableClause, sizes: Mapping[int, int], holding: Sequence[int]
     ) -> tuple[BasketTable, list[range]]:
         self._unpacked = self._unpacked or Unpacked(self._connections)
-        return self._unpacked.baskets, self._unpacked.add(blocks, sizes)
+        spans = self._unpacked.add(blocks, sizes, holding)
+        self.rest()
+        return self._unpacked.baskets, spans
 
     @contextmanager
     def staged(self, dataset: Dataset) -> Iterator[FromClause | None]:
