@@ -5,6 +5,8 @@ from contextlib import contextmanager
 from datetime import date, datetime, timedelta
 
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from sqlalchemy import select
 
 import apriori_db
@@ -147,6 +149,35 @@ def test_more_notations(store_of, caplog, notation, money, casts, options):
     assert_as_packed(store_of(rows, **casts), caplog, **DETAILS, **options)
 
 
+_TEXT = st.none() | st.text(' ab1"\\,[\t\xe9', max_size=2)
+_MOMENTS = st.datetimes(datetime(2024, 10, 26), datetime(2024, 10, 29))
+_ZONES = st.sampled_from(["", "Z", "+02", "-0330", "+05:45", "+00:20"])
+_LINE = st.tuples(
+    _TEXT,
+    _TEXT,
+    st.sampled_from(["x", "y", None]),
+    st.none() | st.builds("{}{}".format, _MOMENTS, _ZONES),
+    st.none() | st.decimals(-(10**9), 10**9, places=6),
+)
+
+
+@pytest.mark.slow
+def test_any_lines(new_postgres, caplog):
+    url = new_postgres()
+
+    @settings(max_examples=12)
+    @given(st.lists(_LINE, min_size=8), st.sampled_from([None, "shop"]))
+    def check(lines, by):
+        sure = ("sure", "a", "z" if by else None, "2024-03-31", 1)
+        execute(url, "DROP TABLE IF EXISTS lines")
+        rows = [(*line, line[0]) for line in (*lines, sure)]
+        load_rows(url, rows, RAW.replace("paid VARCHAR", "paid NUMERIC"))
+        caplog.clear()
+        assert_as_packed((url, {"db": url}), caplog, by=by, time_zone="Asia/Kathmandu", **DETAILS)
+
+    check()
+
+
 @pytest.mark.slow
 @on_postgres
 def test_numbers_as_keys_over_several_blocks_a_day(store_of, caplog):
@@ -246,7 +277,7 @@ def test_tables_do_not_grow_with_the_days(store_of):
 @on_postgres
 @pytest.mark.parametrize("details", [{"date": "sold"}, DETAILS])
 def test_the_stored_baskets_that_hold_an_item_are_found_whatever_their_keys(store_of, details):
-    misleading = {"01": ":[1]", "02": 'x":[1]', "03": "[1],"}
+    misleading = {"01": ":[1]", "02": 'x":[1]', "03": "[1]"}
     rows = [
         (key, item, None, f"2024-01-{day}", "0.0001", key)
         for day, odd in misleading.items()

@@ -69,7 +69,7 @@ class _Staged(Home):
         self.reaches_ledger = self.staging.reaches_ledger
 
     def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
-        return []  # They never leave the server.
+        raise NotImplementedError("Staged baskets never leave the server.")
 
     def written(self, segments: Sequence[Segment], codes: NDArray[np.integer]) -> FromClause | None:
         return self.staging.written(self.baskets, self._spans(segments), codes)

@@ -14,7 +14,7 @@ from apriori_db.watch import WORKERS
 
 _UNPACK = """
     WITH blocks AS (
-        SELECT first + block * {block_baskets} - 1 AS before, baskets
+        SELECT first + block * {block_baskets} - 1 AS before, baskets, {is_plain} AS is_plain
         FROM unnest($1::integer[], $2::integer[]) AS wanted (segment_id, first)
             JOIN {blocks} USING (segment_id)
         WHERE segment_id = ANY($1::integer[]) AND (segment_id + block) % $3 = $4
@@ -36,10 +36,10 @@ _DETAILS = """
 _ALL = "SELECT value, ordinality FROM json_each_text(CAST(baskets AS json)) WITH ORDINALITY"
 # A search is several times quicker than parsing. It needs a block in which ":[ always ends a key,
 # so one with no escape, and no text that starts as :[ does.
-_IS_PLAIN = """strpos(baskets, chr(92)) + strpos(baskets, ',":[') + strpos(baskets, '{":[') = 0"""
+_IS_PLAIN = r"""baskets !~ E'\\\\|[,{]":\\['"""
 _FOUND = f"""
     SELECT found[1], n FROM regexp_matches(baskets, $5, 'g') WITH ORDINALITY AS hit (found, n)
-    WHERE {_IS_PLAIN} UNION ALL {_ALL} WHERE NOT {_IS_PLAIN}
+    WHERE is_plain UNION ALL {_ALL} WHERE NOT is_plain
 """
 _SHARED_FROM_BASKETS = 20_000
 
@@ -68,6 +68,7 @@ class Unpacked:
             block_baskets=BLOCK_BASKETS,
             baskets=tables.quoted(table),
             blocks=tables.quoted(blocks),
+            is_plain=_IS_PLAIN if holding else "NULL",
             entries=_FOUND if holding else _ALL,
             details="NULL, NULL" if holding else _DETAILS,
         )
