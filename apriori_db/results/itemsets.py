@@ -85,7 +85,7 @@ def select_itemsets(run: StoredRun, wanted: ItemsetFilter) -> Rows[Itemset]:
         # An itemset with k items more than it needs comes after 2^k - 1 of its own subsets.
         needed = max(smallest, len(groups))
         stop = end if is_marked else min(end, run.first_id(needed + n_rows.bit_length()))
-        query = _ROWS.where(_OWN.itemset_id < stop, in_range, *conditions)
+        query = _ROWS.where(_OWN.itemset_id.between(first, stop - 1), *conditions)
         return _pages(run, query.order_by(_OWN.support_count.desc(), _OWN.itemset_id).limit(n_rows))
 
     return Rows(Itemset, total, wanted.get("limit"), pages, [run])

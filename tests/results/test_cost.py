@@ -22,6 +22,7 @@ QUESTIONS = {
     "recommend": lambda run: list(run.recommend(["a", "b"])),
     "pairs": lambda run: list(run.candidates(level=2, frequent=False, limit=20)),
     "best": lambda run: list(run.itemsets(limit=3)),
+    "findings": lambda run: list(run.pairs(limit=10)),
     "refusal": refusal,
 }
 
