@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import apriori_db
-from apriori_db.ledger.database import locate
+from apriori_db.ledger.location import locate
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.ledger.totals import load_totals
 from tests.harness.money import AISLES, SALES, load_sales, random_sales, true_totals
