@@ -1,5 +1,6 @@
 """Serving the level loop: narrow the baskets, choose a form, and report what was run."""
 
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
@@ -24,6 +25,8 @@ from apriori_db.mining.loop import Supports
 from apriori_db.mining.universe import Universe
 
 Ids = NDArray[np.integer]
+Staged = Callable[[Ids], FromClause]
+"""Gives (basket, items) for at least the baskets that hold one of some of the dataset's items."""
 _FORMS: tuple[Form, ...] = ("rows", "bitmaps", "plain")
 
 
@@ -40,7 +43,7 @@ class SqlCounter:
         self,
         engine: Primitives[Any],
         dataset: Dataset,
-        staged: FromClause | None,
+        staged: Staged | None,
         universe: Universe,
         counting: str,
     ) -> None:
@@ -97,7 +100,10 @@ class SqlCounter:
             return self._supports(Counted(candidates, np.zeros(0, np.int64)), "rows")
         baskets = self._baskets
         if baskets is None or not baskets.recoding.serves(ids, size):
-            baskets = self._narrowed(self._by_support(ids), least_size=size)
+            rising = self._by_support(ids)
+            is_first = self._needed(rising, candidates)
+            in_order = np.append(rising[is_first], rising[~is_first])
+            baskets = self._narrowed(in_order, least_size=size, n_firsts=int(is_first.sum()))
         code_of = np.zeros(len(self._universe), np.int32)
         code_of[baskets.recoding.ids] = np.arange(len(baskets.recoding))
         codes = code_of[candidates]
@@ -107,6 +113,13 @@ class SqlCounter:
             self.support_counts[ids], rarest, size, baskets.shape, baskets.span_for(len(ids))
         )
         return self._supports(Counted(candidates, count_itemsets(baskets, form, codes)), form)
+
+    def _needed(self, ids: Ids, candidates: Itemsets) -> Marks:
+        """Mark each candidate's rarest item, if a server need then read few baskets; else all."""
+        rarest = self.support_counts[candidates].argmin(axis=1)
+        is_rarest = np.isin(ids, candidates[np.arange(len(candidates)), rarest])
+        is_few = self.support_counts[ids[is_rarest]].sum() < self._dataset.n_baskets / 4
+        return is_rarest if self._staged and is_few else np.ones(len(ids), bool)
 
     def _pairs(self, baskets: Baskets, plan: PairPlan) -> Supports:
         totals = PairTotals(baskets.recoding.ids)
@@ -138,5 +151,9 @@ class SqlCounter:
             return ClientBaskets(self._engine, recoding, self._statements, self._dataset.parts)
         # To measure would cost a pass. This many pairs come of sizes that vary as a shop's do.
         n_baskets = self._dataset.n_baskets
+        if n_firsts < len(ids):  # The baskets that hold a given item are about twice as large.
+            n_holding = int(self.support_counts[ids[:n_firsts]].sum())
+            n_lines = min(n_lines, n_holding * (2 * n_lines // n_baskets + 1))
         shape = Shape(n_baskets, n_lines, n_lines**2 // max(1, n_baskets))
-        return StagedBaskets(self._engine, recoding, self._statements, self._staged, shape)
+        staged = self._staged(recoding.rows(np.arange(len(ids)) < n_firsts)[:, 0])
+        return StagedBaskets(self._engine, recoding, self._statements, staged, shape)

@@ -4,10 +4,9 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from typing import Any, Protocol
 
-from sqlalchemy import FromClause
 from sqlalchemy.sql.expression import TableClause
 
-from apriori_db.counting.counter import SqlCounter
+from apriori_db.counting.counter import SqlCounter, Staged
 from apriori_db.counting.primitives import Primitives
 from apriori_db.counting.totals.counter import TotalsCounter
 from apriori_db.datasets.dataset import Dataset
@@ -79,6 +78,6 @@ class CountingEngine(Primitives[Any]):
     def rest(self) -> None:
         """Let go of what only counting needs."""
 
-    def staged(self, dataset: Dataset) -> AbstractContextManager[FromClause | None]:
-        """Give the dataset's (basket, items) in the engine's database, if it is counted there."""
-        return nullcontext(dataset.staged)
+    def staged(self, dataset: Dataset) -> AbstractContextManager[Staged | None]:
+        """Give the way to the dataset's baskets in the engine's database, if they are there."""
+        return nullcontext(dataset.holding if dataset.home.is_staged else None)

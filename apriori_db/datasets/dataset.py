@@ -98,6 +98,11 @@ class Home(ABC):
     reaches_ledger = True
     """False where baskets stay on a cluster, and only their fingerprint is kept."""
 
+    @property
+    def is_staged(self) -> bool:
+        """Whether `staged` gives the baskets. Unlike that, it costs nothing to ask."""
+        return False
+
     @abstractmethod
     def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
         """Bring baskets to this machine."""
@@ -120,6 +125,12 @@ class Home(ABC):
         The items are the `ids` of their codes; without `ids`, the codes themselves.
         """
         return None
+
+    def holding(
+        self, segments: Sequence[Segment], ids: NDArray[np.int32] | None, codes: Sequence[int]
+    ) -> FromClause | None:
+        """Give `staged`, but perhaps only the items of the baskets that hold one of some codes."""
+        return self.staged(segments, ids)
 
     def code_counts(self, segments: Sequence[Segment]) -> NDArray[np.int64]:
         """Count the baskets that hold each code."""
@@ -178,6 +189,16 @@ class Dataset:
         step = math.ceil(len(self.blocks) / n_parts_for(self.n_lines))
         starts = range(0, len(self.blocks), step)
         return [partial(self._part, self.blocks[start : start + step]) for start in starts]
+
+    def holding(self, items: NDArray[np.integer]) -> FromClause:
+        """Of a staged dataset, give at least the baskets that hold one of these items."""
+        found = None
+        if self.is_dated and self.items.support_counts[items].sum() < self.n_baskets / 2:
+            codes = np.flatnonzero(np.isin(self.ids, items)).tolist()
+            found = self.home.holding(self.segments, self.ids, codes)
+        found = self.staged if found is None else found
+        assert found is not None
+        return found
 
     def counts_in(self, segments: Sequence[Segment]) -> NDArray[np.int64]:
         """Count each item in some of the segments."""

@@ -134,6 +134,10 @@ class StoredSegments(Home):
     _spans: dict[Segment, range] = field(default_factory=dict)
     _baskets: BasketTable = field(init=False, repr=False)
 
+    @property
+    def is_staged(self) -> bool:
+        return self.unpack is not None
+
     def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
         """Copy the blocks to the spool, so that the ledger is not held while they are used."""
         ids = [self.records[segment.digest].segment_id for segment in segments]
@@ -161,7 +165,6 @@ class StoredSegments(Home):
     def holding(
         self, segments: Sequence[Segment], ids: NDArray[np.int32] | None, codes: Sequence[int]
     ) -> FromClause | None:
-        """Give `staged`, but perhaps only the items of the baskets that hold one of some codes."""
         wanted = [segment for segment in segments if segment not in self._spans]
         if self.unpack is None or not wanted or len(codes) > _MOST_SOUGHT_CODES:
             return self.staged(segments, ids)

@@ -16,7 +16,7 @@ from apriori_db.datasets import days
 from apriori_db.datasets.window import Span
 from apriori_db.ledger.location import locate
 from apriori_db.sources.selection import Selection
-from tests.harness.support import LINES, counts, execute, load_rows, query
+from tests.harness.support import LINES, brute_force, counts, execute, load_rows, query
 from tests.harness.trino_cluster import cluster_fixture, schema_of  # noqa: F401
 
 TEXTS = ["a", "A", "b", "10", "9", 'q"\\', "],[", "\xe9\n", "\U0001f95b", "100% :x", " ", None]
@@ -298,3 +298,29 @@ def test_the_stored_baskets_that_hold_an_item_are_found_whatever_their_keys(stor
             expected = [[0, 1, 2], [1, 2, 3]] * len(segments)
             assert sorted(items for items in found if 1 in items) == sorted(expected)
             assert len(found) == n_found
+
+
+@pytest.mark.slow
+@on_postgres
+@pytest.mark.parametrize("counting", ["rows", "bitmaps", "plain"])
+def test_a_night_unpacks_only_the_closed_baskets_that_new_candidates_need(store_of, counting):
+    baskets = [["a", "b"]] * 40 + [["a", "b", "new"]] * 2 + [["a"]] * 3 + [["a", "b", "new"]]
+    days_sold = [1] * 42 + [2, 3, 4, 5]
+    rows = [
+        (key, item, None, f"2024-01-0{day}", None, None)
+        for key, (day, basket) in enumerate(zip(days_sold, baskets, strict=True))
+        for item in basket
+    ]
+    (url, _), n_unpacked = store_of(rows), []
+
+    def look(stage, *_):
+        names = query(url, "SELECT tablename FROM pg_tables WHERE tablename ~ '_work_.*stored'")
+        if names:
+            n_unpacked.extend(query(url, f"SELECT count(items) FROM {names[0][0]}")[0])
+
+    job = {"db": url, "date": "sold", "min_count": 3, "name": "job", "counting": counting, **LINES}
+    apriori_db.mine(url, to="2024-01-04", **job)
+    run = apriori_db.mine(url, lookback="1d", progress=look, **job)
+    assert counts(run) == brute_force(baskets, 3)[0]
+    assert "new candidates" in run.levels()[1].method
+    assert 0 < max(n_unpacked) < 10

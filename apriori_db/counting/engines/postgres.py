@@ -13,6 +13,7 @@ from sqlalchemy.sql.expression import TableClause
 from apriori_db.counting import queries
 from apriori_db.counting.bitmaps import Bitmaps
 from apriori_db.counting.costs import Costs
+from apriori_db.counting.counter import Staged
 from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.primitives import Found
 from apriori_db.databases.connect import cancellable
@@ -90,8 +91,9 @@ class PostgresEngine(CountingEngine):
         return self._unpacked.baskets, spans
 
     @contextmanager
-    def staged(self, dataset: Dataset) -> Iterator[FromClause | None]:
-        yield dataset.staged
+    def staged(self, dataset: Dataset) -> Iterator[Staged | None]:
+        with super().staged(dataset) as staged:
+            yield staged
         self.rest()
 
     def rest(self) -> None:

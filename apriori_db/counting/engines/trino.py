@@ -10,6 +10,7 @@ from sqlalchemy.exc import DBAPIError
 
 from apriori_db.counting import queries
 from apriori_db.counting.costs import Costs
+from apriori_db.counting.counter import Staged
 from apriori_db.counting.engine import CountingEngine, Lease
 from apriori_db.counting.primitives import Found
 from apriori_db.databases.connect import backend_of, cause_of, open_engine
@@ -71,10 +72,10 @@ class TrinoEngine(CountingEngine):
         return TrinoStaging(source, self._tables, self.watch).datasets()
 
     @contextmanager
-    def staged(self, dataset: Dataset) -> Iterator[FromClause]:
+    def staged(self, dataset: Dataset) -> Iterator[Staged]:
         """Baskets from elsewhere are uploaded once, as that is Trino's slowest step."""
-        if dataset.staged is not None:
-            yield dataset.staged
+        if dataset.home.is_staged:
+            yield dataset.holding
             return
         lines, first = self._tables.create("uploaded", basket="INTEGER", item="INTEGER"), 0
         for load in dataset.parts:
@@ -83,7 +84,7 @@ class TrinoEngine(CountingEngine):
             baskets = np.arange(first, first := first + len(part.sizes)).repeat(part.sizes)
             self._tables.append(lines, np.column_stack((baskets, part.items)))
         items = func.array_agg(lines.c.item).label("items")
-        yield select(lines.c.basket, items).group_by(lines.c.basket).subquery("staged")
+        yield lambda _: select(lines.c.basket, items).group_by(lines.c.basket).subquery("staged")
         self._tables.drop(lines)
 
     def each_slice(

@@ -68,6 +68,10 @@ class _Staged(Home):
     def __post_init__(self) -> None:
         self.reaches_ledger = self.staging.reaches_ledger
 
+    @property
+    def is_staged(self) -> bool:
+        return True
+
     def blocks(self, segments: Sequence[Segment]) -> list[BlockLoader]:
         raise NotImplementedError("Staged baskets never leave the server.")
 
