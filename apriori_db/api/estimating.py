@@ -50,8 +50,8 @@ def estimate(
     """Read a source as `mine` would, and estimate each run that it would make."""
     plan = Plan.of(options, source)
     with open_task(locate(db, schema), plan.execution, progress, stores=False) as task:
-        dataset, job = plan.execution.dataset, plan.execution.name
-        found = get_input(task, source, plan.selection, plan.window, dataset=dataset, job=job)
+        # With no job, every day is read: the estimate is that of a run from scratch.
+        found = get_input(task, source, plan.selection, plan.window, dataset=plan.execution.dataset)
         plan = fit_to_items(found, plan, plan.settings.exclude)
         found = large_enough(found, plan)
         task.start()

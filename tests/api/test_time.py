@@ -126,6 +126,7 @@ def test_lookback_trusts_closed_days_and_verify_names_those_that_differ(store):
     execute(
         store, "DELETE FROM lines WHERE basket = 2; INSERT INTO lines VALUES (7, 'a', '2024-04-02')"
     )
+    assert [each["n_baskets"] for each in cli_json(*mine, "--dry-run")] == [6]
     (second,) = cli_json(*mine)
     assert (second["read_from"], second["n_baskets"]) == ("2024-03-30", 7)
     assert cli("verify").exit_code == 0
