@@ -6,14 +6,14 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from sqlalchemy import Connection, inspect
+from sqlalchemy import Connection, TableClause, inspect
 
 from apriori_db.advice import DoubtError, Options, arguments_for
 from apriori_db.databases.connect import explained
 from apriori_db.databases.user_sql import one_expression
 from apriori_db.discovery.details import Detail, Details
 from apriori_db.discovery.distortions import Distortion, Examiner
-from apriori_db.discovery.names import BASKET, ITEM, NOT_SALES
+from apriori_db.discovery.names import BASKET, ITEM, NOT_SALES, words_of
 from apriori_db.discovery.roles import (
     Reading,
     finer_readings,
@@ -144,6 +144,8 @@ def discover(
 
         def choice_for(reading: Reading) -> Choice:
             key = reading.table, reading.basket
+            if reading is best:
+                _refuse_unclear_link(reading, names)
             completed = _completed(selection, reading, sampler)
             if examine and key not in examined:
                 # A --where was written for one table, and may not run on another.
@@ -200,7 +202,7 @@ def _refuse_other_shapes(
 def _candidates(names: Names, selection: Selection, location: str) -> list[Table]:
     if selection.query:
         return [Table(LINES, query_rows(names, selection.query))]
-    tables = {table.name: table for table in read_tables(names)}
+    tables = {table.name: table for table in read_tables(names, selection.join)}
     if selection.table and list(tables) != [LINES]:  # Of a workbook, --table names a sheet.
         spellings = {name.rpartition(".")[2]: table for name, table in tables.items()}
         spellings |= {table.qualified_name: table for table in tables.values()} | tables
@@ -233,6 +235,14 @@ def _readings(
             own = tuple(dict.fromkeys(name for each in basket for name in each.own_columns))
             readings += readings_of(table, sampler, own, item.own_columns[-1] if item else None)
     return readings
+
+
+def _refuse_unclear_link(reading: Reading, names: Names) -> None:
+    """A column `product` names its table, but may hold the products' codes and not their keys."""
+    link = reading.table.links.get(reading.item)
+    if link and not link.is_declared and not words_of(reading.item).endswith(words_of(link.column)):
+        assert isinstance(link.table.rows, TableClause)
+        Paths(names, reading.table.rows, ()).guessed(reading.item, link.table.rows)
 
 
 def _completed(given: Selection, reading: Reading, sampler: Sampler) -> Selection:

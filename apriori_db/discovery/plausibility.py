@@ -76,8 +76,8 @@ class _Check:
 
     def doubts(self) -> Iterator[DoubtError]:
         yield from self._rounded_numbers()
-        yield from self._dropped_rows()
         yield from self._whole_cells()
+        yield from self._dropped_rows()
         yield from self._heading()
         yield from self._null_words()
         yield from self._prices()
@@ -98,15 +98,18 @@ class _Check:
         n_rows = sum(self._witness.sizes) or n_dropped + self._n_lines
         keys = self._witness.first.get("basket", [])
         filled = list(filter(None, keys))
-        may_fill = self._witness.tidies and self._selection.layout == "lines"
-        if (
-            may_fill
-            and keys[0]
-            and len(keys) > len(filled) == len(set(filled))
-            and not self._has_pairs
-        ):
-            cause = f"Each order's key in {self._place} seems to be on its first line only."
-            yield DoubtError(cause, {"fill_down": True}, _AS_IS)
+        given = self._selection
+        may_fill = self._witness.tidies and given.layout == "lines" and not given.fill_down
+        if may_fill and not self._has_pairs and len(filled) == len(set(filled)):
+            if keys[0] and len(keys) > len(filled):
+                cause = f"Each order's key in {self._place} seems to be on its first line only."
+                yield DoubtError(cause, {"fill_down": True}, _AS_IS)
+            if given.where and len(filled) >= _MANY and self._some[1:] and not given.is_spread:
+                cause = (
+                    f"Only one line of each order in {self._place} passes --where. It may ask "
+                    "about a column that is filled on first lines only."
+                )
+                yield DoubtError(cause, {"fill_down": True}, _AS_IS)
         if n_dropped >= _MANY and 2 * n_dropped > n_rows and not self._selection.null:
             yield DoubtError(
                 f"{n_dropped:,} of the {n_rows:,} rows of {self._place} have no basket or no item. "

@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import Any
 
 from sqlalchemy import Connection, FromClause, cast, func, inspect, select, types
@@ -61,7 +62,7 @@ class Table:
         return list(self.rows.c.keys())
 
 
-def read_tables(names: Names) -> list[Table]:
+def read_tables(names: Names, joins: Sequence[str] = ()) -> list[Table]:
     """Describe every table that the role can read, except our own."""
     with warnings.catch_warnings(action="ignore", category=SAWarning):  # Of unknown types.
         tables = {found.rows: found for found in _readable(names)}
@@ -72,6 +73,8 @@ def read_tables(names: Names) -> list[Table]:
             elif parent := tables.get(link.table):
                 child.links[link.columns[0]] = Link(parent, link.keys[0], is_declared=True)
     _imply_links(names.connection, list(tables.values()))
+    for child in tables.values():
+        _restate_links(child, joins)
     return sorted(tables.values(), key=lambda found: found.name)
 
 
@@ -147,6 +150,16 @@ def _imply_links(connection: Connection, tables: list[Table]) -> None:
             fits = [_fit(link.table, child, name) for link in links]
             if links and fits.count(max(fits)) == 1:
                 child.links.setdefault(name, links[fits.index(max(fits))])
+
+
+def _restate_links(child: Table, joins: Sequence[str]) -> None:
+    """Where --join says which column a link leads to, that holds."""
+    for join in joins:
+        for ours, theirs in permutations(map(str.strip, join.casefold().split("=", 1)), 2):
+            for name, link in child.links.items():
+                keys = {f"{link.table.name}.{key}".casefold(): key for key in link.table.columns}
+                if ours in (name.casefold(), f"{child.name}.{name}".casefold()) and theirs in keys:
+                    child.links[name] = Link(link.table, keys[theirs], is_declared=True)
 
 
 def _is_key(connection: Connection, parent: Table, name: str) -> bool:

@@ -40,8 +40,15 @@ def refuse_other_shapes(
 
 
 def _first_lines(key: Column, others: list[Column]) -> Iterator[tuple[str, Options]]:
-    if key.values[0] and key.filled < 0.95 and any(c.filled > 0.98 and c.repeats for c in others):
-        yield f"{key.name!r} seems to be on each order's first line only", {"fill_down": True}
+    def fills_gaps(column: Column) -> bool:
+        n_bare = sum(not any(row) for row in zip(key.values, column.values, strict=True))
+        return bool(column.repeats) and 50 * n_bare < len(key.values)
+
+    if key.values[0] and key.filled < 0.95 and (found := list(filter(fills_gaps, others))):
+        item = max(found, key=lambda column: (column.name in names.ITEM, len(column.counts)))
+        # Where the key has a row to itself, the item has too many gaps to be found unnamed.
+        remedy = {"fill_down": True, **({} if item.values[0] else {"item": item.name})}
+        yield f"{key.name!r} seems to be on each order's first line only", remedy
 
 
 def _lists(columns: list[Column]) -> Iterator[tuple[str, Options]]:

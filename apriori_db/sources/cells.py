@@ -28,7 +28,8 @@ _WITH_COUNT = (
         rf"(?P<item>.+?)(?:\s*=|(?<![\d\s])\s*{_TIMES}|(?<![\d\s])\s+x)\s*{_COUNT}", re.DOTALL
     ),
 )
-_IS_NOT_PLAIN = rf'^\s*[\[{{(]|"|^{_COUNT_BEFORE}'
+_IS_NOT_PLAIN = r'^\s*[\[{]|[("]'
+_COUNT_OF_ONE = rf"(^|[^\d.])1(\.0+)?\s*({_TIMES}|[xX*]\s)"
 _ITEM_FIELDS = ("sku", "productid", "product", "productname", "item", "itemname", "name", "title")
 _SEPARATORS = (",", ";", "|", "\\n", " + ", "/")
 _DECODER = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None)
@@ -39,9 +40,16 @@ def split_cells(cells: pa.Array, separator: str) -> tuple[NDArray[np.int64], pa.
     separator = unescaped(separator)
     coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
     distinct = coded.dictionary
-    is_hard = pc.match_substring_regex(distinct, _IS_NOT_PLAIN)
+    # Some tills leave out a quantity of 1. Where it is written, every item has its quantity.
+    is_counted = pc.match_substring_regex(distinct, f"^{_COUNT_BEFORE}")
+    all_counted = (
+        pc.all(pc.or_(is_counted, pc.equal(distinct, ""))).as_py()
+        and pc.any(pc.match_substring_regex(distinct, _COUNT_OF_ONE)).as_py()
+    )
+    is_hard = is_counted if all_counted else pc.match_substring_regex(distinct, _IS_NOT_PLAIN)
+    parse = _counted_pieces if all_counted else _pieces
     # Each of the hard ones is parsed by itself, and joined again by a mark that no item may hold.
-    parsed = ["\0".join(_pieces(cell, separator)) for cell in distinct.filter(is_hard).to_pylist()]
+    parsed = ["\0".join(parse(cell, separator)) for cell in distinct.filter(is_hard).to_pylist()]
     marked = pc.replace_substring(distinct, separator, "\0")
     marked = pc.replace_with_mask(marked, is_hard, batch_of(item=parsed)["item"])
     lists = pc.split_pattern(marked, "\0").take(coded.indices)
@@ -77,16 +85,21 @@ def separator_in(cells: Iterable[str]) -> str | None:
     return best if is_common and len(set().union(*lists)) < sum(map(len, lists)) else None
 
 
+def _counted_pieces(cell: str, separator: str) -> Sequence[str]:
+    """Only a quantity starts an item, so `2 x Milk, whole` is one."""
+    return re.split(rf"{re.escape(separator)}(?={_COUNT_BEFORE}|\s*$)", cell)[::2]
+
+
 def _pieces(cell: str, separator: str) -> Sequence[str]:
     cell = cell.strip()
     if (value := _parsed(cell)) is not None:
         return _items_in(value)
-    if re.match(_COUNT_BEFORE, cell):  # Then only a quantity starts an item: 2 x Milk, whole.
-        pieces = re.split(rf"{re.escape(separator)}(?={_COUNT_BEFORE})", cell)[::2]
-        if len(pieces) > 1:
-            return pieces
     if re.fullmatch(r"[\[{][^\[\]{}]*[\]}]", cell):  # As Postgres and R write a list.
         cell = cell[1:-1]
+    if "(" in cell and '"' not in cell:  # Latte (large, oat) is one item.
+        return re.sub(
+            rf"(\([^()]*\))|{re.escape(separator)}", lambda found: found[1] or "\0", cell
+        ).split("\0")
     with suppress(csv.Error, TypeError, ValueError):
         return next(csv.reader([cell], delimiter=separator, skipinitialspace=True, strict=True))
     return cell.split(separator)

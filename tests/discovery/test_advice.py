@@ -59,6 +59,10 @@ SHAPES = {
     "unquoted list.csv": text(("order_id", "items"), *((key, *b) for key, b in ORDERS)),
     "index.csv": text(("", "items"), *((key - 701, *b) for key, b in ORDERS)),
     "keys first.csv": text(*((f"T{key}", *basket) for key, basket in ORDERS)),
+    "key and day first.csv": text(*((f"T{k}", f"2024-01-{k - 700:02}", *b) for k, b in ORDERS)),
+    "key above.csv": text(
+        ("Receipt", "Item"), *(row for k, b in ORDERS for row in [(k, ""), *(("", i) for i in b)])
+    ),
     "no header.csv": text(*LINES),
     "no header, day first.csv": text(*((f"2024-01-0{k // 8 - 86}", k, i, 1) for k, i in LINES)),
     "no header, notes.csv": text(["# Leeds"], ["# Made 2024-01-05"], *LINES),
@@ -173,6 +177,41 @@ def test_inspect_follows_the_advice(name):
 )
 def test_a_misreading_that_was_asked_for_is_stopped(name, options):
     assert counts(mined(saved(name), *options)) == RIGHT
+
+
+def test_a_filter_on_first_lines_is_stopped():
+    rows = [(k, "" if n else "paid", item) for k, b in ORDERS for n, item in enumerate(b)]
+    path = saved("a.csv", text(("o", "status", "sku"), *rows))
+    assert (
+        counts(mined(path, "--basket", "o", "--item", "sku", "--where", "status = 'paid'")) == RIGHT
+    )
+
+
+def test_a_header_alone_is_no_basket():
+    with pytest.raises(DoubtError, match="no baskets"):
+        apriori_db.mine(saved("a.csv", "Name,Email,Lineitem sku\n"), min_count=1)
+    assert apriori_db.mine(saved("b.csv", "ham,rye\n"), min_count=1).n_baskets == 1
+
+
+def test_one_table_has_nothing_to_join():
+    with pytest.raises(apriori_db.UsageError, match="no other table"):
+        apriori_db.mine(saved("null.csv"), join="order_id=orders.id", min_count=2)
+
+
+def test_items_that_fit_two_columns_are_not_labelled_by_either_unasked():
+    path = load_rows("a.db", [(k, MENU.index(i)) for k, i in LINES], "order_id INT, product INT")
+    products = [((n + 1) % 6, n, item) for n, item in enumerate(MENU)]
+    load_rows(path, products, "id INTEGER PRIMARY KEY, code INT, name TEXT", "products")
+    with pytest.raises(apriori_db.SourceError, match="fit both 'id' and 'code'"):
+        apriori_db.inspect(path)
+    assert by_label(mined(path, "--join", "product=products.code")) == RIGHT
+
+
+def test_labels_are_reached_by_a_first_column_of_another_name():
+    Path("cafe").mkdir()
+    saved("cafe/sold.csv", text(("order_id", "item_id"), *((k, MENU.index(i)) for k, i in LINES)))
+    saved("cafe/menu.csv", text(("menu_item_id", "item_name"), *enumerate(MENU)))
+    assert by_label(mined("cafe", "--table", "sold", "--label", "menu.item_name")) == RIGHT
 
 
 def test_an_item_with_many_labels_is_stopped():

@@ -16,6 +16,9 @@ _FEW_ROWS = 10
 _MOST_SPACED_COLUMNS = 5
 _DAY = re.compile(r"\d+[-/.]\d\d?[-/.]\d+")
 _TITLE = re.compile(r"(?i)report|sales|export|basket|transaction|orders|dataset|:$")
+_COLUMN_WORD = re.compile(
+    r"(?i)_|\b(id|order|invoice|item|product|sku|name|date|qty|quantity|price|total|customer)\b"
+)
 
 
 def refuse_doubtful_baskets(
@@ -31,6 +34,9 @@ def refuse_doubtful_baskets(
         reason, remedies = "one of its columns may hold order numbers", [as_keyed]
     elif _comes_again(grid, first):
         return
+    elif len(rows) == 1 and any(map(_COLUMN_WORD.search, first)):
+        cause = f"There are no baskets in {grid.place}, if {repr(first)[:100]} is its header."
+        raise DoubtError(f"{cause} If that is its one basket, set --layout to baskets.")
     elif _may_be_header(rows):
         reason = f"its first row, {repr(first)[:100]}, may be a header or a basket"
         remedies = _under_header(rows)
@@ -84,6 +90,9 @@ def _keyed(rows: list[Row], *, has_title: bool = False) -> Options | None:
         return {"header": False, "item_columns": tuple(positions[1:])}
     if repeats and others and not is_ragged:
         return found | {"item": names[max(others, key=lambda at: _as_item(columns[at]))]}
+    undated = [names[at] for at in others if not all(map(_DAY.match, columns[at]))]
+    if not has_header and 0 < len(undated) < len(others):
+        return found | {"item_columns": tuple(undated)}
     if len(columns) == 2 == len(names) and (separator := separator_in(columns[1])):
         return found | {"item": names[1], "split": separator}
     return found | {"layout": "baskets"}

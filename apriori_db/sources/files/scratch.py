@@ -165,10 +165,11 @@ class Scratch:
         else:
             odd = filter((OTHER_DAY if as_date else YEAR_LAST).match, values)
         for value in odd if in_order or as_date else ():
+            form = next((mark for mark in ".-" if mark in value[:3]), "/").join(["%d", "%m", "%Y"])
             raise SourceError(
                 f"Column {name!r} of {self._place} is used as a date, but holds {value[:60]!r}, "
                 "which would be compared as text. Say how its dates are written: in its place, put "
-                f"strptime({_shown(name)}, '%d/%m/%Y'), with '%m/%d/%Y %H:%M' or whatever fits."
+                f"strptime({_shown(name)}, '{form}'), with '%m/%d/%Y %H:%M' or whatever fits."
             )
         for value in filterfalse(NUMBER.fullmatch, values) if kind == "NUMERIC" else ():
             raise self._not_a_number(name, value)

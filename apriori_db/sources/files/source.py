@@ -5,6 +5,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from apriori_db.errors import UsageError
 from apriori_db.sources.files.columns import as_name, decoded, key_column
 from apriori_db.sources.files.roles import EXPRESSIONS, ROLES, TYPED, roles_given
 from apriori_db.sources.files.sql import FileSql
@@ -25,6 +26,11 @@ class LinesSource(Source):
         *,
         tidies: bool,
     ) -> None:
+        if selection.join:
+            raise UsageError(
+                f"--join names no other table of {place}. Leave it out, or give a folder or a "
+                "workbook that holds both tables."
+            )
         self._lines, self.description, self.tidies = lines, place, tidies
         self._guide = guide
         if selection.layout == "lines":

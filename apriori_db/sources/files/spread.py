@@ -8,9 +8,10 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from apriori_db.errors import SourceError, suggest
-from apriori_db.sources.files.columns import Columns, as_text
+from apriori_db.sources.files.columns import Column, Columns, as_text
 from apriori_db.sources.files.roles import roles_given
 from apriori_db.sources.files.tables import ORDINAL, Lines, find_column
 from apriori_db.sources.files.wide import filled_cells, in_row_order, is_filled
@@ -41,27 +42,39 @@ def with_nulls(table: Lines, nulls: tuple[str, ...]) -> Lines:
 
 def _filled_down(table: Lines, selection: Selection, place: str) -> Lines:
     """Carry an order's key down its lines, and any column that is seen on first lines only."""
-    key = find_column((*selection.basket, table.header[0])[0], table.header, place)
+    keys = [find_column(name, table.header, place) for name in selection.basket] or [0]
     sample = next(table.read(table.header), None) or [pa.nulls(0)] * len(table.header)
-    is_later = ~is_filled(sample[key])
+    with_gaps = [at for at in keys if not is_filled(sample[at]).all()]
+    nothing = pa.nulls(1, pa.string())
+
+    def are_firsts(at: int, column: Column, before: Column) -> NDArray[np.bool_]:
+        """An order starts where its key is written or, if every line has that, where it changes."""
+        if with_gaps:
+            return is_filled(column) & (at in with_gaps)
+        above = pa.concat_arrays([before, texts := as_text(column)])[:-1]
+        return is_filled(column) & np.asarray(pc.not_equal(texts, above).fill_null(True), np.bool_)
+
+    is_later = ~np.any([are_firsts(at, sample[at], nothing) for at in keys], axis=0)
     given = roles_given(selection)
     own = {given.get(role, "").casefold() for role in ("item", "label", "category", "amount")}
-    carried = {key} | {
+    carried = set(keys) | {
         at
         for at, (name, column) in enumerate(zip(table.header, sample, strict=True))
         if name.casefold() not in own and not is_filled(column)[is_later].any()
     }
 
     def read(positions: Sequence[int]) -> Iterator[Columns]:
-        last = {at: pa.nulls(1, pa.string()) for at in carried}
-        for keys, *columns in table.read([table.header[at] for at in (key, *positions)]):
-            firsts = np.maximum.accumulate(is_filled(keys) * np.arange(1, len(keys) + 1))
-            filled = {}
-            for at, column in zip(positions, columns, strict=True):
-                if at in carried and at not in filled:
-                    above = pa.concat_arrays([last[at], texts := as_text(column)]).take(firsts)
-                    filled[at], last[at] = pc.if_else(is_filled(texts), texts, above), above[-1:]
-            yield [filled.get(at, column) for at, column in zip(positions, columns, strict=True)]
+        wanted = list(dict.fromkeys([*keys, *positions]))
+        last = dict.fromkeys(carried, nothing)
+        for batch in table.read([table.header[at] for at in wanted]):
+            columns = dict(zip(wanted, batch, strict=True))
+            starts = np.any([are_firsts(at, columns[at], last[at]) for at in keys], axis=0)
+            for at in carried.intersection(wanted):
+                is_own = is_filled(texts := as_text(columns[at]))
+                rows = (is_own if at in keys else starts) * np.arange(1, len(texts) + 1)
+                above = pa.concat_arrays([last[at], texts]).take(np.maximum.accumulate(rows))
+                columns[at], last[at] = pc.if_else(is_own, texts, above), above[-1:]
+            yield [columns[at] for at in positions]
 
     return replace(table, chunks=read)
 

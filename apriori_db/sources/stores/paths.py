@@ -79,7 +79,9 @@ class Paths:
             assert isinstance(target, TableClause)
             path = self._by_name(item.column, target)
             if may_guess and not (path or start or self._leads_to(table_name)):
-                path = self._guessed(item.column, target)
+                path = self.guessed(item.column, target)
+                if path:
+                    log.info("No foreign key is declared; joining %s.", _shown(path))
         return self._ending(path or self._to(table_name), column_name)
 
     def knows(self, name: str) -> bool:
@@ -128,9 +130,10 @@ class Paths:
             and [key.casefold() for key in names.primary_key(name, schema)] == [item.casefold()]
         ]
 
-    def _guessed(self, item: str, target: TableClause) -> Path | None:
-        """Take the items to refer to the target's primary key, unless they fit another column."""
-        keys = self._names.primary_key(target.name, target.schema)
+    def guessed(self, item: str, target: TableClause) -> Path | None:
+        """Take the items to refer to the target's key, unless they fit another column."""
+        declared = self._names.primary_key(target.name, target.schema)
+        keys = declared or (target.c[0].name,)
         if len(keys) != 1 or has_column(target, item) or self._homes(item, target.schema):
             return None
         connection, fits = self._names.connection, {}
@@ -150,9 +153,8 @@ class Paths:
                     f"The items fit both {keys[0]!r} and {rival!r} of the table {target.name!r}. "
                     f"Say which, as in {_shown((other,), '--join ')}"
                 )
-        path = (Link(self._rows, (item,), target, keys),)
-        log.info("No foreign key is declared; joining %s.", _shown(path))
-        return path
+        is_key = declared or 2 * best > len(sample)
+        return (Link(self._rows, (item,), target, keys),) if is_key else None
 
     def _table(self, name: str) -> FromClause:
         if is_called(self._rows, name):

@@ -19,7 +19,8 @@ def split(cells, separator=","):
     ("cell", "items"),
     [
         ("a, b,", "a|b"),
-        ("2 x Milk, whole, 1 x Tea", "Milk, whole|Tea"),
+        ("2 x Milk, Scone, 3 x Tea", "Milk|Scone|Tea"),
+        ("Latte (large, oat), Jam :(, Tea", "Latte (large, oat)|Jam :(|Tea"),
         ("2x Tea, 0 x Jam", "Tea"),
         ("Tea=2, Jam = 1.5, Ale x2, Oil=0", "Tea|Jam|Ale"),
         ("Canvas 20 x 30, 4x4 toy, Xbox 360, Size X 2", "Canvas 20 x 30|4x4 toy|Xbox 360|Size X 2"),
@@ -39,6 +40,11 @@ def test_a_cell(cell, items):
     assert split(["z", cell]) == [(0, "z"), *((1, item) for item in items.split("|"))]
 
 
+def test_where_every_item_has_its_quantity_only_that_starts_one():
+    found = split(["2 x Milk, whole", "", "2 x Milk, whole, 1 x Tea,"])
+    assert found == [(0, "Milk, whole"), (1, ""), (2, "Milk, whole"), (2, "Tea")]
+
+
 def test_an_object_with_no_clear_item_is_refused():
     with pytest.raises(SourceError, match="which field"):
         split(['[{"a": "x", "b": "y"}]'])
@@ -56,15 +62,24 @@ def test_joined_items_come_apart(baskets, separator):
     assert split(list(map(separator.join, baskets)), separator) == expected
 
 
-def test_an_order_is_carried_across_batches_with_its_status(monkeypatch):
+@pytest.mark.parametrize("key_repeats", [False, True])
+def test_an_order_is_carried_across_batches_with_its_status(monkeypatch, key_repeats):
     monkeypatch.setattr("apriori_db.sources.files.tables.BATCH_LINES", 100)
     rows = [
-        f"{n // 7},{n % 2 * 'paid' or 'void'},p{n}" if n % 7 == 0 else f",,p{n}"
+        f"{n // 7},{n % 2 * 'paid' or 'void'},p{n}"
+        if n % 7 == 0
+        else f"{n // 7 if key_repeats else ''},,p{n}"
         for n in range(1400)
     ]
     path = saved("\n".join(["order,status,item", *rows]))
     found = read(path, basket=("order",), item="item", fill_down=True, where="status = 'paid'")
     assert found == {str(k): {f"p{7 * k + n}" for n in range(7)} for k in range(1, 200, 2)}
+
+
+def test_each_part_of_a_key_is_carried_down():
+    path = saved("day,no,item\nMon,1,a\n,,b\n,2,c\nTue,1,d\n,,e\n")
+    found = read(path, basket=("day", "no"), item="item", fill_down=True)
+    assert found == {"Mon|1": {"a", "b"}, "Mon|2": {"c"}, "Tue|1": {"d", "e"}}
 
 
 def test_item_columns_leave_the_others_to_sql():
