@@ -1,20 +1,25 @@
 """Putting the report together."""
 
+import math
+from datetime import date
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 from apriori_db.errors import hide_passwords, require
 from apriori_db.exports.destination import FilePath, replacing, suffix_of
-from apriori_db.ledger.reading import RunInfo, StoredRun
+from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.settings import Share
-from apriori_db.report.contents import item_names, near_misses, network, rule_table
-from apriori_db.results.rules import rules_at
+from apriori_db.report.changes import changes_since, earlier_run
+from apriori_db.report.commands import ledger_flags
+from apriori_db.report.contents import contents
+from apriori_db.report.items import item_names
+from apriori_db.report.record import near_misses, settings
+from apriori_db.report.rules import derive
+from apriori_db.report.text import visible
 
-DEFAULT_CONFIDENCE = "10%"
-# Control characters become their pictures, and those that reorder a line a replacement mark.
-_VISIBLE = {code: 0x2400 + code for code in range(32) if chr(code) not in "\t\n"} | dict.fromkeys(
-    [*range(0x7F, 0xA0), *range(0x202A, 0x202F), *range(0x2066, 0x206A)], 0xFFFD
-)
+# A page with no files beside it can import nothing, so these are joined. Each uses earlier ones.
+_SCRIPTS = "formats elements data search table columns pairs matrix item why rules changes choice"
 
 
 def write_report(
@@ -26,72 +31,45 @@ def write_report(
 
 
 def _render(run: StoredRun, min_confidence: Share | None, max_rules: int | None) -> str:
-    jinja2, plotly = require("jinja2", "report"), require("plotly.offline", "report")
-    info = run.info
-    if min_confidence is None and run.record.min_confidence is None:
-        min_confidence = DEFAULT_CONFIDENCE
-    rules, threshold = rules_at(run, min_confidence, max_rules)
-    names = [_visible(name) for name in item_names(run.universe)]
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
-    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    environment.filters |= {
-        "visible": _visible,
-        "count": "{:,}".format,
-        "percent": lambda share: f"{100 * float(share):.4g}%",
-    }
-    page: str = environment.from_string(_asset("page.html")).render(
+    template = _environment().from_string(_asset("page.html"))
+    derived = derive(run, min_confidence, max_rules)
+    info, names, earlier = run.info, item_names(run.universe), earlier_run(run)
+    rejected = [run.rejected(level.level) for level in run.levels]
+    changes = changes_since(earlier, run) if earlier else None
+    page: str = template.render(
         run=info,
-        settings=_settings(info),
+        source=Path(info.source).name if Path(info.source).is_absolute() else info.source,
+        ledger_flags=ledger_flags(run),
+        earlier=earlier and earlier.info,
         levels=run.levels,
-        n_candidates=sum(level.n_candidates for level in run.levels),
-        n_rules=len(rules),
-        min_confidence=threshold,
-        rules_are_stored=min_confidence is None,
-        near_misses=near_misses(run, names),
-        data={
-            "names": names,
-            "items": run.universe.texts,
-            "baskets": info.n_baskets,
-            "levels": [[each.level, each.n_candidates, each.n_frequent] for each in run.levels],
-            "rules": rule_table(rules, info.n_baskets),
-            "network": network(run),
-        },
+        names=names,
+        near_misses=near_misses(rejected),
+        settings=settings(info),
+        data={"changes": changes, **contents(run, names, derived, rejected)},
         style=_asset("page.css"),
-        script=_asset("page.js"),
-        plotly=plotly.get_plotlyjs(),
+        script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS.split()),
     )
     return page
 
 
-def _settings(info: RunInfo) -> dict[str, str]:
-    options = {f"--{name.replace('_', '-')}": value for name, value in info.options.items()}
-    settings: dict[str, Any] = {
-        "source": info.source,
-        **options,
-        "engine": info.engine,
-        "rows dropped": info.n_rows_dropped,
-        "group": info.by_value,
-        "fingerprint": info.fingerprint,
-        "started": info.started_at,
-        "finished": info.finished_at,
-        "apriori-db": info.version,
+def _environment() -> Any:
+    jinja2 = require("jinja2", "report")
+    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined)
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    environment.filters |= {
+        "visible": visible,
+        "without_passwords": hide_passwords,
+        "count": "{:,}".format,
+        "day": _day,
+        "log": math.log1p,
     }
-    return {
-        name: hide_passwords(_worded(value))
-        for name, value in settings.items()
-        if value not in (None, [])
-    }
+    return environment
 
 
-def _worded(value: object) -> str:
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    return ", ".join(value) if isinstance(value, list) else str(value)
-
-
-def _visible(text: str) -> str:
-    return text.translate(_VISIBLE)
+def _day(iso: str) -> str:
+    day = date.fromisoformat(iso[:10])
+    return f"{day.day} {day:%B} {day.year}"
 
 
 def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+    return files(__package__).joinpath("assets", name).read_text(encoding="utf-8")

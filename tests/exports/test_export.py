@@ -213,7 +213,7 @@ def test_a_wrong_call_writes_nothing(arguments, code, words):
     ("module", "extra", "arguments"),
     [
         ("xlsxwriter", "xlsx", ["export", "out.xlsx"]),
-        ("plotly.offline", "report", ["report", "out.html"]),
+        ("jinja2", "report", ["report", "out.html"]),
     ],
 )
 def test_a_missing_extra_is_named(monkeypatch, module, extra, arguments):

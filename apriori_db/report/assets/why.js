@@ -1,0 +1,61 @@
+// Why a pair is among the findings, or is not.
+
+/** Give the count of two frequent items, if the page holds it. */
+function countOf(pair) {
+  const [first, second] = pair.map((item) => item.id).sort((a, b) => a - b);
+  const own = data.pairs.counts.by_first[first];
+  return own?.counts[own.others.indexOf(second)];
+}
+
+function fate(pair) {
+  const [item, other] = pair;
+  const needed = `the threshold is ${whole(run.min_count)}`;
+  const excluded = pair.find((each) => each.count < 0);
+  const rare = pair.find((each) => !each.is_frequent);
+  if (item === other) return "That is the same item. Name another.";
+  if (excluded) return ["Never counted: ", isolated(excluded.name), " was left out by --exclude."];
+  if (item.category === other.id || other.category === item.id) {
+    return "Never counted: an item is not paired with its own category.";
+  }
+  if (run.max_size === 1) return "Never counted: this run counted single items only.";
+  if (rare) return ["Never counted: ", isolated(rare.name), ` itself is in only ${some(rare.count, "basket")}, and ${needed}.`];
+  const { others_at_most } = data.pairs.counts;
+  const count = countOf(pair) ?? (others_at_most ? undefined : 0);
+  if (count === undefined) {
+    const verdict = others_at_most < run.min_count ? "Counted and rejected" : "Counted";
+    return `${verdict}: they share at most ${some(others_at_most, "basket")}, and ${needed}. This page leaves out counts so low.`;
+  }
+  const shared = `they share ${some(count, "basket")}, and ${needed}.`;
+  if (count < run.min_count) return `Counted and rejected, ${whole(run.min_count - count)} short: ${shared}`;
+  return `Frequent: ${shared} The lists show only those that most exceed chance.`;
+}
+
+function whyPart(item) {
+  const matches = element("div", { className: "matches" });
+  const answer = element("div", { id: "fate", role: "status" });
+  const input = element("input", { id: "other", type: "search", dir: "auto", autocomplete: "off", spellcheck: false });
+
+  function show(chosen) {
+    const found = search(input.value);
+    const other = chosen ?? found.named;
+    fill(matches, matchList(input.value, found.matches, other, choose));
+    fill(
+      answer,
+      other && [
+        paragraph(element("b", {}, isolated(item.name), " + ", isolated(other.name)), ". ", fate([item, other])),
+        other !== item && note("For the SQL that recounts it: ", command("why", [item, other])),
+      ],
+    );
+  }
+
+  function choose(other) {
+    input.value = other.name;
+    show(other);
+    input.focus();
+  }
+
+  input.oninput = () => show();
+  onEnter(input, choose);
+  const label = element("label", { htmlFor: "other" }, "Name the other item");
+  return part("why", "Why is a pair with it missing?", label, input, matches, answer);
+}

@@ -1,0 +1,83 @@
+"""What level 2 knows of each item: its partners, its substitutes, and its count with any other."""
+
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from apriori_db.ledger.reading import StoredRun
+from apriori_db.mining.levels import Counted, Positions
+from apriori_db.mining.lookup import counts_in
+from apriori_db.offers.ranking import joined, strongest, worth_offering
+from apriori_db.offers.sales import Sales, places_in_groups
+from apriori_db.report.columns import Columns, item_ids, listed, measured
+from apriori_db.results.pairs import select_pairs
+from apriori_db.results.totals import TOTALS, total_columns
+
+MAX_PARTNERS = 10
+MAX_SUBSTITUTES = 5
+MAX_SUBSTITUTE_PAIRS = 20_000
+MAX_PAIR_COUNTS = 300_000
+# No pair nearer to chance is significant, and g is far quicker to work out than a p-value.
+_WELL_BELOW_CHANCE = {"g": -2}
+
+
+def partner_table(
+    run: StoredRun, frequent: Counted, rejected: Counted, items: Positions
+) -> Columns:
+    """Rank as offers are ranked. An item's partners are items, and a category's are categories."""
+    universe = run.universe
+    sales = Sales(run.record.n_baskets, run.items.support_counts, universe.categories)
+    pairs = joined(frequent, rejected)
+    pairs = worth_offering(pairs.where(np.equal(*universe.is_category[pairs.itemsets.T])), sales)
+    pairs = strongest(pairs.where(np.isin(pairs.itemsets[:, 0], items)), sales, "g", MAX_PARTNERS)
+    ours, theirs = pairs.itemsets.T
+    with_ids = Counted(frequent.itemsets, run.first_id(2) + np.arange(len(frequent)))
+    totals = total_columns(run, counts_in(with_ids, np.sort(pairs.itemsets)))
+    return {
+        "item": ours.tolist(),
+        "other": theirs.tolist(),
+        **measured(sales.table(ours, theirs, pairs.counts), "confidence", "lift", "g"),
+        **listed(pa.table(totals, names=list(TOTALS)), ["revenue"]),
+    }
+
+
+def substitutes(run: StoredRun, items: Positions) -> dict[str, Any]:
+    """Share the run's clearest substitutes out among their items."""
+    pairs = select_pairs(
+        run,
+        {
+            "substitutes": True,
+            "within": bool(run.universe.is_category.any()),
+            "significant": True,
+            "at_most": _WELL_BELOW_CHANCE,
+            "limit": MAX_SUBSTITUTE_PAIRS,
+        },
+    )
+    rows = pairs.to_arrow()
+    sides = np.column_stack([item_ids(run.universe, rows[side]) for side in ("item_a", "item_b")])
+    ours, theirs = sides.ravel(), sides[:, ::-1].ravel()
+    order = np.argsort(ours, kind="stable")
+    order = order[(places_in_groups(ours[order]) < MAX_SUBSTITUTES) & np.isin(ours[order], items)]
+    columns = {
+        "item": ours[order].tolist(),
+        "other": theirs[order].tolist(),
+        **listed(rows.take(order // 2), ["support_count", "expected_count", "lift", "g"]),
+    }
+    return {"is_whole": len(pairs) == pairs.total, "rows": columns}
+
+
+def pair_counts(frequent: Counted, rejected: Counted) -> dict[str, Any]:
+    """Give the greatest counts, by first item. Any other counted pair has `others_at_most`."""
+    pairs, others_at_most = joined(frequent, rejected), 0
+    if (n_over := len(pairs) - MAX_PAIR_COUNTS) > 0:
+        others_at_most = int(np.partition(pairs.counts, n_over - 1)[n_over - 1])
+        pairs = pairs.where(pairs.counts > others_at_most)
+    pairs = pairs.where(np.lexsort(pairs.itemsets.T[::-1]))
+    firsts, starts = np.unique(pairs.itemsets[:, 0], return_index=True)
+    seconds, counts = (np.split(own, starts)[1:] for own in (pairs.itemsets[:, 1], pairs.counts))
+    by_first = {
+        first: {"others": others.tolist(), "counts": both.tolist()}
+        for first, others, both in zip(firsts.tolist(), seconds, counts, strict=True)
+    }
+    return {"others_at_most": others_at_most, "by_first": by_first}

@@ -1,0 +1,109 @@
+"""What the page says where a run has nothing, or more than fits. Its commands are run."""
+
+import subprocess
+
+import pytest
+
+import apriori_db
+from apriori_db.report.commands import shell_word
+from tests.harness.support import baskets_of, brute_force, random_baskets
+from tests.report.reading import rows, run_command, text
+
+pytestmark = pytest.mark.slow
+
+
+def cap(monkeypatch, **caps):
+    for name, value in caps.items():
+        monkeypatch.setattr(f"apriori_db.report.{name.replace('_', '.', 1)}", value)
+
+
+@pytest.mark.parametrize(
+    ("options", "sentence"),
+    [
+        ({"min_count": 99}, "No pair of items is in 99 or more baskets."),
+        ({"min_count": 5}, "No pair of items is in 5 or more baskets."),
+        ({"min_count": 4}, "No pair of items is in 4 or more baskets."),
+        ({"min_count": 1, "max_size": 1}, "This run counted single items only."),
+    ],
+)
+def test_a_run_with_no_pairs(show, options, sentence):
+    page = show(apriori_db.mine(baskets_of("ab*3 a*2 b c"), **options))
+    assert sentence in text(page, "pairs")
+    assert "There are no rules, since no pair is frequent." in text(page, "rules")
+    page.fill("#search", "a")
+    page.fill("#other", "c")
+    assert "Never counted" in text(page, "fate")
+    run_command(page, "pairs")
+    assert [pair.support_count for pair in apriori_db.open_ledger().run().pairs()] == [3]
+
+
+def test_a_run_with_no_rules_and_nothing_above_chance(show):
+    page = show(apriori_db.mine(baskets_of("ab*2 a*30 b*30"), min_count=2))
+    assert "sells together more often than by chance" in text(page, "pairs")
+    assert "No rule has a confidence of 10% or more." in text(page, "rules")
+    assert '"total":2' in run_command(page, "rules")
+
+
+def test_an_unknown_name_a_rare_item_and_one_with_no_rules_are_told_apart(show):
+    page = show(apriori_db.mine(baskets_of("ab*3 c*2 d"), min_count=2))
+    page.fill("#search", "z")
+    assert "No item of this run has “z” in its name." in text(page, "matches")
+    assert text(page, "item") == text(page, "rules") == ""
+    page.fill("#search", "d")
+    assert "It has no rules, since it is not in 2 or more baskets." in text(page, "rules")
+    page.fill("#search", "c")
+    assert "It has no rules that are in 2 or more baskets and have" in text(page, "rules")
+    page.fill("#search", "  ")
+    assert len(rows(page, "rules")) == 2
+
+
+@pytest.mark.parametrize("stored", [None, "1/3"])
+def test_rules_that_do_not_fit(show, monkeypatch, db, stored):
+    cap(monkeypatch, rules_MAX_HELD=4)
+    baskets = baskets_of("abc*9 de*2 de'*2 f*20")
+    page = show(apriori_db.mine(baskets, db=db, min_count=2, min_confidence=stored))
+    assert "holds 4 of them and leaves out 20" in text(page, "left-out")
+    assert len(run_command(page, "left-out").splitlines()) == 1 + 24
+    page.fill("#search", "'")
+    assert "10 " in text(page, "rules")
+    assert f"holds {len(rows(page, 'rules'))} of them" in text(page, "left-out")
+    assert len(run_command(page, "left-out").splitlines()) == 1 + 10
+
+
+@pytest.mark.parametrize(("max_rules", "n_listed"), [(1000, 50), (40, 15)])
+def test_rules_that_are_too_many_to_derive(show, monkeypatch, max_rules, n_listed):
+    cap(monkeypatch, rules_MAX_DERIVED=40)
+    run = apriori_db.mine(baskets_of("abcd*2"), min_count=2, max_rules=max_rules)
+    page = show(run)
+    assert "36 rules of up to 3 items" in text(page, "rules")
+    assert len(run_command(page, "left-out").splitlines()) == 1 + n_listed
+    assert "50 rules with" in text(show(run, max_rules=50), "rules")
+
+
+def test_items_and_pairs_that_do_not_fit(show, monkeypatch):
+    cap(monkeypatch, items_MAX_NAMED=3, items_MAX_DETAILED=1, items_MAX_OFFERS=1, pairs_MAX_PAIRS=1)
+    cap(monkeypatch, neighbours_MAX_PAIR_COUNTS=5)
+    baskets = [*random_baskets(3, n_items=6), *[["i0", "i1"]] * 9, *[["i4", "i5"]] * 9, ["rare"]]
+    frequent, candidates = brute_force(baskets, 5)
+    page = show(apriori_db.mine(baskets, min_count=5, offers=2))
+    assert "These are the first 1 of" in text(page, "pairs")
+    n_pairs = sum(len(itemset) == 2 for itemset in frequent)
+    assert len(run_command(page, "pairs").splitlines()) == 1 + n_pairs
+    page.fill("#search", "rare")
+    assert "This page leaves out the other 1." in text(page, "matches")
+    assert "rare" in run_command(page, "matches")
+    for item, n_shown in [("i0", 1), ("i5", 0)]:
+        page.fill("#search", item)
+        assert len(rows(page, "offers")) == n_shown
+        assert len(run_command(page, "offers").splitlines()) == 1 + 2
+    assert "only for the best-selling items" in text(page, "partners")
+    page.fill("#other", "i3")
+    most = sorted(n for itemset, n in candidates.items() if len(itemset) == 2)[-6]
+    assert candidates["i3", "i5"] <= most
+    assert f"share at most {most} baskets" in text(page, "fate")
+
+
+@pytest.mark.parametrize("item", ["it's", "$HOME `a` \\", "red\x1b[31m é", "a\u202eb", "a\nb"])
+def test_a_shell_reads_an_item_as_it_is(item):
+    said = subprocess.check_output(["bash", "-c", f"printf %s {shell_word(item)}"])
+    assert said.decode() == item
