@@ -1,6 +1,6 @@
 """The keyword options of the public functions, checked and held as a plan."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, Self
 
@@ -22,13 +22,19 @@ _UNRECORDED = ("name", "engine", "timeout")
 """A run has columns for the first two, and the last is for one attempt."""
 
 
+def option_named(typed: str) -> str:
+    """Find an option by its keyword or its flag."""
+    name = typed.removeprefix("--").replace("-", "_")
+    if (name := "from_" if name == "from" else name) not in _FIELDS:
+        raise UsageError(f"There is no option {typed!r}. {suggest(name, _FIELDS)}")
+    return name
+
+
 def given(options: Mapping[str, Any], source: SourceLike | None = None) -> dict[str, Any]:
     """Keep the options that were set, in the form that a run records them."""
     found = {}
     for name, value in options.items():
-        name = "from_" if name == "from" else name
-        if name not in _FIELDS:
-            raise UsageError(f"There is no option {name!r}. {suggest(name, _FIELDS)}")
+        name = option_named(name)
         if value is None or (isinstance(value, tuple | list) and not value):
             continue
         if isinstance(_FIELDS[name].default, tuple):
@@ -70,13 +76,13 @@ class Plan:
         options = {name: value for part in asdict(self).values() for name, value in part.items()}
         return {name: value for name, value in options.items() if name not in _UNRECORDED}
 
-    def overridden(self, changes: Mapping[str, Any]) -> Self:
+    def overridden(self, changes: Mapping[str, Any], without: Collection[str] = ()) -> Self:
         """Give a plan with some options changed. A new threshold or table replaces the old kind."""
         options, changes = self.recorded() | asdict(self.execution), given(changes)
         for rivals in _RIVALS:
             if changes.keys() & rivals:
                 options |= dict.fromkeys(rivals)
-        return self.of(options | changes)
+        return self.of(options | dict.fromkeys(without) | changes)
 
     def universe(self, dataset: Dataset) -> Universe:
         items, category = dataset.items, self.selection.category

@@ -7,7 +7,7 @@ from typing import Any
 
 from apriori_db.api.execution import RESUME_OPTIONS, Execution
 from apriori_db.api.inputs import get_input
-from apriori_db.api.plan import given, selection_from
+from apriori_db.api.plan import given, option_named, selection_from
 from apriori_db.api.planning import PlannedRun, fit_to_items, large_enough, plan_runs, run_name
 from apriori_db.api.rereading import plan_of, read_again, read_as_mined
 from apriori_db.api.running import count_runs
@@ -19,9 +19,11 @@ from apriori_db.errors import LedgerError, SourceError, UsageError
 from apriori_db.ledger.datasets import Keeper, options_json
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.ledger.runs import UNFINISHED, claim_run, unit_of
-from apriori_db.options import flag_of
+from apriori_db.mining.settings import as_names
+from apriori_db.options import flag_of, part_for
 from apriori_db.sources.clock import reads_clock
 from apriori_db.sources.opening import SourceLike
+from apriori_db.sources.selection import Selection
 from apriori_db.watch import ProgressCallback
 
 log = logging.getLogger(__name__)
@@ -89,21 +91,31 @@ def rerun(
     whole_unit: bool = False,
 ) -> list[int]:
     """Mine a run's own group again, or every group. Give the new runs' ids."""
-    record, changes = run.record, given(changes, run.record.source if source is None else source)
+    record, changes = run.record, dict(changes)
+    without = dict.fromkeys(map(option_named, as_names(changes.pop("without", None) or ())))
+    changes = given(changes, record.source if source is None else source)
     plan, universe = plan_of(run), run.universe
     # An item excluded by its label stays out even if the label has changed since.
     left_out = (text for text, out in zip(universe.texts, universe.excluded, strict=True) if out)
     exclude = tuple(dict.fromkeys((*plan.settings.exclude, *left_out)))
     name = _given_name(record)
     plan = replace(plan, execution=replace(plan.execution, name=name))
-    plan = plan.overridden({"exclude": exclude, **changes})
+    changed = without | changes
+    is_one_group = not (whole_unit or record.by_value is None or changed.keys() & {"per", "by"})
+    # Trying other options must not change what a job's readers see, nor its later nights.
+    is_trial = changed.keys() - part_for(Execution, changed) and "name" not in changed
+    if name and is_trial and not (whole_unit or is_one_group):
+        log.info("This run stays out of the job %r. To change the job, give it as --run.", name)
+        without |= dict.fromkeys(("name", "keep", "lookback"))
+    plan = plan.overridden({"exclude": exclude}).overridden(changes, without)
     job = plan.execution.name
-    is_one_group = not whole_unit and record.by_value is not None and "per" not in changes
     if is_one_group:  # It must not pass for the whole of its job, nor push that out.
         job = job and run_name(job, record.by_value)
     with open_task(run.database, plan.execution, progress) as task:
         if (dataset := plan.execution.dataset) is not None and source is None:
             # The recorded columns were applied on import. New ones cannot be, and are refused.
+            for name in part_for(Selection, without):
+                raise UsageError(f"A --dataset keeps its {flag_of(name)}. Give --source too.")
             found = get_input(task, None, selection_from(changes), plan.window, dataset=dataset)
         else:
             plan = replace(plan, execution=replace(plan.execution, dataset=None))

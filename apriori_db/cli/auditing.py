@@ -89,9 +89,10 @@ def verify(run: "apriori_db.Run", source: str | None, sql: bool, form: str) -> N
         days = (
             f" The days that differ: {', '.join(found.changed_days)}." if found.changed_days else ""
         )
+        again = "rerun --without lookback" if run.options.get("lookback") else "rerun"
         error = (
             f"{found.against} has changed since run {run.id}, so it cannot confirm the run.{days} "
-            "`rerun` and `diff` show what has changed."
+            f"`{again}` and `diff` show what has changed."
         )
     if form != "table":
         print_one({"ok": found.ok, **vars(found), "error": error}, form)

@@ -15,7 +15,7 @@ OPTION_HEADINGS = {
     "What to find": (
         "min-support min-count top max-size exclude min-confidence offers offers-by prune"
     ),
-    "Nightly jobs": "run name keep lookback",
+    "Nightly jobs": "run name keep lookback without",
     "How a file is written": (
         "layout encoding separator quotes skip header split item-columns fill-down null no-null "
         "as-is"

@@ -86,6 +86,9 @@ def import_command(source: str, per: str | None, form: str, **given: Any) -> Non
 @options.declared(Window)
 @options.declared(Settings)
 @options.declared(Execution, but=["dataset"])
+@click.option(
+    "--without", multiple=True, metavar="OPTION", help="Drop one of the run's options; repeatable."
+)
 @options.output_format
 @options.with_ledger
 def rerun(
@@ -93,12 +96,12 @@ def rerun(
 ) -> None:
     """Make a job's next run, or repeat a run on today's data.
 
-    Any option given overrides the run's own.
+    Any option given overrides the run's own. That changes a job only if --run or --name names it.
 
     \b
     Examples:
       apriori-db rerun --run nightly
-      apriori-db rerun --run 3 --min-support 0.2%
+      apriori-db rerun --run 3 --min-support 0.2% --without offers
     """
     from apriori_db.cli.messages import progress_display
     from apriori_db.cli.summaries import print_runs

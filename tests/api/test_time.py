@@ -188,6 +188,32 @@ def test_rerun_by_name_repeats_that_job_and_not_a_colleagues_run(store):
     assert cli("delete", "--run", "nightly", "--keep", 1).stderr == "Deleted run 3.\n"
 
 
+def test_trying_other_options_leaves_the_job_alone(store):
+    apriori_db.mine(store, **DATED, name="job", keep=1, lookback="3d")
+    assert "stays out of the job 'job'" in cli("rerun", "--per", "year").stderr
+    assert apriori_db.open_ledger().run(1).rerun(min_count=2).name is None
+    assert query("apriori.db", "SELECT run_id FROM apriori_latest_runs") == [(1,)]
+    cli_json("rerun", "--run", "job", "--min-count", 2)
+    assert query("apriori.db", "SELECT min_count FROM apriori_latest_runs") == [(2,)]
+
+
+def test_rerun_drops_the_options_that_it_is_to_go_without(store):
+    job = {"name": "job", "lookback": "3d", "to": "2024-04-01", "exclude": "a", "per": "year"}
+    apriori_db.mine_per(store, **DATED, **job)
+    execute(store, "DELETE FROM lines WHERE basket = 2")
+    assert "`rerun --without lookback`" in failure(cli("verify", "--source", store))
+    (run,) = apriori_db.open_ledger().rerun("job", without=["lookback", "--to", "exclude", "per"])
+    assert (run.name, run.fingerprint) == (
+        "job",
+        (afresh := apriori_db.mine(store, **DATED)).fingerprint,
+    )
+    assert counts(run) == counts(afresh)
+    assert "Did you mean 'lookback'" in cli("rerun", "--without", "lokback").stderr
+    stored = apriori_db.mine(dataset=run.info.dataset, min_count=1)
+    with pytest.raises(apriori_db.UsageError, match="keeps its --date"):
+        stored.rerun(without="date")
+
+
 def test_a_run_outlives_its_parent_and_verify_trusts_nothing_of_it(store):
     first = apriori_db.mine(store, **DATED, name="job")
     execute(store, "INSERT INTO lines VALUES (7, 'a', '2024-04-02'), (7, 'b', '2024-04-02')")
