@@ -88,7 +88,10 @@ def stored_baskets(
 ) -> Iterator[tuple[Task, Dataset]]:
     """Open a run's baskets, to be counted in private tables, so that a reader's rights suffice."""
     if run.record.dataset_id is None:
-        raise UsageError(f"{purpose} needs the baskets, and run {run.run_id} kept no snapshot.")
+        raise UsageError(
+            f"{purpose} needs the baskets, and run {run.run_id} kept no snapshot. "
+            "`rerun --snapshot` keeps them."
+        )
     with open_task(run.database, Execution(engine="sqlite"), progress, stores=False) as task:
         yield task, task.load(run.record.dataset_id, in_engine=False)
 

@@ -208,6 +208,8 @@ class Run:
 
     def diff(self, other: "Run", **wanted: Unpack[ChangeFilter]) -> Rows[Change]:
         """List what appeared, vanished and moved from this run (a) to another (b)."""
+        if not isinstance(other, Run):
+            raise UsageError(f"`diff` takes a Run, such as `ledger.run({other!r})`.")
         return diff([self._complete()], [other._complete()], wanted)
 
     def diff_from_others(self, **wanted: Unpack[ChangeFilter]) -> Rows[Change]:

@@ -16,6 +16,7 @@ from apriori_db.cli.output import (
     page_limit,
     percent,
     print_rows,
+    spare_columns,
 )
 
 _AGAINST_CHANCE: Columns = {
@@ -59,7 +60,8 @@ def pairs(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) ->
         **TOTAL_COLUMNS,
         **measure_columns(["p_value"], wanted),
     }
-    print_rows(run.pairs(limit=page_limit(form, limit), **wanted), form, columns, "pairs")
+    found = run.pairs(limit=page_limit(form, limit), **wanted)
+    print_rows(found, form, columns, "pairs", spare_columns(wanted))
 
 
 @click.command()

@@ -13,6 +13,16 @@ if TYPE_CHECKING:
 
 FIRST_PAGE = 20
 _NARROWEST_TEXT = 12
+_READABLE_TEXT = 24
+_SPARE = {
+    "basket revenue": {"basket_revenue"},
+    "b->a": {"confidence_ba", "confidence"},
+    "a->b": {"confidence_ab", "confidence"},
+    "expected": {"expected_count"},
+    "customers": {"n_customers"},
+    "revenue": {"revenue"},
+}
+"""The columns that a narrow terminal loses, in turn, unless the rows go by their measures."""
 _JSON_IN_MEMORY = 32 << 20
 Columns = Mapping[str, Callable[[Any], object]]
 """A table's headings, each with the way to get its cell from a row."""
@@ -51,12 +61,20 @@ TOTAL_COLUMNS: Columns = {
 
 def measure_columns(measures: Iterable[str], wanted: Mapping[str, Any]) -> Columns:
     """Give a column for each of these measures that the rows are sorted or filtered by."""
-    used = wanted["sort"], *wanted["at_least"], *wanted["at_most"]
 
     def cell(name: str) -> Callable[[Any], Figure]:
         return lambda row: decimal(getattr(row, name))
 
-    return {name: cell(name) for name in measures if name in used}
+    return {name: cell(name) for name in measures if name in _measures_used(wanted)}
+
+
+def spare_columns(wanted: Mapping[str, Any]) -> list[str]:
+    return [heading for heading, own in _SPARE.items() if not own & _measures_used(wanted)]
+
+
+def _measures_used(wanted: Mapping[str, Any]) -> set[str]:
+    customers = ["n_customers"] if wanted.get("min_customers") else []
+    return {wanted["sort"], *wanted["at_least"], *wanted["at_most"], *customers}
 
 
 class Named(NamedTuple):
@@ -82,13 +100,15 @@ def page_limit(form: str, limit: int | None) -> int | None:
     return FIRST_PAGE if limit is None and form == "table" else limit
 
 
-def print_rows(rows: "Rows[Any]", form: str, columns: Columns, noun: str) -> None:
+def print_rows(
+    rows: "Rows[Any]", form: str, columns: Columns, noun: str, spare: Sequence[str] = ()
+) -> None:
     if form != "table":
         print_data(rows.columns, rows, form)
         return
     page = list(rows)
     filled = {name: get for name, get in columns.items() if any(get(r) is not None for r in page)}
-    print_table(page, filled, rows.runs)
+    print_table(page, filled, rows.runs, spare)
     _print_extent(noun, len(page), rows.total)
 
 
@@ -138,30 +158,44 @@ def print_one(fields: Mapping[str, Any], form: str) -> None:
         print_data(list(fields), [list(fields.values())], form)
 
 
-def print_table(rows: Sequence[Any], columns: Columns, runs: Sequence["StoredRun"] = ()) -> None:
+def print_table(
+    rows: Sequence[Any],
+    columns: Columns,
+    runs: Sequence["StoredRun"] = (),
+    spare: Sequence[str] = (),
+) -> None:
     from rich import box
     from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
+    from apriori_db.cli.messages import note
+
     if not rows:
         return
     values = _render_itemsets([[get(row) for get in columns.values()] for row in rows], runs)
-    cells = [list(map(_cell, row)) for row in values]
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-    needed = 0
-    for heading, own in zip(columns, zip(*cells, strict=True), strict=True):
-        is_figure = any(isinstance(cell, Figure) for cell in own)
-        justify: Any = "right" if is_figure else "left"
-        widest = max(map(cell_len, (heading, *own)))
-        needed += 2 + (widest if is_figure else min(widest, _NARROWEST_TEXT))
-        table.add_column(Text(_cell(heading)), justify=justify, overflow="fold", no_wrap=is_figure)
-    for row in cells:
-        table.add_row(*map(Text, row))
-    # A table too wide for the terminal runs past its edge, so that nothing is cut from it.
+    cells = dict(zip(columns, zip(*(map(_cell, row) for row in values), strict=True), strict=True))
+    figures = {name for name, own in cells.items() if any(isinstance(each, Figure) for each in own)}
+
+    def needed(for_text: int) -> int:
+        widest = {name: max(map(cell_len, (name, *own))) for name, own in cells.items()}
+        return sum(2 + (n if name in figures else min(n, for_text)) for name, n in widest.items())
+
     width = Console().width if sys.stdout.isatty() else 1000
-    Console(width=max(width, needed)).print(table)
+    for heading in spare:
+        if needed(_READABLE_TEXT) > width:
+            cells.pop(heading, None)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
+    for heading in cells:
+        justify: Any = "right" if (is_figure := heading in figures) else "left"
+        table.add_column(Text(_cell(heading)), justify=justify, overflow="fold", no_wrap=is_figure)
+    for row in zip(*cells.values(), strict=True):
+        table.add_row(*map(Text, row))
+    # A table that is still too wide runs past the terminal's edge, so that nothing is cut from it.
+    Console(width=max(width, needed(_NARROWEST_TEXT))).print(table)
+    if left_out := [heading for heading in columns if heading not in cells]:
+        note(f"A wider terminal also shows: {', '.join(left_out)}")
 
 
 def one_line(text: str) -> str:

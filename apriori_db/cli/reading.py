@@ -22,6 +22,7 @@ from apriori_db.cli.output import (
     print_records,
     print_rows,
     print_table,
+    spare_columns,
 )
 
 ITEMSET_COLUMNS: Columns = {
@@ -157,7 +158,7 @@ def itemsets(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any)
       apriori-db itemsets --maximal --containing milk --format csv
     """
     rows = run.itemsets(limit=page_limit(form, limit), **wanted)
-    print_rows(rows, form, {**ITEMSET_COLUMNS, **TOTAL_COLUMNS}, "itemsets")
+    print_rows(rows, form, {**ITEMSET_COLUMNS, **TOTAL_COLUMNS}, "itemsets", spare_columns(wanted))
 
 
 @click.command()

@@ -15,6 +15,7 @@ from apriori_db.cli.output import (
     page_limit,
     percent,
     print_rows,
+    spare_columns,
 )
 
 STRENGTH_COLUMNS: Columns = {
@@ -59,4 +60,4 @@ def rules(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) ->
     }
     others = found.types.keys() - {*columns, "support_count", "basket_revenue", "n_customers"}
     columns = {**columns, **measure_columns(sorted(others), wanted)}
-    print_rows(found, form, columns, "rules")
+    print_rows(found, form, columns, "rules", spare_columns(wanted))

@@ -1,7 +1,7 @@
 """What to mine, checked once and kept exact."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from fractions import Fraction
@@ -44,7 +44,8 @@ def exact_share(share: Share, option: str) -> Fraction:
 
 
 def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
-    return (names,) if isinstance(names, str) else tuple(map(str, names))
+    is_one = isinstance(names, str) or not isinstance(names, Iterable)
+    return (str(names),) if is_one else tuple(map(str, names))
 
 
 def check_count(value: int | None, option: str) -> None:

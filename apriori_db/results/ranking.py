@@ -21,6 +21,7 @@ Values = Callable[[str], NDArray[Any]]
 
 _MONEY = ("revenue", "basket_revenue")
 _LOWER_IS_STRONGER = ("fisher_p", "p_value", "imbalance_ratio")
+_SHARES = ("support", "confidence", "confidence_ab", "confidence_ba")
 _NO_SHARES = (*_MONEY, "n_customers", "support_count", "expected_count", "g")
 
 
@@ -114,6 +115,8 @@ def _bound(name: str, given: Share, rounded: Callable[[Decimal], int]) -> float:
     if name in _NO_SHARES and "%" in str(given):
         raise UsageError(f"{name} is no share, so its bound is a plain number, not {given}.")
     number = _number(given, f"A bound of {name}")
+    if name in _SHARES and number > 1 and "%" not in str(given):
+        raise UsageError(f"{name} is a share, at most 1. For a percentage write {given}%.")
     if name in _MONEY and abs(number) < 2**63:
         return rounded(number.scaleb(MONEY_PLACES))
     return float(number)

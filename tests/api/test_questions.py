@@ -146,3 +146,17 @@ def test_by_makes_one_run_for_each_value(db, by):
         assert run.verify(db).ok
     assert run.rerun().fingerprint == run.fingerprint
     assert "vanished" in cli("diff", 2, 3, "--db", db, "--limit", 100).stdout
+
+
+def test_an_item_may_be_named_by_a_number():
+    run = apriori_db.mine([[1, 2], [1, 2], [3]], min_count=2)
+    assert [row.item for row in run.partners(1)] == ["2"]
+    assert len(run.pairs(containing=1)) == 1
+
+
+def test_a_bound_without_its_percent_sign_and_a_run_by_its_id_are_explained():
+    run = apriori_db.mine([["a", "b"]], min_count=1)
+    with pytest.raises(apriori_db.UsageError, match="write 60%"):
+        run.pairs(at_least={"confidence": 60})
+    with pytest.raises(apriori_db.UsageError, match=r"ledger\.run\(1\)"):
+        run.diff(1)

@@ -11,6 +11,7 @@ import subprocess
 import pytest
 
 import apriori_db
+from apriori_db.cli.findings import pairs
 from tests.harness.support import (
     COMMAND,
     LINES_FLAGS,
@@ -125,6 +126,19 @@ def test_no_escape_of_an_item_reaches_a_real_terminal(form):
     os.close(terminal)
     assert "[31mred" in shown
     assert not re.search("\x1b\\[31m|\x1b]|\x07|\x9b", shown)
+
+
+def test_a_narrow_terminal_loses_only_columns_that_were_not_asked_for(monkeypatch, capsys):
+    rows = [(n, f"{item} " * 9, 10**6, n) for n in (1, 2) for item in ("tea", "jam")]
+    store = load_rows("store.sqlite", rows, "basket INT, item TEXT, paid INT, who INT")
+    cli_json("mine", store, *LINES_FLAGS, "--amount", "paid", "--customer", "who", "--min-count", 1)
+    monkeypatch.setenv("COLUMNS", "80")
+    monkeypatch.setattr("sys.stdout.isatty", lambda: True)
+    pairs.main(["--sort", "basket_revenue"], standalone_mode=False)
+    table, notes = capsys.readouterr()
+    assert max(map(len, re.sub("\x1b.*?m", "", table).splitlines())) <= 80
+    assert "basket revenue" in table
+    assert "A wider terminal also shows: expected, a->b, b->a" in notes
 
 
 def test_a_table_is_a_first_page_and_data_is_whole(db):
