@@ -63,6 +63,12 @@ SHAPES = {
     "key above.csv": text(
         ("Receipt", "Item"), *(row for k, b in ORDERS for row in [(k, ""), *(("", i) for i in b)])
     ),
+    "sums.csv": text(
+        ("Order", "Product", "Total"), *((*line, "2.50") for line in LINES), ("Total", "", "99.50")
+    ),
+    "old Mac.txt": "".join(f"@ITEM={n}={item}\r" for n, item in enumerate(MENU, 1)).join(
+        ["@CONVERTED_FROM_TEXT\r", text(*map(numbered, BASKETS), separator=" ").replace("\n", "\r")]
+    ),
     "no header.csv": text(*LINES),
     "no header, day first.csv": text(*((f"2024-01-0{k // 8 - 86}", k, i, 1) for k, i in LINES)),
     "no header, notes.csv": text(["# Leeds"], ["# Made 2024-01-05"], *LINES),
@@ -185,6 +191,11 @@ def test_a_filter_on_first_lines_is_stopped():
     assert (
         counts(mined(path, "--basket", "o", "--item", "sku", "--where", "status = 'paid'")) == RIGHT
     )
+
+
+def test_codes_that_stand_in_any_column_are_no_order_numbers():
+    path = saved("a.csv", "I1,I3\nI5,I3,I1\nI1,I4,I3,I5\nI5,I1,I3\n")
+    assert apriori_db.mine(path, min_count=2).n_baskets == 4
 
 
 def test_a_header_alone_is_no_basket():

@@ -124,6 +124,8 @@ def _key_of_lines(columns: list[list[str]]) -> int | None:
     for at, values in enumerate(columns[:3] if len(columns) > 1 and all(columns[1]) else ()):
         keys = set(values)
         is_key = all(DIGIT.search(key) and not _DAY.match(key) for key in keys) and _in_runs(values)
+        others = (set(other) for other in columns if other is not values)
+        is_key = is_key and all(key.isdecimal() for other in others for key in keys & other)
         if is_key and max(2, len(values) / 100) < len(keys) <= 0.9 * len(values):
             return at
     return None

@@ -51,22 +51,27 @@ def is_typed_header(table: list[Row]) -> bool:
     body = [row for row in table[1:] if row != header]
     if len(header) < 2 or len(body) < 2 or any(name.isdigit() for name in header):
         return False
-    if set(filter(None, header)) & set(chain.from_iterable(body)):
-        return False
     if 5 * sum(len(row) > len(header) for row in body) > len(body):
         return False
     columns = columns_of(body, len(header))
     filled = sum(10 * sum(map(bool, values)) >= 7 * len(values) for values in columns)
     n_begun = sum(map(bool, columns[0])) or len(body)
+    above_numbers = {
+        name
+        for name, values in zip(header, columns, strict=True)
+        if not DIGIT.search(name)
+        and not (name and name in values)
+        and 10 * len(list(filter(DIGIT.search, values))) > 7 * n_begun
+    }
     # In a file of baskets any item may stand in any column.
     own_values = set(columns[0]).isdisjoint(set(columns[1]) - {""})
+    # The heading Total may come again, on a row of sums.
+    others = set(header) - above_numbers - {""}
     return (
-        (filled > 1 or (filled == 1 and all(body[0]) and not all(columns[0])))
+        bool(above_numbers)
+        and others.isdisjoint(chain.from_iterable(body))
+        and (filled > 1 or (filled == 1 and all(body[0]) and not all(columns[0])))
         and (own_values or any(map(HEADING.fullmatch, header)))
-        and any(
-            not DIGIT.search(name) and 10 * len(list(filter(DIGIT.search, values))) > 7 * n_begun
-            for name, values in zip(header, columns, strict=True)
-        )
     )
 
 

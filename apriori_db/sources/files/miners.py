@@ -26,7 +26,7 @@ def miner_layout(file: File, head: list[str]) -> str | None:
     filled = [line.strip() for line in head if line.strip()]
     if any(line.lower().startswith("@relation") for line in filled):
         return "arff"
-    if _SPMF.search("".join(head)):
+    if _SPMF.search("\n".join(filled)):
         return "spmf"
     lines = [line for line in filled if not line.startswith(_COMMENTS)]
     numeric = [bool(re.fullmatch(r"[\d\s]+", line)) for line in lines]
