@@ -1,4 +1,5 @@
 import itertools
+import re
 import signal
 from pathlib import Path
 
@@ -23,6 +24,17 @@ settings.load_profile("seeded")
 signal.signal(signal.SIGINT, signal.default_int_handler)
 
 _database_numbers = itertools.count(1)
+_SLOW_NEEDS = re.compile("postgres|mariadb|mysql|^shared$")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A test that needs a server or the public data is slow without being marked."""
+    for item in items:
+        kinds = getattr(item, "callspec", None) and item.callspec.params.values()
+        words = [each for each in kinds or () if isinstance(each, str) and len(each) < 20]
+        if any(map(_SLOW_NEEDS.search, [*item.fixturenames, *words])):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
