@@ -33,7 +33,8 @@ def delete(
             ids = ledger.delete(*names)
         else:
             ids = [run_id for job in names for run_id in ledger.delete_older(job, keep)]
-        note(f"Deleted run {', '.join(map(str, ids))}." if ids else "There was no older run.")
+        runs = f"run{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}"
+        note(f"Deleted {runs}." if ids else "There was no older run.")
     elif dataset is not None and not names and keep is None:
         ledger.delete_dataset(dataset)
         note(f"Deleted the dataset {dataset!r}.")

@@ -81,4 +81,5 @@ def export(run: "apriori_db.Run", file: str, what: str, **wanted: Any) -> None:
         raise click.UsageError(f"Give {flag} only with --what {' or '.join(fitting)}.")
     if what == "partners":
         given["items"] = wanted["items"]
-    note(f"Wrote {run.export(file, what, **given):,} {what} of run {run.id} to {file}.")
+    n_rows = run.export(file, what, **given)
+    note(f"Wrote {n_rows:,} {what[:-1] if n_rows == 1 else what} of run {run.id} to {file}.")

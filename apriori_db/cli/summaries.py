@@ -72,7 +72,7 @@ def _some(count: int | None, one: str, several: str = "") -> str:
 
 
 def _extent(info: "apriori_db.RunInfo | apriori_db.DatasetInfo | apriori_db.Estimate") -> str:
-    dropped = f"; {_some(info.n_rows_dropped, 'row')} dropped for a NULL or blank basket or item"
+    dropped = f"; {_some(info.n_rows_dropped, 'row')} dropped for a NULL or blank value"
     extent = f"{_some(info.n_baskets, 'basket')} of {_some(info.n_items, 'item')}"
     return f"{extent}{dropped}." if info.n_rows_dropped else f"{extent}."
 

@@ -50,7 +50,9 @@ def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
 
 def check_count(value: int | None, option: str) -> None:
     if value is not None and (not isinstance(value, int) or not 1 <= value < 2**63):
-        raise UsageError(f"{option} takes a whole number of at least 1, not {value!r}.")
+        raise UsageError(
+            f"{option} takes a whole number of at least 1 and below 2^63, not {value!r}."
+        )
 
 
 def check_ranking(ranking: str | None, option: str) -> None:

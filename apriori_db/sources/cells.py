@@ -35,17 +35,43 @@ _SEPARATORS = (",", ";", "|", "\\n", " + ", "/")
 _DECODER = json.JSONDecoder(parse_float=str, parse_constant=lambda _: None)
 
 
-def split_cells(cells: pa.Array, separator: str) -> tuple[NDArray[np.int64], pa.Array]:
+class Quantities:
+    """Whether a source gives every item its quantity, so that only a quantity starts an item.
+
+    Some tills leave out a quantity of 1. It is judged on all cells so far, not batch by batch.
+    """
+
+    def __init__(self) -> None:
+        self._writes_one = self._lacks_some = False
+        self._verdicts_on_unclear: set[bool] = set()
+
+    def are_all_written(self, cells: pa.Array, is_counted: pa.Array, separator: str) -> bool:
+        counted = cells.filter(is_counted)
+        self._lacks_some |= len(counted) < pc.not_equal(cells, "").true_count
+        self._writes_one |= pc.match_substring_regex(counted, _COUNT_OF_ONE).true_count > 0
+        verdict = self._writes_one and not self._lacks_some
+        start = rf"{re.escape(separator)}({_COUNT_BEFORE}|\s*$)"
+        n_starts = pc.count_substring_regex(counted, start)
+        if unclear := counted.filter(pc.greater(pc.count_substring(counted, separator), n_starts)):
+            self._verdicts_on_unclear.add(verdict)
+            if len(self._verdicts_on_unclear) > 1:
+                raise SourceError(
+                    f"It is not clear how many items {unclear[0].as_py()[:100]!r} holds. In one "
+                    "part of the source every item has a quantity, and in another not: mine them "
+                    "apart, with --where."
+                )
+        return verdict
+
+
+def split_cells(
+    cells: pa.Array, separator: str, quantities: Quantities
+) -> tuple[NDArray[np.int64], pa.Array]:
     """Give each item's row, and the items. A cell with none gives one blank, to be counted."""
     separator = unescaped(separator)
     coded = cells.cast(pa.string()).fill_null("").dictionary_encode()
     distinct = coded.dictionary
-    # Some tills leave out a quantity of 1. Where it is written, every item has its quantity.
     is_counted = pc.match_substring_regex(distinct, f"^{_COUNT_BEFORE}")
-    all_counted = (
-        pc.all(pc.or_(is_counted, pc.equal(distinct, ""))).as_py()
-        and pc.any(pc.match_substring_regex(distinct, _COUNT_OF_ONE)).as_py()
-    )
+    all_counted = quantities.are_all_written(distinct, is_counted, separator)
     is_hard = is_counted if all_counted else pc.match_substring_regex(distinct, _IS_NOT_PLAIN)
     parse = _counted_pieces if all_counted else _pieces
     # Each of the hard ones is parsed by itself, and joined again by a mark that no item may hold.

@@ -6,7 +6,7 @@ from datetime import date
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from apriori_db.sources.cells import split_cells
+from apriori_db.sources.cells import Quantities, split_cells
 from apriori_db.sources.lines import Batch, Catalog, Sink, Source
 from apriori_db.watch import Watch
 
@@ -26,11 +26,12 @@ class Reshaped(Source):
 
     def read(self, sink: Sink, watch: Watch) -> Catalog:
         separator, nulls = self.selection.split, self.selection.null
+        quantities = Quantities()
 
         def reshape(batch: Batch) -> None:
             columns = dict(zip(batch.column_names, batch.columns, strict=True))
             if separator and len(batch):
-                rows, items = split_cells(columns.pop("item"), separator)
+                rows, items = split_cells(columns.pop("item"), separator, quantities)
                 columns = {role: own.take(rows) for role, own in columns.items()} | {"item": items}
             sink(pa.record_batch({role: nulled(own, nulls) for role, own in columns.items()}))
 

@@ -6,12 +6,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from apriori_db.errors import SourceError
-from apriori_db.sources.cells import split_cells
+from apriori_db.sources.cells import Quantities, split_cells
 from tests.sources.files.test_formats import read, saved
 
 
-def split(cells, separator=","):
-    rows, items = split_cells(pa.array(cells, pa.string()), separator)
+def split(cells, separator=",", quantities=None):
+    rows, items = split_cells(pa.array(cells, pa.string()), separator, quantities or Quantities())
     return list(zip(rows.tolist(), items.to_pylist(), strict=True))
 
 
@@ -43,6 +43,19 @@ def test_a_cell(cell, items):
 def test_where_every_item_has_its_quantity_only_that_starts_one():
     found = split(["2 x Milk, whole", "", "2 x Milk, whole, 1 x Tea,"])
     assert found == [(0, "Milk, whole"), (1, ""), (2, "Milk, whole"), (2, "Tea")]
+
+
+def test_a_cell_is_not_read_two_ways_in_two_batches():
+    seen = Quantities()
+    split(["1 x Milk, whole"], quantities=seen)
+    assert split(["2 x Milk, whole"], quantities=seen) == [(0, "Milk, whole")]
+    assert split(["Tea", "2 x Jam, 3 x Tea"], quantities=seen) == [
+        (0, "Tea"),
+        (1, "Jam"),
+        (1, "Tea"),
+    ]
+    with pytest.raises(SourceError, match="how many items '2 x Milk, whole'"):
+        split(["2 x Milk, whole"], quantities=seen)
 
 
 def test_an_object_with_no_clear_item_is_refused():
