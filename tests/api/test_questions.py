@@ -32,6 +32,7 @@ def assert_equals_brute_force(db, run, baskets, **options):
     assert run.verify().ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("top", [1, 2, 5, 17, 60, 10_000])
 def test_top_keeps_the_most_frequent_and_their_ties(db, top):
     baskets = random_baskets(top)
@@ -83,6 +84,7 @@ def categorised(location, baskets):
     return load_rows(location, rows, "basket INT, item TEXT REFERENCES products (sku), kind TEXT")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("category", "options"),
     [
@@ -121,6 +123,7 @@ def test_an_item_spelt_like_a_category_is_refused(new_database):
         apriori_db.mine(store, **LINES, category="kind", min_count=1)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("by", ["shop", "lower(shop)"])
 def test_by_makes_one_run_for_each_value(db, by):
     shops = {"o'hare": random_baskets(1, 30), "west": random_baskets(2, 50), "": baskets_of("ab")}

@@ -59,6 +59,7 @@ def held(run, db):
     return " ".join(sorted(basket + item for basket, item in query(db, rows)))
 
 
+@pytest.mark.slow
 def test_windows(site):
     store, db = site
     for window, lines, days, n_dropped in [
@@ -87,6 +88,7 @@ def test_windows(site):
         assert query(db, run.why("a").sql) == [(lines.count("a"),)]
 
 
+@pytest.mark.slow
 def test_periods_of_a_source_and_of_its_stored_dataset_are_the_same(site):
     store, db = site
     direct = apriori_db.mine_per(store, "month", db=db, to="2024-12-31", **DATED)

@@ -34,6 +34,7 @@ def statuses(db):
     return [info.status for info in apriori_db.open_ledger(db).runs()]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("snapshot", [True, False])
 def test_resume_finishes_every_group(db, snapshot):
     shops = {shop: random_baskets(shop, 20, largest=3) for shop in "abcd"}

@@ -78,6 +78,7 @@ def test_a_restored_sqlite_dump_passes():
 ERASE = "DELETE FROM apriori_rule_records; @ n_rules = NULL, min_confidence = NULL"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "words"),
     [
@@ -124,6 +125,7 @@ def test_tables_are_compared_across_pages(db, monkeypatch):
     assert len(run.verify().problems) == 1 + edited > 1
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("spellings", ['["jam"]', '["TEA", "jam"]', '["TEA", "Milk"]', "[]"])
 def test_spellings_must_stand_for_their_item(spellings):
     rows = [(1, "TEA"), (2, "tea"), (2, "jam"), (3, "Milk"), (4, "MILK")]

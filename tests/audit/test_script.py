@@ -42,6 +42,7 @@ def test_an_honest_run_prints_nothing(db, options):
     assert cli_json("verify", "--sql", "--db", db) == {"sql": run.verify_sql()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "printed"),
     [

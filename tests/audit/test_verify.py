@@ -167,6 +167,7 @@ def test_tampering_is_named(db, name):
     assert cli("verify", "--db", db).exit_code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [
@@ -222,6 +223,7 @@ def test_a_running_run_is_not_verified(db):
     assert "still running" in refusals[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("snapshot", [True, False])
 @pytest.mark.parametrize("kind", ["sqlite", "postgres"])
 def test_a_changed_source_is_not_a_wrong_count(db, new_database, kind, snapshot):

@@ -84,6 +84,7 @@ def test_a_level_that_a_failed_run_never_reached(db):
         run.diff(run)
 
 
+@pytest.mark.slow
 def test_a_label_of_two_items_is_not_guessed(new_database):
     rows = [(1, "a", "tea"), (1, "b", "tea"), (2, "b", "tea")]
     store = load_rows(new_database("sqlite"), rows, "basket, item, name")
@@ -209,6 +210,7 @@ def test_rerun_reads_today_s_data_and_takes_overrides(db, new_database):
     assert counts(first) == {("a",): 3, ("b",): 3, ("a", "b"): 2}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("option", ["--where", "--item", "--table", "--category"])
 def test_rerun_of_a_dataset_refuses_what_it_cannot_apply(option):
     apriori_db.import_dataset(baskets_of("ab a"), name="kept")

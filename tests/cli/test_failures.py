@@ -43,6 +43,7 @@ OVERFLOW = """WITH RECURSIVE n (i) AS (SELECT 0 UNION ALL SELECT i + 1 FROM n WH
 SELECT abs(-9223372036854745808 - i) FROM n"""
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", [["--format", "json"], ["--format=json"]])
 @pytest.mark.parametrize(
     ("arguments", "status", "kind", "words"),

@@ -81,6 +81,7 @@ def csv_texts(*arguments):
     return cells | {cell[1:] for cell in cells if cell.startswith("'")} | texts_in(arrays)
 
 
+@pytest.mark.slow
 def test_hostile_items_come_out_whole_and_harmless(hostile):
     for arguments in LISTING_EVERY_ITEM:
         table = printed(*arguments)
@@ -90,6 +91,7 @@ def test_hostile_items_come_out_whole_and_harmless(hostile):
         assert set(HOSTILE) <= texts_in(cli_json(*arguments)), arguments
 
 
+@pytest.mark.slow
 def test_hostile_names_are_harmless_in_summaries(hostile):
     for arguments in [
         ["show"],
@@ -115,6 +117,7 @@ def test_hostile_items_are_harmless_in_errors(hostile, db):
         assert not CONTROLS.search(output)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("form", ["table", "csv", "json"])
 def test_no_escape_of_an_item_reaches_a_real_terminal(form):
     apriori_db.mine([[HOSTILE[4]]], min_count=1)

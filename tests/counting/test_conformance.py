@@ -81,6 +81,7 @@ def assert_matches(run, baskets, min_count, **how):
     assert candidate_counts(run) == candidates
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("counting", ["rows", "bitmaps", "plain"])
 def test_each_counting_form(store_of, counting):
     baskets = random_baskets(counting, n_baskets=200)
@@ -123,6 +124,7 @@ def test_category(store_of):
     assert run.fingerprint == store.fingerprint_on_sqlite(category="aisle")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("counting", "elsewhere"), [("auto", False), ("plain", True)])
 def test_money_and_customers(store_of, counting, elsewhere, monkeypatch):
     monkeypatch.setattr("apriori_db.counting.totals.counter._LINES_AT_ONCE", 200)
@@ -169,7 +171,7 @@ def test_odd_text_and_unusable_rows(store_of):
     ]
     unusable = [(None, "lost", None), (" \t", "7", "x"), ("7", "", None), ("empty", None, None)]
     store = store_of(usable + unusable, "basket VARCHAR, item VARCHAR, title VARCHAR")
-    run = store.mine(min_count=2, label="title")
+    run = store.mine(min_count=2, label="title", as_is=True)
     baskets = defaultdict(list)
     for key, item, _ in usable:
         baskets[key].append(item)

@@ -63,6 +63,7 @@ def test_counts_add_up_across_slices_and_pieces(request, place, counting, monkey
     assert (counts(run), candidate_counts(run)) == brute_force(baskets, 40)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("split", [1, 5, 8])
 def test_level_two_may_be_shared_between_forms_anywhere(place, split, monkeypatch):
     plan = {"rows": range(split), "bitmaps": range(split, 9)}
@@ -83,6 +84,7 @@ def test_more_frequent_items_than_two_bytes_can_encode(db, in_store):
     assert run.levels()[1].n_candidates == 66_000 * 65_999 // 2
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("counting", FORMS)
 def test_no_cap_on_size(place, counting):
     run = apriori_db.mine([list("abcdefghijkl")] * 2, min_support=1, counting=counting, **place)

@@ -79,6 +79,7 @@ def test_a_stored_dataset_and_a_resumed_run(db):
     assert_exact(db, failed.resume(max_rules=10_000), sales)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("in_store", [False, True])
 def test_a_night_that_builds_on_the_last(db, in_store):
     sales = [Sale(0, "gone", Decimal(1), None), *random_sales(3)[20:]]

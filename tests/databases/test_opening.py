@@ -92,6 +92,7 @@ def duckdb_store():
     return "shop.duckdb"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("engine", ["sqlite", "duckdb"])
 @pytest.mark.parametrize("read_only", [False, True])
 def test_a_duckdb_file_that_the_caller_has_open_is_only_read(duckdb_store, read_only, engine):

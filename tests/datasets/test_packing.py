@@ -44,6 +44,7 @@ class InBatches(Source):
         return Catalog()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("pending", [0, 1000])
 @settings(max_examples=60)
 @given(batches=st.lists(batches_of(), max_size=4))

@@ -154,6 +154,7 @@ def saved(name, content=None):
     return name
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", SHAPES)
 def test_each_shape_gives_the_right_result(name):
     run = mined(saved(name))
@@ -168,6 +169,7 @@ def test_inspect_follows_the_advice(name):
     assert cli(*shlex.split(found.command)[1:]).exit_code == 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "options"),
     [
@@ -345,6 +347,7 @@ def by_label(run):
     return {tuple(sorted(each.labels)): each.support_count for each in run.itemsets()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("make", "kind"), [(as_folder, "csv"), (as_folder, "parquet"), (as_workbook, "")]
 )

@@ -29,6 +29,7 @@ def run_both(found, *more):
         assert result.exit_code == 0, result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declares", [True, False])
 def test_a_store(db, declares):
     keys = (f"REFERENCES {name} (id)" * declares for name in ("categories", "orders", "products"))

@@ -310,6 +310,7 @@ def test_items_in_words_tell_the_basket_from_the_item():
     assert roles(complete(build("store.db", "CREATE TABLE t (a, b)", t=rows)))[1:3] == ("b", "a")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(64))
 def test_no_row_order_or_choice_of_columns_gives_a_wrong_answer(seed):
     chance = random.Random(seed)

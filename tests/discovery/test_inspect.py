@@ -60,6 +60,7 @@ def test_the_threshold_admits_the_twenty_best_pairs(db, seed):
     assert run.min_count == twentieth
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("width", "n_baskets", "n_items"), [(2, 20_001, 8), (3, 20_000, 7)])
 def test_rows_far_past_the_sample_count(width, n_baskets, n_items):
     sold = [(n // 3, f"p{n % 7}", 1) for n in range(60_000)]

@@ -74,6 +74,7 @@ def read_back(path):
     return [{k: math.inf if v == "Infinity" else v for k, v in row.items()} for row in rows]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", FORMATS)
 def test_every_kind_of_row_survives(db, suffix, monkeypatch):
     monkeypatch.setattr("apriori_db.results.rows.PAGE_ROWS", 7)
@@ -134,6 +135,7 @@ def test_json_is_what_the_standard_library_would_write(rows):
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("what", "filters"),
     [
@@ -188,6 +190,7 @@ def test_xlsx_takes_the_longest_cell_and_refuses_a_longer():
     assert read_back("out.xlsx")[0]["items"] == [longest]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("arguments", "code", "words"),
     [
@@ -222,6 +225,7 @@ def test_a_missing_extra_is_named(monkeypatch, module, extra, arguments):
     assert f"[{extra}]" in cli(*arguments).stderr
 
 
+@pytest.mark.slow
 @writers
 @pytest.mark.parametrize("kept", ["shop", "ledger"])
 @pytest.mark.parametrize("ending", ["", "-wal", "-shm", "-journal"])
@@ -287,6 +291,7 @@ def test_replacing_a_file_keeps_its_mode_and_links_to_it():
     assert Path("old.csv").stat().st_mode & 0o777 == 0o600
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [*FORMATS, "html"])
 def test_a_failed_write_leaves_the_old_file(suffix):
     apriori_db.mine(random_baskets(2, n_baskets=200), min_count=1, min_confidence=0)

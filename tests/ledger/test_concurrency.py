@@ -23,6 +23,7 @@ from tests.harness.support import (
 site = processes.site
 
 
+@pytest.mark.slow
 def test_eight_runs_at_once_on_a_new_ledger(site):
     schema = "fresh" if is_postgres(site.db) and site.db == site.store else None
     flags = ("--schema", schema) if schema else ()
@@ -88,6 +89,7 @@ def trading(store, n_baskets):
         assert orders.result()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("place", ["sqlite-apart", "postgres-apart", "postgres-within"])
 def test_orders_during_a_run_are_not_blocked_and_do_not_skew_it(place, new_database):
     kind, n_baskets = place.split("-")[0], 300_000  # Enough to be read in several ranges.

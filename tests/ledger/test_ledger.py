@@ -190,6 +190,7 @@ def n_private_rows(db):
     return sum(query(db, f"SELECT count(*) FROM {table.name}")[0][0] for table in tables)
 
 
+@pytest.mark.slow
 def test_runs_share_a_dataset_and_the_last_one_frees_it(site):
     first, second = site.mine(min_confidence=0.9), site.mine(min_count=50)
     ledger = apriori_db.open_ledger(site.db)
@@ -202,6 +203,7 @@ def test_runs_share_a_dataset_and_the_last_one_frees_it(site):
     assert ledger.datasets() == []
 
 
+@pytest.mark.slow
 def test_a_named_dataset_stays_until_its_name_and_its_runs_have_gone(site):
     apriori_db.import_dataset(site.store, db=site.db, name="2011", **LINES)
     ledger = apriori_db.open_ledger(site.db)

@@ -125,6 +125,7 @@ def moments(site, seed):
     return wait
 
 
+@pytest.mark.slow
 def test_ctrl_c_and_sigterm_at_random_moments(site):
     wait, clean = moments(site, 1), leftovers(site)
     for number in [signal.SIGINT, signal.SIGTERM] * 2:
@@ -139,6 +140,7 @@ def test_ctrl_c_and_sigterm_at_random_moments(site):
     assert leftovers(site) == clean
 
 
+@pytest.mark.slow
 def test_a_kill_before_each_commit(site):
     places = set()
     for number in itertools.count(1):
@@ -158,6 +160,7 @@ def test_a_kill_before_each_commit(site):
     assert places >= {"making the ledger", *range(1, n_levels + 1)}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", SIGNALS, ids=lambda number: number.name)
 def test_a_signal_during_counting(site, number):
     site.mine()
@@ -213,6 +216,7 @@ def test_ctrl_c_between_levels_leaves_no_work_table(site, caplog):
     assert "apriori-db resume" in caplog.text
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_ctrl_c_does_not_wait_for_a_ledger_that_another_has_locked(site):
     apriori_db.upgrade(site.db)
@@ -256,6 +260,7 @@ def test_timeout_ends_a_run_as_interrupted(site):
     assert_recovers(site)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("locked", ["store", "db"])
 def test_timeout_ends_the_wait_for_a_lock(site, locked):
     site.mine(max_size=1)
@@ -268,6 +273,7 @@ def test_timeout_ends_the_wait_for_a_lock(site, locked):
     assert "--timeout" in errors
 
 
+@pytest.mark.slow
 def test_resume_goes_on_however_the_store_has_moved(site):
     stop_at_level(site, 4)
     levels = "SELECT level, seconds FROM apriori_levels ORDER BY level"
@@ -291,6 +297,7 @@ def test_resume_without_a_snapshot_refuses_a_changed_source(site):
     assert_recovers(site)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("size", [1, 2, 3])
 def test_resume_finds_the_same_top_itemsets(site, size):
     options = {"min_count": None, "top": 40, "min_confidence": "70%"}
@@ -301,6 +308,7 @@ def test_resume_finds_the_same_top_itemsets(site, size):
     assert list(resumed.rules()) == list(unbroken.rules()) != []
 
 
+@pytest.mark.slow
 @on_sqlite
 def test_a_full_disk_under_sqlite(site):
     site.mine()

@@ -66,12 +66,14 @@ def test_a_basket_of_5000_items_ends_in_the_message():
     assert levels("apriori.db") == [(5000, 5000), (12_497_500, 12_497_500)]
 
 
+@pytest.mark.slow
 def test_a_level_of_billions_is_refused_before_it_is_built():
     errors = under_2_gb("mine", one_basket(100_000), "--min-count", 1)
     assert "Level 2 would have more than 100,000,000 candidates" in errors
     assert levels("apriori.db") == [(100_000, 100_000)]
 
 
+@pytest.mark.slow
 def test_a_basket_of_20_items_keeps_its_itemsets_and_refuses_its_rules():
     errors = under_2_gb("mine", one_basket(20), "--min-count", 1, "--min-confidence", 0.1)
     assert "--max-rules" in errors

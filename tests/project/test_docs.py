@@ -55,6 +55,7 @@ def run_commands(script):
     return output
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", PAGES)
 def test_examples_run(page, db, monkeypatch, request):
     monkeypatch.setenv("APRIORI_DB", db)

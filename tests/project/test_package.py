@@ -27,6 +27,7 @@ def run(*command, **options):
     return subprocess.run(command, check=True, capture_output=True, text=True, **options).stdout
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("route", ["wheel", "git"])
 def test_the_demo_works_once_installed(route, tmp_path):
     if route == "wheel":
@@ -100,6 +101,7 @@ def layer_of(file):
     return file.parts[0].removesuffix(".py")
 
 
+@pytest.mark.slow
 def test_every_part_of_the_package_has_a_layer(imports):
     assert set(map(layer_of, imports)) == set(LAYERS)
 

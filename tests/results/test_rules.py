@@ -149,6 +149,7 @@ def test_save_replaces_the_stored_rules_and_listing_does_not(db):
     assert apriori_db.open_ledger(db).run().verify().ok
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(5))
 def test_improvement_and_redundancy_equal_brute_force(seed):
     run, frequent = mined(seed)
@@ -209,6 +210,7 @@ def test_filters_by_item_and_size():
         assert found == {rule for rule in every_rule(frequent) if wanted(*rule)} != set()
 
 
+@pytest.mark.slow
 def test_every_measure_sorts_and_filters():
     run = apriori_db.mine([[*own, "always"] for own in random_baskets(4)], min_count=5)
     for name in (*MEASURES, "improvement", "support_count"):
@@ -239,6 +241,7 @@ def test_a_wrong_question_is_refused(wanted, words):
         mined(0)[0].rules(0.5, **wanted)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("seed", range(3))
 def test_closed_and_maximal_equal_brute_force(db, seed):
     run, frequent = mined(seed, db)

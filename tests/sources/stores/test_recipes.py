@@ -62,6 +62,7 @@ def test_each_system_has_a_recipe():
     ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("system", RECIPES)
 def test_recipe_finds_just_what_was_sold(system, store):
     for command in RECIPES[system]:
@@ -89,6 +90,7 @@ def test_mine_alone_stops_at_the_traps(system, store):
     assert "--where" in result.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("system", "given"),
     [("Magento", ["--item", "product_id"]), ("Shopify", ["--item", "Lineitem name"])],

@@ -116,6 +116,7 @@ def mine_in_kolkata(*arguments):
     subprocess.run(command, env={**os.environ, "TZ": "Asia/Kolkata"}, check=True)
 
 
+@pytest.mark.slow
 def test_duckdb_spells_a_moment_in_utc():
     moments = ["2024-03-01 23:30:00+00", "2024-03-02 01:02:03.25+00", "infinity"]
     with duckdb.connect("store.duckdb") as store:
@@ -131,6 +132,7 @@ def test_duckdb_spells_a_moment_in_utc():
     assert sorted(stored) == [(f"1|{moment}", moment) for moment in moments]
 
 
+@pytest.mark.slow
 def test_a_moment_beside_a_parquet_list_is_spelt_in_utc():
     duckdb.execute(
         "COPY (SELECT '2024-03-01 23:30+00'::TIMESTAMPTZ AS sold, ['a'] AS items) TO 'all.parquet'"

@@ -48,6 +48,7 @@ odd_text = st.one_of(
 )
 
 
+@pytest.mark.slow
 @settings(max_examples=12)
 @given(rows=st.lists(st.tuples(odd_text, odd_text), max_size=12))
 def test_any_text_gives_the_same_dataset_on_every_route(pairing, rows):
@@ -122,6 +123,7 @@ def test_a_table_read_in_several_ranges(store, monkeypatch):
     assert counts(run) == brute_force(baskets[:1000] + baskets[2000:], 1)[0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("declared", "values", "expected"),
     [
@@ -143,6 +145,7 @@ def test_sqlite_values_are_one_when_equal_or_spelt_alike(declared, values, expec
     assert as_keys.n_baskets == len(expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("declared", ["REAL", "", "INTEGER"])
 @pytest.mark.parametrize(
     "keys", [[1234567890123456.0, 1234567890123457.0], [0.1 + 0.2, 0.3], [1e20, 1e20 + 16384]]
@@ -399,6 +402,7 @@ def test_ignore_case_merges_items_but_not_baskets(pairing):
     assert apriori_db.mine(store, db=db, min_count=1, **LINES).n_items == 5
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [None, "spring", "a: a"])
 @pytest.mark.parametrize("group", ["a", ""])
 def test_rerun_of_a_group_keeps_its_name(name, group):
