@@ -1,5 +1,6 @@
 """What the page says where a run has nothing, or more than fits. Its commands are run."""
 
+import re
 import subprocess
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 import apriori_db
 from apriori_db.report.commands import shell_word
 from tests.harness.support import baskets_of, brute_force, random_baskets
-from tests.report.reading import rows, run_command, text
+from tests.report.reading import press, rows, run_command, text
 
 pytestmark = pytest.mark.slow
 
@@ -29,7 +30,8 @@ def cap(monkeypatch, **caps):
 def test_a_run_with_no_pairs(show, options, sentence):
     page = show(apriori_db.mine(baskets_of("ab*3 a*2 b c"), **options))
     assert sentence in text(page, "pairs")
-    assert "There are no rules, since no pair is frequent." in text(page, "rules")
+    assert "There are no rules, since" in text(page, "rules")
+    assert ("no pair is frequent" in text(page, "rules")) == ("max_size" not in options)
     page.fill("#search", "a")
     page.fill("#other", "c")
     assert "Never counted" in text(page, "fate")
@@ -45,7 +47,7 @@ def test_a_run_with_no_rules_and_nothing_above_chance(show):
 
 
 def test_an_unknown_name_a_rare_item_and_one_with_no_rules_are_told_apart(show):
-    page = show(apriori_db.mine(baskets_of("ab*3 c*2 d"), min_count=2))
+    page = show(apriori_db.mine(baskets_of("ab*3 c*2 d x*5"), min_count=2, exclude=["x"]))
     page.fill("#search", "z")
     assert "No item of this run has “z” in its name." in text(page, "matches")
     assert text(page, "item") == text(page, "rules") == ""
@@ -53,8 +55,26 @@ def test_an_unknown_name_a_rare_item_and_one_with_no_rules_are_told_apart(show):
     assert "It has no rules, since it is not in 2 or more baskets." in text(page, "rules")
     page.fill("#search", "c")
     assert "It has no rules that are in 2 or more baskets and have" in text(page, "rules")
+    page.fill("#search", "x")
+    assert "It has no rules, since it was left out." in text(page, "rules")
     page.fill("#search", "  ")
     assert len(rows(page, "rules")) == 2
+
+
+def test_runs_that_kept_no_baskets(show):
+    for baskets in ("ab*3 c z*3", "ac*3 b"):
+        run = apriori_db.mine(baskets_of(baskets), min_count=2, snapshot=False, name="job")
+    page = show(run)
+    press(page, "changes", "New")
+    assert {row[0].removesuffix(" may be chance"): row[1:3] for row in rows(page, "changes")} == {
+        "c": ["1", "3"],
+        "a + c": ["\u2013", "3"],
+    }
+    assert "A dash: that run did not count it." in text(page, "changes")
+    press(page, "changes", "Gone")
+    assert "z" in [row[0].split()[0] for row in rows(page, "changes")]
+    page.fill("#search", "b")
+    assert page.locator("#partners .command").count() == 0  # `partners` needs the baskets.
 
 
 @pytest.mark.parametrize("stored", [None, "1/3"])
@@ -65,8 +85,9 @@ def test_rules_that_do_not_fit(show, monkeypatch, db, stored):
     assert "holds 4 of them and leaves out 20" in text(page, "left-out")
     assert len(run_command(page, "left-out").splitlines()) == 1 + 24
     page.fill("#search", "'")
-    assert "10 " in text(page, "rules")
-    assert f"holds {len(rows(page, 'rules'))} of them" in text(page, "left-out")
+    assert re.match("Rules10 (stored )?rules with", text(page, "rules"))
+    n_held = len(rows(page, "rules"))
+    assert f"holds {n_held} of them and leaves out {10 - n_held}" in text(page, "left-out")
     assert len(run_command(page, "left-out").splitlines()) == 1 + 10
 
 

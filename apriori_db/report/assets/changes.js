@@ -28,17 +28,27 @@ function changeList(kind) {
   const { total, rows: columns } = data.changes[kind];
   const [rows, which] = [rowsOf(columns), CHANGES[kind][1]];
   if (!total) return paragraph(`There are no items or pairs ${which}.`);
-  const held = total > rows.length ? `the first ${whole(rows.length)} of ${whole(total)}` : `${whole(total)} in all`;
+  const held =
+    total > rows.length
+      ? `the first ${whole(rows.length)} of ${whole(total)}`
+      : `${whole(total)} in all`;
   return [
     note(`Items and pairs ${which}, the greatest change first: ${held}.`),
     table(CHANGE_COLUMNS, rows),
     chanceNote(rows),
-    rows.some((row) => row.count_a === null || row.count_b === null) && note("A dash: that run did not count it."),
+    rows.some((row) => row.count_a === null || row.count_b === null) &&
+      note("A dash: that run did not count it."),
   ];
 }
 
 if (data.changes) {
   const list = element("div", {}, changeList("rose"));
-  const titles = Object.fromEntries(Object.entries(CHANGES).map(([kind, [title]]) => [kind, title]));
-  fill(byId("change-list"), switches("Show", titles, (kind) => fill(list, changeList(kind))), list);
+  const titles = Object.fromEntries(
+    Object.entries(CHANGES).map(([kind, [title]]) => [kind, title]),
+  );
+  fill(
+    byId("change-list"),
+    switches("Show", titles, (kind) => fill(list, changeList(kind))),
+    list,
+  );
 }

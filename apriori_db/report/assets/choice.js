@@ -39,5 +39,6 @@ document.onclick = (event) => {
 };
 
 // A jump to a part of the page is a step with no state of its own.
-onpopstate = () => (history.state ? showChoice(history.state) : remember({ typed: shown.typed, id: shown.id }));
+onpopstate = () =>
+  history.state ? showChoice(history.state) : remember({ typed: shown.typed, id: shown.id });
 remember(history.state ?? { typed: "" });

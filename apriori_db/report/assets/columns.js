@@ -9,13 +9,21 @@ const figureColumn = (key, title, hint, format) => ({
 
 const otherColumn = (title) => ({ title, isName: true, show: (row) => itemLink(row.other) });
 const together = figureColumn("support_count", "Baskets", "that hold both", whole);
-const byChance = figureColumn("expected_count", "By chance", "baskets, if the two were unrelated", figure);
+const byChance = figureColumn(
+  "expected_count",
+  "By chance",
+  "baskets, if the two were unrelated",
+  figure,
+);
 const lift = figureColumn("lift", "Lift", "times as often as by chance", times);
-const evidence = figureColumn("g", "Evidence", "(g) further from 0 is less of a fluke", figure);
+const evidence = figureColumn("g", "Evidence", "(g) the further from 0, the surer", figure);
 const itsShare = figureColumn("confidence", "Share", "of the chosen item's baskets", percent);
-const revenue = run.has_money && figureColumn("revenue", "Revenue", "from the two, in those baskets", hundredths);
-const customers = run.has_customers && figureColumn("n_customers", "Customers", "who bought them together", whole);
+const revenue =
+  run.has_money && figureColumn("revenue", "Revenue", "from the two, in those baskets", hundredths);
+const customers =
+  run.has_customers && figureColumn("n_customers", "Customers", "who bought them together", whole);
 
 const chanceTag = (row) => row.may_be_chance && tag("may be chance");
 const chanceNote = (rows) =>
-  rows.some((row) => row.may_be_chance) && note("“May be chance”: among so many, luck alone could give such figures.");
+  rows.some((row) => row.may_be_chance) &&
+  note("“May be chance”: among so many, luck alone could give such figures.");

@@ -1,12 +1,17 @@
 // One item: its partners, offers and substitutes.
 
-const REASONS = { together: "bought together", category: "same category", "best-seller": "best-seller" };
+const REASONS = {
+  together: "bought together",
+  category: "same category",
+  "best-seller": "best-seller",
+};
 
 const part = (id, title, ...children) => element("div", { id }, element("h4", {}, title), children);
 const onlyBestSellers = "This page has them only for the best-selling items. ";
 
 function standing(item) {
-  if (item.count < 0) return "It was left out of this run by --exclude, so nothing was counted for it.";
+  if (item.count < 0)
+    return "It was left out of this run by --exclude, so nothing was counted for it.";
   const category = items.get(item.category);
   return [
     `In ${whole(item.count)} of ${some(run.n_baskets, "basket")} (${percent(item.count / run.n_baskets)}). `,
@@ -17,31 +22,49 @@ function standing(item) {
 
 /** Say why the page has no pairs for an item, unless it has. */
 function whyUnpaired(item) {
-  if (!item.is_frequent) return `It is in fewer than ${whole(run.min_count)} baskets, so this run did not count its pairs. `;
+  if (!item.is_frequent)
+    return `It is in fewer than ${whole(run.min_count)} baskets, so this run did not count its pairs. `;
   if (!data.pairs) return "This run counted no pairs. ";
   return !item.is_detailed && onlyBestSellers;
 }
 
 function partners(item) {
-  const all = run.dataset && ["To count every partner, however rare: ", command("partners --format csv", [item])];
+  const all = run.dataset && [
+    "To count every partner, however rare: ",
+    command("partners --format csv", [item]),
+  ];
   if (whyUnpaired(item)) return note(whyUnpaired(item), all);
   const rows = rowsAbout(item, data.pairs.partners);
   const among = `the ${item.is_category ? "categories" : "items"} that are in ${threshold}`;
-  if (!rows.length) return note(`None of ${among} is repeatedly bought with it more often than by chance. `, all);
+  if (!rows.length)
+    return note(`None of ${among} is repeatedly bought with it more often than by chance. `, all);
   return [
     note(`What is bought with it most beyond chance, among ${among}.`),
     table([otherColumn("Partner"), together, revenue, itsShare, lift, evidence], rows),
-    note(revenue && rows.some((row) => row.revenue === null) && `Revenue is counted for pairs in ${threshold}. `, all),
+    note(
+      revenue &&
+        rows.some((row) => row.revenue === null) &&
+        `Revenue is counted for pairs in ${threshold}. `,
+      all,
+    ),
   ];
 }
 
 function offers(item) {
-  if (!data.offers) return note("This run stored no offers. Mine with ", element("code", {}, "--offers 5"), " to get five for every item.");
+  if (!data.offers)
+    return note(
+      "This run stored no offers. Mine with ",
+      element("code", {}, "--offers 5"),
+      " to get five for every item.",
+    );
   const all = ["To list its offers: ", command("offers --format csv", [item])];
   if (!item.is_detailed) return note(onlyBestSellers, all);
   const rows = rowsAbout(item, data.offers);
   if (!rows.length) return note("There is no other item to offer with it.");
-  const offer = { ...otherColumn("Offer"), show: (row) => [itemLink(row.other), tag(REASONS[row.reason])] };
+  const offer = {
+    ...otherColumn("Offer"),
+    show: (row) => [itemLink(row.other), tag(REASONS[row.reason])],
+  };
   return [
     note("What to suggest to someone who takes it, the best first."),
     table([offer, together, itsShare, lift], rows),
@@ -51,17 +74,26 @@ function offers(item) {
 
 function substitutes(item) {
   if (whyUnpaired(item)) return note(whyUnpaired(item));
+  if (run.has_categories && item.category < 0)
+    return note("Substitutes are sought within a category, and it has none.");
   const { is_whole, rows: columns } = data.pairs.substitutes;
   const rows = rowsAbout(item, columns);
   const kin = run.has_categories ? " of its category" : "";
   const all = [
     "To list all that it avoids: ",
-    command(`pairs --substitutes${run.has_categories ? " --within" : ""} --containing=${item.word} --format csv`),
+    command(
+      `pairs --substitutes${run.has_categories ? " --within" : ""} --containing=${item.word} --format csv`,
+    ),
   ];
   const cut = !is_whole && "This page holds only the run's clearest substitutes. ";
-  if (!rows.length) return cut ? note(cut, all) : note(`No item${kin} is clearly bought with it less often than by chance.`);
+  if (!rows.length)
+    return cut
+      ? note(cut, all)
+      : note(`No item${kin} is clearly bought with it less often than by chance.`);
   return [
-    note(`Items${kin} that are clearly bought with it less often than by chance. People may take one in place of the other.`),
+    note(
+      `Items${kin} that are clearly bought with it less often than by chance. People may take one in place of the other.`,
+    ),
     table([otherColumn("Substitute"), together, byChance, lift, evidence], rows),
     note(cut, all),
   ];
@@ -71,7 +103,12 @@ function itemParts(item) {
   const isCounted = item.count >= 0;
   const isSold = isCounted && !item.is_category;
   return [
-    element("h3", { tabIndex: -1 }, element("bdi", {}, item.name), item.is_category && tag("category")),
+    element(
+      "h3",
+      { tabIndex: -1 },
+      element("bdi", {}, item.name),
+      item.is_category && tag("category"),
+    ),
     paragraph(standing(item)),
     isCounted && part("partners", "Partners", partners(item)),
     isSold && part("offers", "Offers", offers(item)),

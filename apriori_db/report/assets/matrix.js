@@ -11,7 +11,11 @@ const SHADES = [
 
 function showMatrix({ of_categories, items: ids, cells: columns }) {
   const cells = rowsOf(columns);
-  const readout = element("p", { id: "readout", role: "status" }, "Point at a square, or tap it, for its figures.");
+  const readout = element(
+    "p",
+    { id: "readout", role: "status" },
+    "Point at a square, or tap it, for its figures.",
+  );
 
   function square(cell) {
     const pair = [cell.item, cell.other].map((id) => items.get(id));
@@ -19,8 +23,14 @@ function showMatrix({ of_categories, items: ids, cells: columns }) {
       `${some(cell.support_count, "basket")} with both, where chance would give ` +
       `${figure(cell.expected_count)}: a lift of ${ratio(cell.lift)}.`;
     const tell = ({ currentTarget }) => {
-      for (const each of byId("matrix").querySelectorAll("button")) each.ariaCurrent = each === currentTarget;
-      fill(readout, element("b", {}, added(pair.map((item) => isolated(item.name)))), ": ", figures);
+      for (const each of byId("matrix").querySelectorAll("button"))
+        each.ariaCurrent = each === currentTarget;
+      fill(
+        readout,
+        element("b", {}, added(pair.map((item) => isolated(item.name)))),
+        ": ",
+        figures,
+      );
     };
     const properties = {
       className: SHADES.find(([below]) => cell.lift < below)[1],
@@ -29,22 +39,38 @@ function showMatrix({ of_categories, items: ids, cells: columns }) {
       onfocus: tell,
       onclick: tell,
     };
-    const short = cell.lift >= 999.5 ? `${whole(cell.lift / 1000)}k` : (cell.lift >= 9.95 ? whole : tenths)(cell.lift);
+    const short =
+      cell.lift >= 999.5
+        ? `${whole(cell.lift / 1000)}k`
+        : (cell.lift >= 9.95 ? whole : tenths)(cell.lift);
     return element("button", properties, short);
   }
 
   const row = (id) =>
-    element("div", { className: "row" }, cells.filter((cell) => cell.other === id).map(square), itemLink(id));
+    element(
+      "div",
+      { className: "row" },
+      cells.filter((cell) => cell.other === id).map(square),
+      itemLink(id),
+    );
   fill(
     byId("matrix"),
-    element("h2", {}, of_categories ? "How the leading categories mix" : "How the leading items mix"),
+    element(
+      "h2",
+      {},
+      of_categories ? "How the leading categories mix" : "How the leading items mix",
+    ),
     note(
       "Each square is a pair: the name at the end of its row, and the name at the top of its column. ",
       "Its number is their lift: how many times as often as by chance they share a basket.",
     ),
     element("div", { className: "triangle" }, ids.map(row)),
     readout,
-    element("div", { className: "legend note" }, SHADES.map(([, shade, words]) => element("span", { className: `key ${shade}` }, words))),
+    element(
+      "div",
+      { className: "legend note" },
+      SHADES.map(([, shade, words]) => element("span", { className: `key ${shade}` }, words)),
+    ),
   );
   byId("matrix").hidden = false;
 }

@@ -22,13 +22,18 @@ function pairList(scope, sort) {
   const flags = `pairs${scope === "all" ? "" : ` --${scope}`} --sort ${sort} --format csv`;
   if (!total) {
     const which = scope === "all" ? "pair of items" : "such pair";
-    return paragraph(`No ${which} that is in ${threshold} sells together more often than by chance.`);
+    return paragraph(
+      `No ${which} that is in ${threshold} sells together more often than by chance.`,
+    );
   }
   return [
     table([pairColumn, together, revenue, customers, lift, evidence], rows),
     chanceNote(rows),
     total > rows.length &&
-      note(`These are the first ${whole(rows.length)} of ${whole(total)}. To list all frequent pairs: `, command(flags)),
+      note(
+        `These are the first ${whole(rows.length)} of ${whole(total)}. To list all frequent pairs: `,
+        command(flags),
+      ),
   ];
 }
 

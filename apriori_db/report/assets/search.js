@@ -49,8 +49,11 @@ function matchList(typed, matches, chosen, onChoice) {
   const nMore = others.length - MOST_MATCHES;
   return [
     others.length && element("span", { className: "note" }, chosen ? "Or:" : "Choose one:"),
-    others.slice(0, MOST_MATCHES).map((item) => element("button", { onclick: () => onChoice(item) }, nameOf(item))),
-    nMore > 0 && element("span", { className: "note" }, `and ${whole(nMore)} more; type more of the name.`),
+    others
+      .slice(0, MOST_MATCHES)
+      .map((item) => element("button", { onclick: () => onChoice(item) }, nameOf(item))),
+    nMore > 0 &&
+      element("span", { className: "note" }, `and ${whole(nMore)} more; type more of the name.`),
   ];
 }
 
@@ -60,7 +63,9 @@ function unknownName(typed) {
     return paragraph("No item of this run has ", name, " in its name. Try a part of it.");
   }
   return paragraph(
-    `None of the ${whole(items.size)} best-selling items has `, name, " in its name. ",
+    `None of the ${whole(items.size)} best-selling items has `,
+    name,
+    " in its name. ",
     `This page leaves out the other ${whole(run.n_items - items.size)}. To list every item: `,
     command("candidates --level 1 --format csv"),
   );

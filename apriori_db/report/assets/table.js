@@ -14,7 +14,9 @@ function table(wantedColumns, rows, { isSortable = false } = {}) {
   let start = 0;
 
   function heading(column) {
-    const title = isSortable ? element("button", { onclick: () => sortBy(column) }, column.title) : column.title;
+    const title = isSortable
+      ? element("button", { onclick: () => sortBy(column) }, column.title)
+      : column.title;
     const hint = column.hint && element("small", {}, column.hint);
     return element("th", { className: kindOf(column) }, title, " ", hint);
   }
@@ -36,7 +38,16 @@ function table(wantedColumns, rows, { isSortable = false } = {}) {
   function showFrom(first) {
     start = first;
     const shown = ordered.slice(start, start + PAGE_ROWS);
-    fill(body, shown.map((row) => element("tr", {}, columns.map((column) => cell(column, row)))));
+    fill(
+      body,
+      shown.map((row) =>
+        element(
+          "tr",
+          {},
+          columns.map((column) => cell(column, row)),
+        ),
+      ),
+    );
     fill(position, `${whole(start + 1)}–${whole(start + shown.length)} of ${whole(rows.length)}`);
     // A button that is really disabled would drop the keyboard's place.
     previous.ariaDisabled = start === 0;
@@ -45,7 +56,12 @@ function table(wantedColumns, rows, { isSortable = false } = {}) {
 
   showFrom(0);
   return [
-    element("table", { className: "findings" }, element("thead", {}, element("tr", {}, headings)), body),
+    element(
+      "table",
+      { className: "findings" },
+      element("thead", {}, element("tr", {}, headings)),
+      body,
+    ),
     rows.length > PAGE_ROWS && element("div", { className: "pager" }, position, previous, next),
   ];
 }

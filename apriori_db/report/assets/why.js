@@ -18,7 +18,12 @@ function fate(pair) {
     return "Never counted: an item is not paired with its own category.";
   }
   if (run.max_size === 1) return "Never counted: this run counted single items only.";
-  if (rare) return ["Never counted: ", isolated(rare.name), ` itself is in only ${some(rare.count, "basket")}, and ${needed}.`];
+  if (rare)
+    return [
+      "Never counted: ",
+      isolated(rare.name),
+      ` itself is in only ${some(rare.count, "basket")}, and ${needed}.`,
+    ];
   const { others_at_most } = data.pairs.counts;
   const count = countOf(pair) ?? (others_at_most ? undefined : 0);
   if (count === undefined) {
@@ -26,14 +31,21 @@ function fate(pair) {
     return `${verdict}: they share at most ${some(others_at_most, "basket")}, and ${needed}. This page leaves out counts so low.`;
   }
   const shared = `they share ${some(count, "basket")}, and ${needed}.`;
-  if (count < run.min_count) return `Counted and rejected, ${whole(run.min_count - count)} short: ${shared}`;
+  if (count < run.min_count)
+    return `Counted and rejected, ${whole(run.min_count - count)} short: ${shared}`;
   return `Frequent: ${shared} The lists show only those that most exceed chance.`;
 }
 
 function whyPart(item) {
   const matches = element("div", { className: "matches" });
   const answer = element("div", { id: "fate", role: "status" });
-  const input = element("input", { id: "other", type: "search", dir: "auto", autocomplete: "off", spellcheck: false });
+  const input = element("input", {
+    id: "other",
+    type: "search",
+    dir: "auto",
+    autocomplete: "off",
+    spellcheck: false,
+  });
 
   function show(chosen) {
     const found = search(input.value);
@@ -42,7 +54,11 @@ function whyPart(item) {
     fill(
       answer,
       other && [
-        paragraph(element("b", {}, isolated(item.name), " + ", isolated(other.name)), ". ", fate([item, other])),
+        paragraph(
+          element("b", {}, isolated(item.name), " + ", isolated(other.name)),
+          ". ",
+          fate([item, other]),
+        ),
         other !== item && note("For the SQL that recounts it: ", command("why", [item, other])),
       ],
     );
