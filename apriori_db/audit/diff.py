@@ -15,7 +15,7 @@ from apriori_db.mining.measures import Floats, Table, p_value
 from apriori_db.mining.settings import as_names
 from apriori_db.mining.universe import Universe, joint_universe
 from apriori_db.results.columns import as_lists, named
-from apriori_db.results.names import Sized, holding
+from apriori_db.results.names import Sized, holding, too_many
 from apriori_db.results.ranking import Tested, check_options, is_significant
 from apriori_db.results.rows import Page, Rows, in_pages
 from apriori_db.results.true_counts import true_counts
@@ -102,7 +102,7 @@ def diff(a: Sequence[StoredRun], b: Sequence[StoredRun], wanted: ChangeFilter) -
         raise UsageError(f"There is no order {sort!r}. {suggest(sort, _ORDERS)}")
     runs = [*a, *b]
     joint = joint_universe([run.universe for run in runs])
-    groups, levels = _groups(joint, wanted), _frequent_in_any(runs, joint)
+    groups, levels = _groups(runs, joint, wanted), _frequent_in_any(runs, joint)
     n_tested, sizes = sum(map(len, levels)), (wanted.get("min_size"), wanted.get("max_size"))
     levels = [
         level[holding(level, groups) & ((sizes[0] or size) <= size <= (sizes[1] or size))]
@@ -134,7 +134,7 @@ def diff(a: Sequence[StoredRun], b: Sequence[StoredRun], wanted: ChangeFilter) -
     return Rows(Change, len(order), wanted.get("limit"), pages, runs)
 
 
-def _groups(joint: Universe, wanted: Sized) -> list[list[int]]:
+def _groups(runs: Sequence[StoredRun], joint: Universe, wanted: Sized) -> list[list[int]]:
     """Find the named items in any of the runs, as groups of each of which one is required."""
 
     def items(name: str) -> list[int]:
@@ -145,8 +145,9 @@ def _groups(joint: Universe, wanted: Sized) -> list[list[int]]:
     groups = []
     for name in as_names(wanted.get("containing", ())):
         if len(found := items(name)) > 1:
-            choices = ", ".join(repr(joint.texts[item]) for item in found[:20])
-            raise UsageError(f"{name!r} names several items: {choices}. Give one of those.")
+            counts = _side(runs, joint, [np.array(found, np.int32)[:, None]]).counts
+            texts = (joint.texts[item] for item in found)
+            raise too_many(name, dict(zip(texts, counts.tolist(), strict=True)), runs)
         groups.append(found)
     any_of = [item for name in as_names(wanted.get("containing_any", ())) for item in items(name)]
     return [*groups, any_of] if any_of else groups

@@ -28,16 +28,21 @@ def find_item(run: StoredRun, name: str) -> int | None:
     found, counts = run.universe.named(name), run.items.support_counts
     if len(found) < 2:
         return found[0] if found else None
+    raise too_many(name, {run.universe.texts[item]: counts[item] for item in found}, [run])
+
+
+def too_many(name: str, counts: Mapping[str, int], runs: Sequence[StoredRun]) -> UsageError:
+    """List the items that a name could mean, each with its baskets, or below 0 if excluded."""
     choices = [
-        f"{run.universe.texts[item]!r} "
-        + ("(excluded)" if counts[item] < 0 else f"(in {counts[item]:,})")
-        for item in sorted(found, key=lambda item: -counts[item])
+        f"{text!r} " + ("(excluded)" if counts[text] < 0 else f"(in {counts[text]:,})")
+        for text in sorted(counts, key=lambda text: -counts[text])
     ]
     if rest := choices[_MOST_CHOICES:]:
         choices[_MOST_CHOICES:] = [f"and {len(rest):,} more"]
-    raise UsageError(
-        f"{name!r} names several items of the {run.record.n_baskets:,} baskets: "
-        f"{', '.join(choices)}. Give one of those."
+    n_baskets = sum(run.record.n_baskets for run in runs)
+    return UsageError(
+        f"{name!r} names several items of the {n_baskets:,} baskets: {', '.join(choices)}. "
+        "Give one of those."
     )
 
 

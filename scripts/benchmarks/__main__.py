@@ -65,7 +65,8 @@ def parse_options():
     add = parser.add_argument
     add("suites", nargs="*", metavar="SUITE", help=f"default: {', '.join(USUAL)}")
     add("--quick", action="store_true", help="small workloads, on which targets mean little")
-    add("--workload", action="append", choices=[*WORKLOADS, "demo", "start-up"])
+    workloads = [*WORKLOADS, "demo", "start-up"]
+    add("--workload", action="append", choices=workloads, metavar="NAME", help="as printed")
     add("--contender", action="append", help="as printed; repeat it to keep both sides of a ratio")
     add("--repeat", type=int, default=3, help="runs to take the median of (default: 3)")
     add("--nights", type=int, default=30, help="nights to take the median of (default: 30)")

@@ -151,5 +151,5 @@ def questions(bench):
     rules, report = ["rules", "--min-confidence", "0.5"], ["report", bench.scratch / "large.html"]
     for words in (["diff", "1", "2"], ["verify"], rules, report):
         job = bench.command(large, words[0], *words, n_runs=2)
-        job.repeat, job.may_refuse = 1, words[0] in ("rules", "report")
+        job.repeat, job.may_refuse = 1, words is rules
         yield [job], [Goal(job, "memory", [mine], 1), Goal(job, "time", [mine])]

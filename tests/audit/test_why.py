@@ -95,6 +95,7 @@ def test_a_label_of_two_items_is_not_guessed(new_database):
         assert result.exit_code == 2, command
         assert "several items of the 2 baskets: 'b' (in 2), 'a' (in 1)" in result.stderr
         assert cli(*command.split(), "a").exit_code == 0
+    assert "4 baskets: 'b' (in 4), 'a' (in 2)" in cli("diff", 1, 1, "--containing", "tea").stderr
     assert len(run.rerun(exclude="tea").candidates()) == 0
 
 
