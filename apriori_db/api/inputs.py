@@ -18,6 +18,7 @@ from apriori_db.datasets.window import ALL_DAYS, Span, Window, first_of
 from apriori_db.errors import LedgerError, SourceError, UsageError
 from apriori_db.ledger.datasets import find_dataset
 from apriori_db.ledger.jobs import latest_unit
+from apriori_db.ledger.segments import ChangedBasketsError
 from apriori_db.options import part_for
 from apriori_db.sources.lines import Source
 from apriori_db.sources.opening import SourceLike
@@ -95,7 +96,8 @@ def _dated(
     if closed and closed.span.first > expected.first and not window.moves:
         closed = None  # The window reaches further back than the last run's did.
     asked = expected.within(Span(closed.span.last + timedelta(1))) if closed else expected
-    with suppress(NoBasketsError):
+    # Another run of the job may have deleted the closed days that have left the window.
+    with suppress(NoBasketsError, ChangedBasketsError):
         opened.keep_to(asked.first, date.max if window.moves else asked.last)
         cut = _cut(found, window, read(), closed)
         was_read = max(cut.span.first, cut.read_from or date.min) >= asked.first

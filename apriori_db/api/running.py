@@ -57,11 +57,11 @@ def count_run(task: Task, run: PlannedRun, *, is_last: bool) -> None:
 
 def count_runs(task: Task, runs: list[PlannedRun], job: str | None) -> None:
     """Count a unit's runs. One that meets a limit does not keep the others from finishing."""
-    past_limit = {}
+    past_limit, n_kept = {}, runs[0].plan.execution.keep
     with _ending_on_failure(task, runs):
-        with task.database.reading() as connection:
-            # Another process that runs this job now will want to show its result.
-            at_once = running_units(connection, job) if job else set()
+        if job and n_kept:  # Another process that runs this job now will want to show its result.
+            with task.start().writing() as connection:
+                at_once = running_units(connection, job)
         for run in runs:
             try:
                 with task.counting():
@@ -74,7 +74,7 @@ def count_runs(task: Task, runs: list[PlannedRun], job: str | None) -> None:
     if past_limit:
         groups, first = ", ".join(map(repr, past_limit)), next(iter(past_limit.values()))
         raise LimitError(f"Every group has its run, but {groups} met a limit. {first}")
-    if job is not None and (n_kept := runs[0].plan.execution.keep):
+    if job and n_kept:
         with task.start().writing() as connection:
             keep_latest(connection, job, n_kept, spared=at_once)
 

@@ -137,6 +137,18 @@ def test_lookback_trusts_closed_days_and_verify_names_those_that_differ(store):
     assert (third["read_from"], third["n_baskets"]) == (None, 5)
 
 
+def test_lookback_reads_every_day_if_its_last_run_is_deleted_meanwhile(store):
+    job = {**DATED, "name": "nightly", "lookback": "3d", "to": "2024-04-01"}
+    apriori_db.mine(store, **job, from_="2024-01-01")
+
+    def delete_it(stage, *_):
+        if stage == "Grouping lines into baskets" and apriori_db.open_ledger().runs():
+            apriori_db.open_ledger().delete(1)
+
+    run = apriori_db.mine(store, **job, from_="2024-02-01", progress=delete_it)
+    assert (held(run, "apriori.db"), run.info.read_from) == ("2a 2c 3a 3b 4d", None)
+
+
 def test_lookback_keeps_every_group_and_period(store):
     job = {**DATED, "name": "job", "lookback": "2d", "by": "item", "to": "2024-12-31"}
     apriori_db.mine_per(store, "quarter", **job)

@@ -270,7 +270,8 @@ def test_tables_do_not_grow_with_the_days(store_of):
     options = {"db": url, "min_count": 1, "as_is": True, "progress": count_tables}
     runs = apriori_db.mine_per(url, "day", **options, **LINES, **DETAILS)
     assert [counts(run)[str(n), "a"] for n, run in enumerate(runs)] == [1] * 9
-    assert set(n_tables) == {(2,)}
+    assert len(n_tables) == 9
+    assert max(n_tables) == (2,)
 
 
 @pytest.mark.slow
