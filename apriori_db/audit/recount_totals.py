@@ -33,7 +33,7 @@ class TotalsRecount:
             lines.append((made[kept], baskets[kept[0]], amounts[kept[0]]))
         items, self._baskets, self._amounts = map(np.concatenate, zip(*lines, strict=True))
         self._by_item = np.argsort(items, kind="stable")
-        self._starts = np.append(0, np.bincount(items).cumsum())
+        self._starts = np.append([0], np.bincount(items).cumsum())
         self._of_item, self._of_prefix = lru_cache(256)(self._merge), lru_cache(64)(self._held)
 
     def totals(self, itemset: Ids) -> dict[str, int]:

@@ -110,7 +110,9 @@ class RowChecker:
         _, second, stored, gap = unpack_pairs([(place, text)] if text else [], len(ids))
         if (
             re.fullmatch(r"\[[0-9,]+\]", text)
-            and np.array_equal(np.append(second - gap - 1, len(ids) - 1), np.append(place, second))
+            and np.array_equal(
+                np.append(second - gap - 1, [len(ids) - 1]), np.append([place], second)
+            )
             and np.array_equal(ids[second[stored != 0]], partners)
             and np.array_equal(stored[stored != 0], counts.clip(max=self._min_count))
         ):

@@ -109,7 +109,7 @@ class IncrementalCounter:
         ids[(ids >= 0) & (ours.is_category != theirs.is_category[ids])] = -1
         # A category that has gained or lost an item is another one.
         now, then = ours.categories, theirs.categories[ids]
-        moved = (ids >= 0) & ((np.append(ids, -1)[now] != then) | ((now >= 0) != (then >= 0)))
+        moved = (ids >= 0) & ((np.append(ids, [-1])[now] != then) | ((now >= 0) != (then >= 0)))
         is_changed = np.isin(np.arange(len(ours)), now[moved]) | np.isin(ids, then[moved])
         return np.where(is_changed, -1, ids)
 

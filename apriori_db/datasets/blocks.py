@@ -38,7 +38,7 @@ def read_block(block: bytes) -> Baskets:
         block = block.replace(b"\\\\", b"\\u005c").replace(b'\\"', b"\\u0022")
     block = block[:-1] + b","  # So that a comma follows every number.
     quotes = np.flatnonzero(np.frombuffer(block, np.uint8) == ord('"'))
-    edges = np.append(np.column_stack((quotes, quotes + 1)).ravel()[1:], len(block))
+    edges = np.append(np.column_stack((quotes, quotes + 1)).ravel()[1:], [len(block)])
     edges = edges.astype(np.int32)
     pieces = pa.StringArray.from_buffers(len(edges) - 1, pa.py_buffer(edges), pa.py_buffer(block))
     is_detailed = block.startswith(b":[[", edges[2])

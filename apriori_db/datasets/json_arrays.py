@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 def lists_of(sizes: NDArray[np.integer], values: NDArray[np.integer] | pa.Array) -> pa.Array:
     """Cut values, laid end to end, into lists of these sizes."""
-    return pa.ListArray.from_arrays(np.append(0, np.cumsum(sizes)).astype(np.int32), values)
+    return pa.ListArray.from_arrays(np.append([0], np.cumsum(sizes)).astype(np.int32), values)
 
 
 def with_commas(lists: pa.Array, texts: pa.Array | None = None) -> pa.Array:

@@ -96,10 +96,8 @@ def _pack(
     home = _Spooled(reading.book.texts.filter(survey.has_item), watch)
     # A day's digest must not depend on the other days' items, so it writes its own out.
     item_texts = as_strings(home.texts) if is_dated else as_numbers(np.arange(len(home.texts)))
-    day_ends = np.append(
-        [] if days is None else np.flatnonzero(np.diff(days)) + 1, len(ranks)
-    ).astype(int)
-    day_spans = list(pairwise([0, *day_ends.tolist()]))
+    new_days = [] if days is None else (np.flatnonzero(np.diff(days)) + 1).tolist()
+    day_spans = list(pairwise([0, *new_days, len(ranks)]))
     edges = np.concatenate([*(np.arange(*span, BLOCK_BASKETS) for span in day_spans), [len(ranks)]])
     step = math.ceil((len(edges) - 1) / n_parts_for(sum(run.lines.length for run in runs)))
     bounds = survey.numbers_at(ranks, edges[:-1:step])

@@ -65,7 +65,7 @@ class Survey:
     def numbers_at(self, ranks: NDArray[np.intp], places: NDArray[np.intp]) -> NDArray[np.int64]:
         """Give the least line of the baskets at some places in order, and then one past all."""
         numbers = ranks[places] if self._numbers is None else places
-        return np.append(numbers, len(self._has_basket)).astype(np.int64) << 32
+        return np.append(numbers, [len(self._has_basket)]).astype(np.int64) << 32
 
     def baskets(
         self, ranks: NDArray[np.intp], items: pa.Array, amounts: NDArray[np.int64] | None

@@ -44,7 +44,7 @@ def pack_pairs(
         counts = np.minimum(pairs.counts[own], min_count)
         # Each row ends with the last item, so that a gap covers its trailing zeros.
         ends = np.cumsum(sizes)
-        is_open = (sizes == 0) | (np.append(second, 0)[ends - 1] != n - 1)
+        is_open = (sizes == 0) | (np.append(second, [0])[ends - 1] != n - 1)
         second = np.insert(second, ends[is_open], n - 1)
         counts = np.insert(counts, ends[is_open], 0)
         sizes = sizes + is_open

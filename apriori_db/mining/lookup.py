@@ -21,7 +21,7 @@ def positions_in(keys: Keys, itemsets: Itemsets) -> Positions:
 
 
 def counts_in(known: Counted, itemsets: Itemsets) -> Counts:
-    return np.append(known.counts, -1)[positions_in(as_keys(known.itemsets), itemsets)]
+    return np.append(known.counts, [-1])[positions_in(as_keys(known.itemsets), itemsets)]
 
 
 def distinct(itemsets: Itemsets) -> Itemsets:

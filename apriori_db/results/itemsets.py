@@ -168,7 +168,7 @@ def _pairs_that_never_occur(run: StoredRun, rejected: Counted) -> Iterator[Count
     ids = run.frequent_items
     n_items = len(run.universe)
     occurring = np.concatenate((rejected.itemsets, run.frequent(2).itemsets)).astype(np.int64)
-    keys = np.append(np.sort(occurring @ [n_items, 1]), n_items**2)
+    keys = np.append(np.sort(occurring @ [n_items, 1]), [n_items**2])
     step = max(1, PAGE_ROWS // len(ids))
     for start in range(0, len(ids), step):
         first, second = np.nonzero(ids[start : start + step, None] < ids)
