@@ -1,6 +1,6 @@
 """Joining lines to their orders here: each order is read and judged once, not once a line."""
 
-from functools import cache
+import threading
 
 import numpy as np
 import pyarrow as pa
@@ -21,13 +21,18 @@ class Orders:
     """
 
     def __init__(self, batches: list[Batch], roles: list[str], *, keeps_unlisted: bool) -> None:
-        self._keys = _whole(batches, "basket")
-        self._roles = {role: _whole(batches, role) for role in roles}
+        """The batches are taken out of their list, to be freed as their columns are joined."""
+        names = batches[0].schema.names if batches else ["basket", *roles]
+        columns = {name: [batch[name] for batch in batches] for name in names}
+        batches.clear()
+        self._keys = _whole(columns.pop("basket"))
         passes = np.full(len(self._keys), bool(roles) or not keeps_unlisted)
-        if batches and PASSES in batches[0].schema.names:
-            passes = np.asarray(_whole(batches, PASSES).cast(pa.int8()), bool)
+        if PASSES in columns:
+            passes = np.asarray(_whole(columns.pop(PASSES)).cast(pa.int8()), bool)
         self._passes = np.append(passes, keeps_unlisted)
-        self._sorted = cache(self._sort)
+        self._roles = {role: _whole(columns.pop(role)) for role in roles}
+        self._sorted: dict[bool, tuple[Keys, NDArray[np.intp]]] = {}
+        self._sorting = threading.Lock()
 
     def joined(self, lines: Batch) -> Batch:
         """Give the lines that pass. Each role's dictionary has just the values of their orders."""
@@ -48,21 +53,24 @@ class Orders:
         if not len(self._keys):
             return np.full(len(baskets), -1)
         as_integers = all(pa.types.is_integer(own.type) for own in (baskets, self._keys))
-        keys, (known, order) = _comparable(baskets, as_integers), self._sorted(as_integers)
+        keys, (known, order) = _comparable(baskets, as_integers), self._in_order(as_integers)
         found = known.searchsorted(keys).clip(max=len(known) - 1)
         is_listed = (known[found] == keys) & np.asarray(baskets.is_valid())
         return np.where(is_listed, order[found], -1)
 
-    def _sort(self, as_integers: bool) -> tuple[Keys, NDArray[np.intp]]:
-        keys = _comparable(self._keys, as_integers)
-        order = np.argsort(keys, kind="stable")  # It is quick on what is mostly in order.
-        return keys[order], order
+    def _in_order(self, as_integers: bool) -> tuple[Keys, NDArray[np.intp]]:
+        with self._sorting:
+            if as_integers not in self._sorted:
+                keys = _comparable(self._keys, as_integers)
+                order = np.argsort(keys, kind="stable")  # It is quick on what is mostly in order.
+                self._sorted[as_integers] = keys[order], order
+            return self._sorted[as_integers]
 
 
-def _whole(batches: list[Batch], name: str) -> pa.Array:
-    parts = [batch[name] for batch in batches] or [pa.array([], pa.string())]
-    is_mixed = len({part.type for part in parts}) > 1
-    return pa.concat_arrays([part.cast(pa.string()) for part in parts] if is_mixed else parts)
+def _whole(parts: list[pa.Array]) -> pa.Array:
+    if len({part.type for part in parts}) != 1:
+        parts = [part.cast(pa.string()) for part in parts] or [pa.array([], pa.string())]
+    return pa.concat_arrays(parts)
 
 
 def _comparable(column: pa.Array, as_integers: bool) -> Keys:

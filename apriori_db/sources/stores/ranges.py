@@ -19,7 +19,7 @@ from apriori_db.sources.stores.orders import PASSES, Orders
 from apriori_db.sources.stores.reader import StoreReader
 from apriori_db.watch import Watch
 
-_MOST_ORDER_RANGES = 8
+_MOST_ORDER_RANGES = 64
 _NARROW = 3
 """An index finds a window's lines sooner than a pass does if there are so many times more rows."""
 
