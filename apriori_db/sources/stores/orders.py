@@ -53,17 +53,17 @@ class Orders:
         if not len(self._keys):
             return np.full(len(baskets), -1)
         as_integers = all(pa.types.is_integer(own.type) for own in (baskets, self._keys))
-        keys, (known, order) = _comparable(baskets, as_integers), self._with_order(as_integers)
-        found = order[known.searchsorted(keys, sorter=order).clip(max=len(known) - 1)]
+        keys, (known, order) = _comparable(baskets, as_integers), self._in_order(as_integers)
+        found = known.searchsorted(keys).clip(max=len(known) - 1)
         is_listed = (known[found] == keys) & np.asarray(baskets.is_valid())
-        return np.where(is_listed, found, -1)
+        return np.where(is_listed, order[found], -1)
 
-    def _with_order(self, as_integers: bool) -> tuple[Keys, NDArray[np.intp]]:
+    def _in_order(self, as_integers: bool) -> tuple[Keys, NDArray[np.intp]]:
         with self._sorting:
             if as_integers not in self._sorted:
                 keys = _comparable(self._keys, as_integers)
                 order = np.argsort(keys, kind="stable")  # It is quick on what is mostly in order.
-                self._sorted[as_integers] = keys, order
+                self._sorted[as_integers] = keys[order], order
             return self._sorted[as_integers]
 
 
@@ -75,5 +75,5 @@ def _whole(parts: list[pa.Array]) -> pa.Array:
 
 def _comparable(column: pa.Array, as_integers: bool) -> Keys:
     if as_integers:
-        return np.asarray(column.fill_null(0) if column.null_count else column, np.int64)
+        return np.asarray(column.fill_null(0), np.int64)
     return np.array(column.cast(pa.string()).fill_null("").view(pa.binary()).to_pylist(), np.bytes_)
