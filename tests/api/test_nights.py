@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import re
 import signal
 from collections import defaultdict
 from contextlib import ExitStack
@@ -208,5 +209,8 @@ def test_runs_of_one_job_at_once_do_no_harm(place):
         with ExitStack() as stack:
             rivals = [stack.enter_context(started(*command, "--lookback", "3d")) for _ in range(3)]
             ends = [rival.wait() for rival in rivals]
-        assert [status for status, _ in ends] == [0, 0, 0], ends
+        # A later run's --keep 1 can delete one that is complete and is still being printed.
+        replaced = re.compile("was deleted while it was being read|There is no run")
+        assert all(status == 0 or replaced.search(errors) for status, errors in ends), ends
+        assert min(status for status, _ in ends) == 0
         assert_latest_is(shop.expected(12, False), db)
