@@ -76,10 +76,7 @@ def _split(run: StoredRun, dataset: Dataset, holdout: str) -> tuple[Dataset, Dat
 
 
 def _days_of(dataset: Dataset, span: Span) -> Dataset:
-    """Keep every item, so that ids mean the same in all days, but count them in these alone."""
-    segments = [segment for segment in dataset.segments if span.holds(segment.day)]
-    items = replace(dataset.items, support_counts=dataset.counts_in(segments))
-    return replace(dataset, items=items, segments=segments)
+    return dataset.share([segment for segment in dataset.segments if span.holds(segment.day)])
 
 
 def _about(dataset: Dataset) -> str:

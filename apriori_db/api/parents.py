@@ -1,8 +1,8 @@
 """Finding the earlier run that a job's next one can build on."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from apriori_db.api.planning import PlannedRun
 from apriori_db.api.task import Task
@@ -39,7 +39,10 @@ def find_parent(task: Task, run: PlannedRun) -> Parent | None:
             sizes = (level.level for level in stored.levels)
             levels = [(stored.frequent(size), stored.rejected(size)) for size in sizes]
             earlier = Earlier(stored.run_id, stored.universe, levels)
-        return Parent(earlier, _share(run.dataset, came), _share(before, went))
+        # Counting their items fetches the days' baskets.
+        return Parent(
+            earlier, run.dataset.share(came) if came else None, before.share(went) if went else None
+        )
     return None
 
 
@@ -65,11 +68,3 @@ def counter_for(
 def _lacking(ours: Dataset, theirs: Dataset) -> list[Segment]:
     known = {segment.digest for segment in theirs.segments}
     return [segment for segment in ours.segments if segment.digest not in known]
-
-
-def _share(dataset: Dataset, segments: Sequence[Segment]) -> Dataset | None:
-    """Give some of a dataset's segments, with all its items. Counting them fetches them."""
-    if not segments:
-        return None
-    items = replace(dataset.items, support_counts=dataset.counts_in(segments))
-    return replace(dataset, items=items, segments=segments)

@@ -5,7 +5,7 @@ import json
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date
 from functools import cached_property, partial
 from itertools import compress
@@ -189,6 +189,11 @@ class Dataset:
         step = math.ceil(len(self.blocks) / n_parts_for(self.n_lines))
         starts = range(0, len(self.blocks), step)
         return [partial(self._part, self.blocks[start : start + step]) for start in starts]
+
+    def share(self, segments: Sequence[Segment]) -> Self:
+        """Give some segments, to be counted. All items stay, so that their ids mean the same."""
+        items = replace(self.items, support_counts=self.counts_in(segments))
+        return replace(self, items=items, segments=segments)
 
     def holding(self, items: NDArray[np.integer]) -> FromClause:
         """Of a staged dataset, give at least the baskets that hold one of these items."""
