@@ -26,13 +26,9 @@ class PairTotals:
             np.add.at(self._dense, keys, counts.astype(np.int32))
         elif len(keys):
             order = np.argsort(keys)
-            keys, counts = (
-                np.append(self._keys, keys[order]),
-                np.append(self._counts, counts[order]),
+            self._keys, self._counts = summed_by_key(
+                np.append(self._keys, keys[order]), np.append(self._counts, counts[order])
             )
-            order = np.argsort(keys, kind="stable")  # This only merges the two sorted runs.
-            starts = np.flatnonzero(np.diff(keys[order], prepend=-1))
-            self._keys, self._counts = keys[order[starts]], np.add.reduceat(counts[order], starts)
 
     def counted(self) -> Counted:
         if self._dense is None:
@@ -43,3 +39,11 @@ class PairTotals:
         first = keys // max(1, len(self._ids))
         second = keys - first * len(self._ids)
         return Counted(np.column_stack((self._ids.take(first), self._ids.take(second))), counts)
+
+
+def summed_by_key(keys: Counts, counts: Counts) -> tuple[Counts, Counts]:
+    """Give the distinct keys in order, each with the sum of its counts."""
+    order = np.argsort(keys, kind="stable")  # This only merges runs that are sorted already.
+    keys = keys[order]
+    starts = np.flatnonzero(np.diff(keys, prepend=-1))
+    return keys[starts], np.add.reduceat(counts[order], starts)
