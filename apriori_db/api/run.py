@@ -1,22 +1,15 @@
 """A stored run, and everything that can be asked of it."""
 
-import logging
 from collections.abc import Iterator, Sequence
-from fractions import Fraction
 from functools import partial
 from typing import TYPE_CHECKING, Any, Unpack
-
-from sqlalchemy import select
 
 from apriori_db.audit.diff import Change, ChangeFilter, diff
 from apriori_db.audit.why import Fate, baskets_holding, explain
 from apriori_db.errors import LedgerError, UsageError
-from apriori_db.ledger import schema
 from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.reading import LevelInfo, RunInfo, StoredRun
 from apriori_db.ledger.runs import unit_of
-from apriori_db.ledger.writing import replace_rules
-from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.settings import Share, as_names
 from apriori_db.results.itemsets import (
     Candidate,
@@ -31,7 +24,7 @@ from apriori_db.results.partners import PartnerFilter, Partners, select_partners
 from apriori_db.results.readable import html_table
 from apriori_db.results.recommending import Offer, recommend
 from apriori_db.results.rows import Rows
-from apriori_db.results.rules import Rule, RuleFilter, rules_at, select_rules
+from apriori_db.results.rules import Rule, RuleFilter, rules_at, select_rules, store_rules
 from apriori_db.watch import ProgressCallback
 
 if TYPE_CHECKING:
@@ -42,7 +35,6 @@ if TYPE_CHECKING:
     from apriori_db.exports.destination import FilePath
     from apriori_db.sources.opening import SourceLike
 
-log = logging.getLogger(__name__)
 _EXPORTS = ("itemsets", "candidates", "rules", "pairs", "partners", "offers")
 Names = str | Sequence[str]
 """An item or a label, or several."""
@@ -126,7 +118,8 @@ class Run:
         rules, threshold = rules_at(self._complete(), min_confidence, max_rules)
         selected = select_rules(self._stored, rules, wanted)
         if save:
-            self._save(rules, threshold)
+            store_rules(self._stored, rules, threshold)
+            self._stored = StoredRun(self._stored.database, self.id)
         return selected
 
     def save_rules(self, min_confidence: Share, *, max_rules: int | None = None) -> int:
@@ -272,18 +265,6 @@ class Run:
 
         resume(self._afresh(), source, changes, progress)
         return Run(self._stored.database, self.id)
-
-    def _save(self, rules: RuleSet, threshold: Fraction) -> None:
-        database, runs = self._stored.database, schema.runs
-        before = select(runs.c.n_rules, runs.c.min_confidence).where(runs.c.run_id == self.id)
-        with database.writing() as connection:
-            old = connection.execute(before.with_for_update()).first()
-            replace_rules(database, connection, self.id, rules, threshold)
-        self._stored = StoredRun(database, self.id)
-        log.info("Stored %s rules of run %d in apriori_rules.", f"{len(rules):,}", self.id)
-        if old and old.min_confidence is not None:
-            share = f"{float(100 * Fraction(old.min_confidence)):g}%"
-            log.warning("They replace its %s rules at %s confidence.", f"{old.n_rules:,}", share)
 
     def _afresh(self, *, pinned: bool = False) -> StoredRun:
         self._stored.database.open(create=False)

@@ -8,14 +8,13 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
-from sqlalchemy import Connection, delete, or_, select
+from sqlalchemy import Connection, delete, select
 
 from apriori_db.datasets.dataset import positions_in
 from apriori_db.datasets.json_arrays import lists_of, parse_integers, with_commas
-from apriori_db.errors import LedgerError
 from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.reading import StoredRun
-from apriori_db.ledger.registers import load_register
+from apriori_db.ledger.registers import in_edition, load_register
 from apriori_db.ledger.schema import offer_lists, register_items
 from apriori_db.mining.levels import Counts
 from apriori_db.mining.universe import Universe
@@ -97,9 +96,9 @@ def load_offers(run: StoredRun, codes: list[int] | None) -> Entries:
             *numbers.reshape(sizes.sum(), 4).T,
         )
     except ValueError:
-        raise _edited(run) from None
+        raise run.edited() from None
     if not np.isin(entries.reasons, range(len(REASONS))).all():
-        raise _edited(run)
+        raise run.edited()
     return entries
 
 
@@ -116,17 +115,14 @@ def codes_of_listed(run: StoredRun, texts: Sequence[str]) -> dict[str, int]:
 
 def names_of(run: StoredRun, codes: Codes) -> tuple[pa.Array, pa.Array]:
     """Give the item and the label that each code stands for."""
-    own, edition = register_items.c, run.record.edition
-    query = select(own.code, own.item, own.label).where(
-        own.register_id == run.record.register_id,
-        run.database.is_among(own.code, np.unique(codes).tolist()),
-        (own.since <= edition) & or_(own.until.is_(None), own.until > edition),
-    )
+    own, is_ours = register_items.c, in_edition(run.record.register_id, run.record.edition)
+    is_named = run.database.is_among(own.code, np.unique(codes).tolist())
+    query = select(own.code, own.item, own.label).where(is_ours, is_named)
     with run.reading() as connection:
         known, *names = run.database.fetch_columns(connection, query)
     places = positions_in(pa.array(known, pa.int64()), pa.array(codes))
     if (places < 0).any():
-        raise _edited(run)
+        raise run.edited()
     texts, labels = (pa.array(column, pa.string()) for column in names)
     return texts.take(places), pc.coalesce(labels, texts).take(places)
 
@@ -141,7 +137,3 @@ def codes_by_id(run: StoredRun, universe: Universe) -> Codes:
 
 def _bracketed(texts: pa.Array) -> pa.Array:
     return pc.binary_join_element_wise("[", texts, "]", "")
-
-
-def _edited(run: StoredRun) -> LedgerError:
-    return LedgerError(f"Run {run.run_id} has been edited. `apriori-db verify` says how.")

@@ -33,6 +33,7 @@ from apriori_db.mining.lookup import as_keys, counts_in
 from apriori_db.mining.universe import Universe
 
 _ROWS_AT_ONCE = 50_000
+_PAIRS_AT_ONCE = 250_000
 _FAN_OUT = 8
 
 
@@ -136,6 +137,10 @@ class StoredRun:
         with self.reading():
             pass
 
+    def edited(self) -> LedgerError:
+        """Word the error for stored rows that make no sense."""
+        return LedgerError(f"Run {self.run_id} has been edited. `apriori-db verify` says how.")
+
     def rows(
         self, source: Table, *conditions: ColumnElement[bool], limit: int | None = None
     ) -> Sequence[Any]:
@@ -222,12 +227,6 @@ class StoredRun:
         is_candidate &= self.universe.may_pair(*itemsets.T)
         return np.where(is_candidate, counts_in(known, itemsets).clip(0), -1)
 
-    def _frequent_ids(self, size: int) -> range:
-        return range(self.first_id(size), self.first_id(size + 1))
-
-    def _rejected_places(self, size: int) -> range:
-        return range(self.levels[size - 1].n_candidates - self.levels[size - 1].n_frequent)
-
     def rejected_pairs(self, firsts: Sequence[int]) -> Counted:
         """Give those that occur, and whose first item has these places among the frequent ones."""
         among = self.database.is_among(schema.rejected_pairs.c.place, list(firsts))
@@ -235,6 +234,29 @@ class StoredRun:
         first, second, counts, _ = unpack_pairs(rows, max(1, len(self.frequent_items)))
         pairs = np.column_stack((self.frequent_items[first], self.frequent_items[second]))
         return Counted(pairs, counts).where((counts > 0) & (counts < self.record.min_count))
+
+    def candidate_pairs(self) -> Iterator[Counted]:
+        """Yield all of level 2 in order, some at a time, with 0 for the pairs that never occur."""
+        ids, frequent = self.frequent_items, self.frequent(2)
+        step = max(1, _PAIRS_AT_ONCE // max(1, len(ids)))
+        for start in range(0, len(ids), step):
+            firsts = ids[start : start + step, None]
+            counts = np.zeros((len(firsts), len(ids)), np.int64)
+            for stored in (
+                frequent.where(np.isin(frequent.itemsets[:, 0], firsts)),
+                self.rejected_pairs(range(start, start + step)),
+            ):
+                rows, columns = ids.searchsorted(stored.itemsets.T)
+                counts[rows - start, columns] = stored.counts
+            is_candidate = (firsts < ids) & self.universe.may_pair(firsts, ids)
+            sides = [side[is_candidate] for side in np.broadcast_arrays(firsts, ids)]
+            yield Counted(np.column_stack(sides), counts[is_candidate])
+
+    def _frequent_ids(self, size: int) -> range:
+        return range(self.first_id(size), self.first_id(size + 1))
+
+    def _rejected_places(self, size: int) -> range:
+        return range(self.levels[size - 1].n_candidates - self.levels[size - 1].n_frequent)
 
     def _search(self, key: Column[int], keys: range, itemsets: Itemsets) -> Counts:
         """Find itemsets among sorted rows, by ever finer samples of the stretches they are in."""
@@ -270,9 +292,7 @@ class StoredRun:
             try:
                 rows = parse_integers(text.encode()).reshape(len(some), size + 2)
             except ValueError:
-                raise LedgerError(
-                    f"Run {self.run_id} has been edited. `apriori-db verify` says how."
-                ) from None
+                raise self.edited() from None
             rows = rows[rows[:, 0].argsort()]
             found.counts[page], found.itemsets[page] = rows[:, 1], rows[:, 2:]
         return found

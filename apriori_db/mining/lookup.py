@@ -1,4 +1,4 @@
-"""Finding itemsets in a sorted table of one size, where no lattice is at hand."""
+"""Tables of itemsets of one size, where no lattice is at hand: finding, sorting and stacking."""
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,9 +21,15 @@ def positions_in(keys: Keys, itemsets: Itemsets) -> Positions:
 
 
 def counts_in(known: Counted, itemsets: Itemsets) -> Counts:
+    """Give each itemset's count in a sorted table; else -1."""
     return np.append(known.counts, [-1])[positions_in(as_keys(known.itemsets), itemsets)]
 
 
 def distinct(itemsets: Itemsets) -> Itemsets:
     """Sort itemsets and drop the repeats."""
     return itemsets[np.unique(as_keys(itemsets), return_index=True)[1]]
+
+
+def stacked(*tables: Counted) -> Counted:
+    itemsets, counts = zip(*((each.itemsets, each.counts) for each in tables), strict=True)
+    return Counted(np.concatenate(itemsets), np.concatenate(counts))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -60,10 +61,6 @@ def p_value(table: Table) -> Floats:
     return fisher_p(Table(n, x, np.where(is_below, n - y, y), np.where(is_below, x - xy, xy)))
 
 
-def expected_count(table: Table) -> Floats:
-    return table.x * table.y / table.n
-
-
 def _log_factorial(values: Counts) -> Floats:
     distinct, inverse = np.unique(values, return_inverse=True)
     return np.array([math.lgamma(value + 1) for value in distinct.tolist()])[inverse]
@@ -89,7 +86,7 @@ def g(table: Table) -> Floats:
 
 
 # One division each, so that a value which is exactly 0.3 equals a bound typed as 0.3.
-_FORMULAS: dict[str, Callable[[Table], Floats]] = {
+_FORMULAS: dict[str, Callable[[Table], NDArray[Any]]] = {
     "support": lambda t: t.xy / t.n,
     "confidence": lambda t: t.xy / t.x,
     "lift": lambda t: t.n * t.xy / (t.x * t.y),
@@ -108,8 +105,17 @@ _FORMULAS: dict[str, Callable[[Table], Floats]] = {
     "g": g,
 }
 MEASURES = tuple(_FORMULAS)
+"""Those that are listed with every rule. The rest are for pairs and partners."""
+_FORMULAS |= {
+    "support_count": lambda t: t.xy,
+    "expected_count": lambda t: t.x * t.y / t.n,
+    "confidence_ab": _FORMULAS["confidence"],
+    "confidence_ba": lambda t: t.xy / t.y,
+    "max_confidence": lambda t: t.xy / np.minimum(t.x, t.y),
+    "p_value": p_value,
+}
 
 
-def measure(name: str, table: Table) -> Floats:
+def measure(name: str, table: Table) -> NDArray[Any]:
     with np.errstate(divide="ignore", invalid="ignore"):
         return _FORMULAS[name](table)

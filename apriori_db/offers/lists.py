@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apriori_db.mining.levels import Counted, Counts
-from apriori_db.offers.ranking import joined, strongest, worth_offering
+from apriori_db.mining.lookup import stacked
+from apriori_db.offers.ranking import strongest, worth_offering
 from apriori_db.offers.sales import Sales, places_in_groups
 
 REASONS = ("together", "category", "best-seller")
@@ -37,10 +38,10 @@ def make_lists(
         with_fillers.append(fillers.among(pairs))
         worthy = worth_offering(pairs, sales)
         best = [
-            strongest(joined(so_far, worthy), sales, ranking, n_offers)
+            strongest(stacked(so_far, worthy), sales, ranking, n_offers)
             for so_far, ranking in zip(best, rankings, strict=True)
         ]
-    return [fillers.fill_up(partners, joined(*with_fillers)) for partners in best]
+    return [fillers.fill_up(partners, stacked(*with_fillers)) for partners in best]
 
 
 def best_sellers_alone(sales: Sales, n_offers: int) -> NDArray[np.int32]:
@@ -69,7 +70,7 @@ class Fillers:
             items, fillers = own.itemsets.T
             is_kin = categories[items] == categories[fillers]
             found.append(own.where(self._leads_shop[fillers] | is_kin))
-        return joined(*found)
+        return stacked(*found)
 
     def fill_up(self, partners: Counted, with_fillers: Counted) -> OfferLists:
         """`partners` are by item and then by rank. `with_fillers` has all that `among` kept."""
@@ -86,7 +87,7 @@ class Fillers:
                 rows = short[is_new & (column[short] >= 0) & (column[short] != short)]
                 offers[rows, sizes[rows]], reasons[rows, sizes[rows]] = column[rows], reason
                 sizes[rows] += 1
-        counts = _counts_of(offers, joined(partners, with_fillers))
+        counts = _counts_of(offers, stacked(partners, with_fillers))
         return OfferLists(self._sales, offers, counts, reasons)
 
 

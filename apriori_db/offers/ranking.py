@@ -4,6 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from apriori_db.mining.levels import Counted
+from apriori_db.mining.lookup import stacked
 from apriori_db.mining.measures import Floats, Table, g, measure
 from apriori_db.offers.sales import Sales, places_in_groups
 
@@ -29,7 +30,7 @@ def worth_offering(pairs: Counted, sales: Sales) -> Counted:
     pairs = pairs.where(np.flatnonzero(pairs.counts >= LEAST_TOGETHER))
     first, second = pairs.itemsets.T
     pairs = pairs.where(sales.table(first, second, pairs.counts).excess > 0)
-    return joined(pairs, Counted(pairs.itemsets[:, ::-1], pairs.counts))
+    return stacked(pairs, Counted(pairs.itemsets[:, ::-1], pairs.counts))
 
 
 def strongest(pairs: Counted, sales: Sales, ranking: str, n_offers: int) -> Counted:
@@ -39,11 +40,6 @@ def strongest(pairs: Counted, sales: Sales, ranking: str, n_offers: int) -> Coun
     near = np.flatnonzero(_may_be_first(items, values, n_offers))
     order = near[np.lexsort((offers[near], -pairs.counts[near], -values[near], items[near]))]
     return pairs.where(order[places_in_groups(items[order]) < n_offers])
-
-
-def joined(*pieces: Counted) -> Counted:
-    itemsets, counts = zip(*((each.itemsets, each.counts) for each in pieces), strict=True)
-    return Counted(np.concatenate(itemsets), np.concatenate(counts))
 
 
 def _may_be_first(items: NDArray[np.int32], values: Floats, n_offers: int) -> NDArray[np.bool_]:

@@ -8,7 +8,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from apriori_db.exports.text import plain
-from apriori_db.mining.measures import Table, expected_count, measure
+from apriori_db.mining.measures import Table, measure
 from apriori_db.mining.universe import Universe
 
 Columns = dict[str, list[Any]]
@@ -24,10 +24,8 @@ def rounded(values: NDArray[Any]) -> list[Any]:
 
 def measured(table: Table, *names: str) -> Columns:
     """Give the counts of some pairs or rules, and these measures of them."""
-    return {"support_count": table.xy.tolist()} | {
-        name: rounded(expected_count(table) if name == "expected_count" else measure(name, table))
-        for name in names
-    }
+    measures = {name: rounded(measure(name, table)) for name in names}
+    return {"support_count": table.xy.tolist(), **measures}
 
 
 def listed(rows: pa.Table, names: Sequence[str]) -> Columns:

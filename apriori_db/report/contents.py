@@ -43,7 +43,7 @@ def contents(
         ),
         "offers": offers,
         "pairs": _pairs(run, rejected[1], detailed) if len(rejected) > 1 else None,
-        "rules": rule_table(derived.rules, record.n_baskets)
+        "rules": rule_table(run, derived.rules)
         | {
             "total": len(derived.rules),
             "min_confidence": typed_share(derived.min_confidence),

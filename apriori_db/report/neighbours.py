@@ -7,12 +7,12 @@ import pyarrow as pa
 
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.levels import Counted, Positions
-from apriori_db.mining.lookup import counts_in
-from apriori_db.offers.ranking import joined, strongest, worth_offering
+from apriori_db.mining.lookup import stacked
+from apriori_db.offers.ranking import strongest, worth_offering
 from apriori_db.offers.sales import Sales, places_in_groups
 from apriori_db.report.columns import Columns, item_ids, listed, measured
 from apriori_db.results.pairs import select_pairs
-from apriori_db.results.totals import TOTALS, total_columns
+from apriori_db.results.totals import TOTALS, pair_ids, total_columns
 
 MAX_PARTNERS = 10
 MAX_SUBSTITUTES = 5
@@ -28,12 +28,11 @@ def partner_table(
     """Rank as offers are ranked. An item's partners are items, and a category's are categories."""
     universe = run.universe
     sales = Sales(run.record.n_baskets, run.items.support_counts, universe.categories)
-    pairs = joined(frequent, rejected)
+    pairs = stacked(frequent, rejected)
     pairs = worth_offering(pairs.where(np.equal(*universe.is_category[pairs.itemsets.T])), sales)
     pairs = strongest(pairs.where(np.isin(pairs.itemsets[:, 0], items)), sales, "g", MAX_PARTNERS)
     ours, theirs = pairs.itemsets.T
-    with_ids = Counted(frequent.itemsets, run.first_id(2) + np.arange(len(frequent)))
-    totals = total_columns(run, counts_in(with_ids, np.sort(pairs.itemsets)))
+    totals = total_columns(run, pair_ids(run, frequent, np.sort(pairs.itemsets)))
     return {
         "item": ours.tolist(),
         "other": theirs.tolist(),
@@ -69,7 +68,7 @@ def substitutes(run: StoredRun, items: Positions) -> dict[str, Any]:
 
 def pair_counts(frequent: Counted, rejected: Counted) -> dict[str, Any]:
     """Give the greatest counts, by first item. Any other counted pair has `others_at_most`."""
-    pairs, others_at_most = joined(frequent, rejected), 0
+    pairs, others_at_most = stacked(frequent, rejected), 0
     if (n_over := len(pairs) - MAX_PAIR_COUNTS) > 0:
         others_at_most = int(np.partition(pairs.counts, n_over - 1)[n_over - 1])
         pairs = pairs.where(pairs.counts > others_at_most)

@@ -63,11 +63,11 @@ def rules_by_item(rules: RuleSet, n_items: int) -> Counts:
     return counts[:-1]
 
 
-def rule_table(rules: RuleSet, n_baskets: int) -> dict[str, Any]:
+def rule_table(run: StoredRun, rules: RuleSet) -> dict[str, Any]:
     """Give the rules with the highest g first, and each side once."""
     if len(rules) > MAX_HELD:
-        rules = _leaders(rules, n_baskets)
-    rules = rules.where(strongest_first(rules, n_baskets, "g", None))
+        rules = _leaders(run, rules)
+    rules = strongest_first(run, rules, "g")
     ids, places = np.unique([rules.antecedents, rules.consequents], return_inverse=True)
     antecedents, consequents = places.reshape(2, -1).tolist()
     padded = rules.lattice.items_by_id[ids].tolist()
@@ -76,15 +76,15 @@ def rule_table(rules: RuleSet, n_baskets: int) -> dict[str, Any]:
         "rows": {
             "antecedent": antecedents,
             "consequent": consequents,
-            **measured(Table(n_baskets, *rules.counts), "confidence", "lift", "g"),
+            **measured(Table(run.record.n_baskets, *rules.counts), "confidence", "lift", "g"),
         },
     }
 
 
-def _leaders(rules: RuleSet, n_baskets: int) -> RuleSet:
+def _leaders(run: StoredRun, rules: RuleSet) -> RuleSet:
     """Take rules in turn from the top of each ranking, so that each one's head is whole."""
     rankings = [
-        np.argsort(-values_of(name, rules, n_baskets), kind="stable")[:MAX_HELD].copy()
+        np.argsort(-values_of(run, rules, name), kind="stable")[:MAX_HELD].copy()
         for name in ("g", "support_count", "confidence", "lift")
     ]
     in_turn = np.column_stack(rankings).ravel()

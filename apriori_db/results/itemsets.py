@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any, NamedTuple
 
-import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
-from sqlalchemy import ColumnElement, Select, func, or_, select
+from sqlalchemy import ColumnElement, Double, Select, cast, func, literal, or_, select
 
 from apriori_db.datasets.json_arrays import lists_of, parse_integers
 from apriori_db.ledger import schema
@@ -18,9 +16,9 @@ from apriori_db.mining.universe import Universe
 from apriori_db.results.columns import as_lists, named
 from apriori_db.results.frequent_items import FrequentItems, load_frequent_items
 from apriori_db.results.names import Sized, groups_named
-from apriori_db.results.ranking import Ranking, by_falling_count, check_options
+from apriori_db.results.ranking import Ranking, Totalled, by_falling_count, check_options
 from apriori_db.results.rows import PAGE_ROWS, Page, Rows, in_pages
-from apriori_db.results.totals import TOTALS, Totalled, check_totals, total_columns, total_of
+from apriori_db.results.totals import TOTALS, check_totals, total_columns
 
 log = logging.getLogger(__name__)
 
@@ -55,66 +53,55 @@ class Candidate(NamedTuple):
     is_frequent: bool
 
 
-_OWN = schema.itemsets.c
+_OWN, _TOTALS = schema.itemsets.c, schema.itemset_totals.c
 _ROWS = select(*_OWN["itemset_id", "size", "item_ids", "support_count", "is_closed", "is_maximal"])
-_BY_COUNT = Ranking([], [], "support_count", ascending=False)
 
 
 def select_itemsets(run: StoredRun, wanted: ItemsetFilter) -> Rows[Itemset]:
     """Filter and order in the ledger, so that a first page does not load the whole run."""
     check_options(wanted, ItemsetFilter)
-    ranking = Ranking.of(wanted, ["support_count", "support", *TOTALS], "support_count")
+    ranking = Ranking(wanted, ["support_count", "support", *TOTALS], "support_count")
     check_totals(run, ranking)
     groups, max_size = groups_named(run, wanted), wanted.get("max_size")
     smallest = max(1, wanted.get("min_size") or 1, len({own[0] for own in groups if not own[1:]}))
     first = run.first_id(smallest)
     end = run.first_id(1 + (len(run.levels) if max_size is None else max(0, max_size)))
     listed = func.replace(func.replace(_OWN.item_ids, "[", ","), "]", ",")
-    conditions = [or_(*(listed.like(f"%,{item},%") for item in group)) for group in groups]
-    if is_marked := wanted.get("closed") or wanted.get("maximal"):
-        conditions.append(_OWN.is_maximal if wanted.get("maximal") else _OWN.is_closed)
-        last = run.levels[-1]
-        if last.n_frequent and last.level == run.options["max_size"]:
-            log.warning("Itemsets at --max-size are left out: their supersets were not counted.")
-    in_range = _OWN.itemset_id.between(first, end - 1)
-    if ranking != _BY_COUNT:
-        return _ranked(run, [in_range, *conditions], ranking, wanted.get("limit"))
-    total = run.count(schema.itemsets, in_range, *conditions) if conditions else max(0, end - first)
+    holds = [or_(*(listed.like(f"%,{item},%") for item in group)) for group in groups]
+    passes = list(_conditions(run, wanted, ranking))
+    total = max(0, end - first)
+    if holds or passes:
+        total = run.count(schema.itemsets, _OWN.itemset_id.between(first, end - 1), *holds, *passes)
 
     def pages(n_rows: int) -> Iterator[Page]:
-        # An itemset with k items more than it needs comes after 2^k - 1 of its own subsets.
-        needed = max(smallest, len(groups))
-        stop = end if is_marked else min(end, run.first_id(needed + n_rows.bit_length()))
-        query = _ROWS.where(_OWN.itemset_id.between(first, stop - 1), *conditions)
-        return _pages(run, query.order_by(_OWN.support_count.desc(), _OWN.itemset_id).limit(n_rows))
+        key, stop = _measure(run, ranking.sort), end
+        if not passes and not ranking.ascending:
+            # By count, an itemset with k items more than it needs follows 2^k - 1 of its subsets.
+            stop = min(end, run.first_id(max(smallest, len(groups)) + n_rows.bit_length()))
+        order = key if ranking.ascending else key.desc(), _OWN.support_count.desc(), _OWN.itemset_id
+        query = _ROWS.where(_OWN.itemset_id.between(first, stop - 1), *holds, *passes)
+        return _pages(run, query.order_by(*order).limit(n_rows))
 
     return Rows(Itemset, total, wanted.get("limit"), pages, [run])
 
 
-def _ranked(
-    run: StoredRun, conditions: list[ColumnElement[bool]], ranking: Ranking, limit: int | None
-) -> Rows[Itemset]:
-    """Choose and order by the figures alone, and fetch the items of just those that are shown."""
-    query = select(_OWN.itemset_id, _OWN.support_count).where(_OWN.run_id == run.run_id)
-    with run.reading() as connection:
-        found = np.array(run.database.fetch_columns(connection, query.where(*conditions)), np.int64)
-    ids, counts = found[:, found[0].argsort()]
+def _conditions(
+    run: StoredRun, wanted: ItemsetFilter, ranking: Ranking
+) -> Iterator[ColumnElement[bool]]:
+    if ranking.measures & TOTALS.keys():
+        yield (_TOTALS.run_id == run.run_id) & (_TOTALS.itemset_id == _OWN.itemset_id)
+    for name, compare, bound in ranking.bounds:
+        yield compare(_measure(run, name), literal(bound))
+    if wanted.get("closed") or wanted.get("maximal"):
+        yield _OWN.is_maximal if wanted.get("maximal") else _OWN.is_closed
+        if (last := run.levels[-1]).n_frequent and last.level == run.options["max_size"]:
+            log.warning("Itemsets at --max-size are left out: their supersets were not counted.")
 
-    def values(name: str) -> NDArray[Any]:
-        if name in TOTALS:
-            return total_of(run, name, ids)
-        return np.asarray(counts / run.record.n_baskets if name == "support" else counts)
 
-    passes = ranking.passing(values, len(ids))
-    ids, counts = ids[passes], counts[passes]
-
-    def pages(n_rows: int) -> Iterator[Page]:
-        for own in in_pages(ids[ranking.order(values, counts, n_rows)], n_rows):
-            query = _ROWS.where(run.database.is_among(_OWN.itemset_id, own.tolist()))
-            (page,) = _pages(run, query.order_by(_OWN.itemset_id))
-            yield [column.take(own.argsort().argsort()) for column in page]
-
-    return Rows(Itemset, len(ids), limit, pages, [run])
+def _measure(run: StoredRun, name: str) -> ColumnElement[Any]:
+    if name == "support":
+        return cast(_OWN.support_count, Double) / float(run.record.n_baskets)
+    return _TOTALS[name] if name in TOTALS else _OWN.support_count
 
 
 def _pages(run: StoredRun, query: Select[*tuple[Any, ...]]) -> Iterator[Page]:
@@ -142,9 +129,9 @@ def select_candidates(
         if frequent is not False:
             yield run.frequent(size), True
         if frequent is not True:
-            yield (rejected := run.rejected(size)), False
+            yield run.rejected(size), False
             if size == 2:
-                yield from ((pairs, False) for pairs in _pairs_that_never_occur(run, rejected))
+                yield from ((some.where(some.counts == 0), False) for some in run.candidate_pairs())
 
     def pages(wanted: int) -> Iterator[Page]:
         for size in (each.level for each in levels):
@@ -162,17 +149,3 @@ def _described(
 ) -> Page:
     names = named(itemsets, items.texts, items.labels)
     return *names, counts, counts / run.record.n_baskets
-
-
-def _pairs_that_never_occur(run: StoredRun, rejected: Counted) -> Iterator[Counted]:
-    ids = run.frequent_items
-    n_items = len(run.universe)
-    occurring = np.concatenate((rejected.itemsets, run.frequent(2).itemsets)).astype(np.int64)
-    keys = np.append(np.sort(occurring @ [n_items, 1]), [n_items**2])
-    step = max(1, PAGE_ROWS // len(ids))
-    for start in range(0, len(ids), step):
-        first, second = np.nonzero(ids[start : start + step, None] < ids)
-        pairs = np.column_stack((ids[start + first], ids[second]))
-        wanted = pairs.astype(np.int64) @ [n_items, 1]
-        pairs = pairs[(keys[keys.searchsorted(wanted)] != wanted) & run.universe.may_pair(*pairs.T)]
-        yield Counted(pairs, np.zeros(len(pairs), np.int64))

@@ -1,5 +1,6 @@
 """From the names that people type to a run's items. No question guesses among several."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from typing import Any, TypedDict
 
@@ -10,6 +11,7 @@ from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.settings import as_names
 
+log = logging.getLogger(__name__)
 _MOST_CHOICES = 20
 
 
@@ -54,6 +56,19 @@ def items_named(run: StoredRun, names: Sequence[str]) -> list[int]:
             raise LedgerError(run.universe.unknown(name))
         items.add(item)
     return sorted(items)
+
+
+def items_withheld(run: StoredRun, names: Sequence[str]) -> list[int]:
+    """Give all that the names of an `--exclude` stand for, a category's items included.
+
+    A list of what is out of stock may well name a product that never sold, so that is only noted.
+    """
+    items = []
+    for name in names:
+        if not (named := run.universe.named(name)):
+            log.warning("In --exclude: %s", run.universe.unknown(name))
+        items += named
+    return items and [*items, *np.flatnonzero(np.isin(run.universe.categories, items)).tolist()]
 
 
 def groups_named(

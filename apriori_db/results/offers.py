@@ -1,6 +1,5 @@
 """Listing each item's offers."""
 
-import logging
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -14,10 +13,8 @@ from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.measures import Table, g, measure
 from apriori_db.offers.lists import REASONS
 from apriori_db.offers.sales import places_in_groups
-from apriori_db.results.names import items_named
+from apriori_db.results.names import items_named, items_withheld
 from apriori_db.results.rows import Page, Rows, in_pages
-
-log = logging.getLogger(__name__)
 
 
 class ItemOffer(NamedTuple):
@@ -76,19 +73,6 @@ def codes_named(run: StoredRun, names: Sequence[str]) -> list[int]:
     for text in sorted(set(texts) - found.keys()):
         raise UsageError(f"{text!r} has no offers: it is a category, or the run excludes it.")
     return list(found.values())
-
-
-def items_withheld(run: StoredRun, names: Sequence[str]) -> list[int]:
-    """Give all that some names stand for, a category's items included.
-
-    A list of what is out of stock may well name a product that never sold, so that is only noted.
-    """
-    items = []
-    for name in names:
-        if not (named := run.universe.named(name)):
-            log.warning("In --exclude: %s", run.universe.unknown(name))
-        items += named
-    return items and [*items, *np.flatnonzero(np.isin(run.universe.categories, items)).tolist()]
 
 
 def _codes_withheld(run: StoredRun, names: Sequence[str]) -> list[int]:

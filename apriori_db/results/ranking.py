@@ -1,22 +1,25 @@
 """Filtering and ordering rows by their measures, the same way for every kind of row."""
 
 import math
-from collections.abc import Callable, Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Collection, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, TypedDict
+from operator import ge, gt, le
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from apriori_db.errors import UsageError, suggest
-from apriori_db.mining.levels import Counts, Positions
+from apriori_db.mining.levels import Counted, Counts, Positions
+from apriori_db.mining.rules import RuleSet
 from apriori_db.mining.settings import Share, check_count
 from apriori_db.results.columns import MONEY_PLACES
+from apriori_db.results.rows import in_pages
 
 Marks = NDArray[np.bool_]
-Values = Callable[[str], NDArray[Any]]
+Found = TypeVar("Found", Counted, RuleSet)
+Values = Callable[[Found, str], NDArray[Any]]
 """Gives a measure's value for each of some rows. Money is in ten-thousandths."""
 
 _MONEY = ("revenue", "basket_revenue")
@@ -38,49 +41,52 @@ class Tested(TypedDict, total=False):
     alpha: Share
 
 
-@dataclass(frozen=True)
+class Totalled(Ranked, total=False):
+    min_customers: int | None
+
+
 class Ranking:
-    """The bounds that rows must keep, and their order."""
+    """The bounds that rows must keep, and their order: by `sort`, unless another is wanted."""
 
-    floors: list[tuple[str, float]]
-    ceilings: list[tuple[str, float]]
-    sort: str
-    ascending: bool
-
-    @classmethod
-    def of(cls, wanted: Mapping[str, Any], measures: Collection[str], sort: str) -> "Ranking":
+    def __init__(self, wanted: Mapping[str, Any], measures: Collection[str], sort: str = "g"):
         at_least, at_most = wanted.get("at_least", {}), wanted.get("at_most", {})
-        sort, ascending = wanted.get("sort") or sort, wanted.get("ascending")
-        for name in (sort, *at_least, *at_most):
-            check_measure(name, measures)
-        floors = [(name, _bound(name, each, math.ceil)) for name, each in at_least.items()]
-        ceilings = [(name, _bound(name, each, math.floor)) for name, each in at_most.items()]
+        self.sort: str = wanted.get("sort") or sort
+        for name in (self.sort, *at_least, *at_most):
+            if name not in measures:
+                raise UsageError(f"There is no measure {name!r}. {suggest(name, measures)}")
+        ascending = wanted.get("ascending")
+        self.ascending = self.sort in _LOWER_IS_STRONGER if ascending is None else ascending
+        self.bounds = [(name, ge, _bound(name, each, math.ceil)) for name, each in at_least.items()]
+        self.bounds += [
+            (name, le, _bound(name, each, math.floor)) for name, each in at_most.items()
+        ]
         if (least := wanted.get("min_customers")) is not None:
             check_count(least, "--min-customers")
-            floors.append(("n_customers", least))
-        return cls(floors, ceilings, sort, is_ascending(sort, ascending))
+            self.bounds.append(("n_customers", ge, least))
+        if wanted.get("non_redundant"):
+            self.bounds.append(("improvement", gt, 0))
+        self.measures = {self.sort, *(name for name, _, _ in self.bounds)}
+        self._wanted = wanted
 
-    @property
-    def measures(self) -> set[str]:
-        return {self.sort, *(name for name, _ in self.floors + self.ceilings)}
+    def passing(self, rows: Found, values: Values[Found], n_tested: int) -> Found:
+        """Keep the rows within all bounds, which an undefined value never is."""
+        for name, compare, bound in self.bounds:
+            rows = rows.where(compare(values(rows, name), bound))
+        if self._wanted.get("significant"):
+            rows = rows.where(is_significant(values(rows, "p_value"), n_tested, self._wanted))
+        return rows
 
-    def passing(self, values: Values, n_rows: int) -> Marks:
-        """Mark the rows within all bounds. An undefined value never passes."""
-        passes = np.ones(n_rows, bool)
-        for name, least in self.floors:
-            passes &= values(name) >= least
-        for name, most in self.ceilings:
-            passes &= values(name) <= most
-        return passes
-
-    def order(self, values: Values, counts: Counts, n_first: int | None = None) -> Positions:
+    def order(self, rows: Found, values: Values[Found], n_first: int | None = None) -> Positions:
         """Order the rows, or just the first few. Ties go by count, and then stay as they stand."""
-        keys = values(self.sort) if self.ascending else -values(self.sort)
-        rows = np.arange(len(keys))
+        keys = values(rows, self.sort) if self.ascending else -values(rows, self.sort)
+        places = np.arange(len(keys))
         if n_first is not None and n_first < len(keys):
-            rows = np.flatnonzero(~(keys > np.partition(keys, n_first)[n_first]))
-        rows = rows[by_falling_count(counts[rows])]
-        return rows[np.argsort(keys[rows], kind="stable")][:n_first]
+            places = np.flatnonzero(~(keys > np.partition(keys, n_first)[n_first]))
+        places = places[by_falling_count(values(rows, "support_count")[places])]
+        return places[np.argsort(keys[places], kind="stable")][:n_first]
+
+    def pages(self, rows: Found, values: Values[Found], n_first: int) -> Iterator[Found]:
+        return map(rows.where, in_pages(self.order(rows, values, n_first), n_first))
 
 
 def by_falling_count(counts: Counts) -> Positions:
@@ -89,22 +95,13 @@ def by_falling_count(counts: Counts) -> Positions:
     return np.argsort((most - counts).astype(np.min_scalar_type(most)), kind="stable")
 
 
-def is_ascending(sort: str, ascending: bool | None) -> bool:
-    return sort in _LOWER_IS_STRONGER if ascending is None else ascending
-
-
-def check_measure(name: str, measures: Collection[str]) -> None:
-    if name not in measures:
-        raise UsageError(f"There is no measure {name!r}. {suggest(name, measures)}")
-
-
 def check_options(wanted: Mapping[str, object], kind: Any) -> None:
     """Refuse the options that a TypedDict does not declare."""
     for name in wanted.keys() - (known := kind.__annotations__).keys():
         raise UsageError(f"There is no option {name!r}. {suggest(name, known)}")
 
 
-def is_significant(chances: NDArray[np.float64], n_tested: int, wanted: Tested) -> Marks:
+def is_significant(chances: NDArray[np.float64], n_tested: int, wanted: Mapping[str, Any]) -> Marks:
     """Test each chance at `alpha` shared among all the tests (Bonferroni's correction)."""
     if not 0 < (alpha := _number(given := wanted.get("alpha", 0.05), "--alpha")) <= 1:
         raise UsageError(f"--alpha takes a chance above 0 and at most 1, not {given}.")
@@ -112,12 +109,13 @@ def is_significant(chances: NDArray[np.float64], n_tested: int, wanted: Tested) 
 
 
 def _bound(name: str, given: Share, rounded: Callable[[Decimal], int]) -> float:
+    """Read a bound in its measure's units. Money is whole, and is `rounded` inwards."""
     if name in _NO_SHARES and "%" in str(given):
         raise UsageError(f"{name} is no share, so its bound is a plain number, not {given}.")
     number = _number(given, f"A bound of {name}")
     if name in _SHARES and number > 1 and "%" not in str(given):
         raise UsageError(f"{name} is a share, at most 1. For a percentage write {given}%.")
-    if name in _MONEY and abs(number) < 2**63:
+    if name in _MONEY and abs(number) < 2**63 // 10**MONEY_PLACES:
         return rounded(number.scaleb(MONEY_PLACES))
     return float(number)
 

@@ -12,8 +12,7 @@ from apriori_db.mining.levels import Counted, Lattice
 from apriori_db.mining.lookup import distinct
 from apriori_db.mining.rules import RuleSet, reaching
 from apriori_db.mining.settings import Share, exact_share
-from apriori_db.results.names import find_item
-from apriori_db.results.offers import items_withheld
+from apriori_db.results.names import find_item, items_withheld
 from apriori_db.results.rows import Page, Rows
 from apriori_db.results.rules import sides, strongest_first, values_of
 
@@ -40,19 +39,13 @@ def recommend(
     exclude: Sequence[str],
     limit: int | None,
 ) -> Rows[Offer]:
-    universe, n_baskets, basket = run.universe, run.record.n_baskets, _basket(run, names)
-    lattice = _lattice_around(run, basket)
-    items = lattice.items_by_id
-    lacking = (items >= 0) & ~np.isin(items, basket)
-    wholes = np.flatnonzero((lacking.sum(axis=1) == 1) & (lattice.sizes_by_id > 1))
-    places = lacking[wholes].argmax(axis=1)
-    offered = items[wholes, places]
-    ids = wholes, lattice.subset_ids[wholes, places], lattice.find(offered[:, None]) + 1
-    rules = RuleSet(lattice, *(each.astype(np.int32) for each in ids))
-    needed = reaching(lattice.counts_by_id, exact_share(min_confidence, "--min-confidence"))
-    may_offer = ~universe.is_category[offered] & ~np.isin(offered, items_withheld(run, exclude))
-    rules = rules.where((rules.counts[2] >= needed[rules.antecedents]) & may_offer)
-    rules = rules.where(strongest_first(rules, n_baskets, sort, None))
+    threshold = exact_share(min_confidence, "--min-confidence")
+    rules = _rules_from(run, _basket(run, names))
+    offered = rules.lattice.items_by_id[rules.consequents, 0]
+    is_barred = run.universe.is_category[offered] | np.isin(offered, items_withheld(run, exclude))
+    antecedent_counts, _, counts = rules.counts
+    rules = rules.where((counts >= reaching(antecedent_counts, threshold)) & ~is_barred)
+    rules = strongest_first(run, rules, sort)
     best = rules.where(np.sort(np.unique(rules.consequents, return_index=True)[1]))
     if not len(best):
         log.info(
@@ -62,16 +55,22 @@ def recommend(
 
     def pages(_: int) -> Iterator[Page]:
         antecedents, consequents, antecedent_labels, labels = sides(run, best)
-        yield (
-            consequents.flatten(),
-            labels.flatten(),
-            antecedents,
-            antecedent_labels,
-            best.counts[2],
-            *(values_of(name, best, n_baskets) for name in ("confidence", "lift")),
-        )
+        measures = (values_of(run, best, name) for name in ("support_count", "confidence", "lift"))
+        yield consequents.flatten(), labels.flatten(), antecedents, antecedent_labels, *measures
 
     return Rows(Offer, len(best), limit, pages, [run])
+
+
+def _rules_from(run: StoredRun, basket: list[int]) -> RuleSet:
+    """Give every rule from part of the basket to one item outside it."""
+    lattice = _lattice_around(run, basket)
+    items = lattice.items_by_id
+    is_outside = (items >= 0) & ~np.isin(items, basket)
+    wholes = np.flatnonzero((is_outside.sum(axis=1) == 1) & (lattice.sizes_by_id > 1))
+    places = is_outside[wholes].argmax(axis=1)
+    consequents = lattice.first_id(1) + lattice.find(items[wholes, places, None])
+    ids = wholes, lattice.subset_ids[wholes, places], consequents
+    return RuleSet(lattice, *(each.astype(np.int32) for each in ids))
 
 
 def _lattice_around(run: StoredRun, basket: list[int]) -> Lattice:

@@ -1,5 +1,6 @@
 """A run's rules with their measures: finding, filtering and ordering them."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
 from fractions import Fraction
@@ -9,25 +10,23 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
+from sqlalchemy import select
 
 from apriori_db.errors import UsageError
 from apriori_db.ledger.reading import StoredRun
-from apriori_db.mining.levels import Lattice, Positions
-from apriori_db.mining.measures import MEASURES, Floats, Table, measure, p_value
+from apriori_db.ledger.schema import runs
+from apriori_db.ledger.writing import replace_rules
+from apriori_db.mining.levels import Lattice
+from apriori_db.mining.measures import MEASURES, Table, measure
 from apriori_db.mining.rules import RuleSet, derive_rules, improvement
 from apriori_db.mining.settings import Share, check_count, exact_share
 from apriori_db.results.columns import as_lists, named
 from apriori_db.results.names import Sized, groups_named, holding
-from apriori_db.results.ranking import (
-    Ranking,
-    Tested,
-    check_measure,
-    check_options,
-    is_ascending,
-    is_significant,
-)
-from apriori_db.results.rows import Page, Rows, in_pages
-from apriori_db.results.totals import TOTALS, Totalled, check_totals, total_columns, total_of
+from apriori_db.results.ranking import Ranking, Tested, Totalled, check_options
+from apriori_db.results.rows import Page, Rows
+from apriori_db.results.totals import TOTALS, check_totals, total_columns, total_of
+
+log = logging.getLogger(__name__)
 
 
 class Rule(NamedTuple):
@@ -74,8 +73,8 @@ class RuleFilter(Sized, Totalled, Tested, total=False):
     non_redundant: bool
 
 
-SORTABLE = (*MEASURES, "improvement", "support_count")
-_MEASURE_COLUMNS = [name for name in Rule._fields if name in (*MEASURES, "improvement")]
+_SORTABLE = (*MEASURES, "improvement", "support_count")
+_LISTED = [name for name in Rule._fields if name in (*MEASURES, "improvement")]
 
 
 def rules_at(
@@ -93,63 +92,57 @@ def rules_at(
     return derive_rules(Lattice(len(run.universe)), threshold, limit, levels), threshold
 
 
-def values_of(name: str, rules: RuleSet, n_baskets: int) -> Floats:
-    check_measure(name, SORTABLE)
-    if name == "improvement":
-        return improvement(rules, n_baskets)
-    if name == "support_count":
-        return rules.counts[2].astype(float)
-    return measure(name, Table(n_baskets, *rules.counts))
-
-
-def strongest_first(rules: RuleSet, n_baskets: int, sort: str, ascending: bool | None) -> Positions:
-    """Order by a measure, undefined values last; ties go by count and then by items."""
-    ranking = Ranking([], [], sort, is_ascending(sort, ascending))
-    by_items = _by_items(rules)
-    rules = rules.where(by_items)
-    return by_items[ranking.order(lambda name: values_of(name, rules, n_baskets), rules.counts[2])]
-
-
-def _by_items(rules: RuleSet) -> Positions:
-    return np.argsort(rules.antecedents.astype(np.int64) << 32 | rules.consequents)
+def store_rules(run: StoredRun, rules: RuleSet, threshold: Fraction) -> None:
+    before = select(runs.c.n_rules, runs.c.min_confidence).where(runs.c.run_id == run.run_id)
+    with run.database.writing() as connection:
+        old = connection.execute(before.with_for_update()).first()
+        replace_rules(run.database, connection, run.run_id, rules, threshold)
+    log.info("Stored %s rules of run %d in apriori_rules.", f"{len(rules):,}", run.run_id)
+    if old and old.min_confidence is not None:
+        share = f"{float(100 * Fraction(old.min_confidence)):g}%"
+        log.warning("They replace its %s rules at %s confidence.", f"{old.n_rules:,}", share)
 
 
 def select_rules(run: StoredRun, rules: RuleSet, wanted: RuleFilter) -> Rows[Rule]:
     check_options(wanted, RuleFilter)
-    check_totals(run, ranking := Ranking.of(wanted, [*SORTABLE, *TOTALS], "g"))
-    n_baskets, n_tested = run.record.n_baskets, len(rules)
-    lattice, sizes = rules.lattice, rules.lattice.sizes_by_id
-
-    def values(some: RuleSet, name: str) -> NDArray[Any]:
-        if name in TOTALS:
-            return total_of(run, name, some.itemsets)
-        return values_of(name, some, n_baskets)
-
+    check_totals(run, ranking := Ranking(wanted, [*_SORTABLE, *TOTALS]))
+    values, sizes = partial(values_of, run), rules.lattice.sizes_by_id
     whole, left, right = (
-        holding(lattice.items_by_id, groups_named(run, wanted, option))
+        holding(rules.lattice.items_by_id, groups_named(run, wanted, option))
         for option in ("containing", "antecedent", "consequent")
     )
-    whole &= (sizes >= (wanted.get("min_size") or 0)) & (
-        sizes <= (wanted.get("max_size") or np.inf)
-    )
-    rules = rules.where(whole[rules.itemsets] & left[rules.antecedents] & right[rules.consequents])
-    rules = rules.where(ranking.passing(partial(values, rules), len(rules)))
-    if wanted.get("non_redundant"):
-        rules = rules.where(improvement(rules, n_baskets) > 0)
-    if wanted.get("significant"):
-        chances = p_value(Table(n_baskets, *rules.counts))
-        rules = rules.where(is_significant(chances, n_tested, wanted))
+    whole &= sizes >= (wanted.get("min_size") or 0)
+    whole &= sizes <= (wanted.get("max_size") or np.inf)
+    is_wanted = whole[rules.itemsets] & left[rules.antecedents] & right[rules.consequents]
+    rules = ranking.passing(rules.where(is_wanted), values, len(rules))
 
     def pages(n_rows: int) -> Iterator[Page]:
-        listed = rules.where(_by_items(rules))
-        order = ranking.order(partial(values, listed), listed.counts[2], n_rows)
-        for some in map(listed.where, in_pages(order, n_rows)):
+        for some in ranking.pages(_by_items(rules), values, n_rows):
             x, y, xy = some.counts
-            measures = [values(some, name) for name in _MEASURE_COLUMNS]
+            supports = x / run.record.n_baskets, y / run.record.n_baskets
+            measures = (values(some, name) for name in _LISTED)
             totals = total_columns(run, some.itemsets)
-            yield *sides(run, some), xy, x, y, x / n_baskets, y / n_baskets, *measures, *totals
+            yield *sides(run, some), xy, x, y, *supports, *measures, *totals
 
     return Rows(Rule, len(rules), wanted.get("limit"), pages, [run])
+
+
+def values_of(run: StoredRun, rules: RuleSet, name: str) -> NDArray[Any]:
+    if name in TOTALS:
+        return total_of(run, name, rules.itemsets)
+    if name == "improvement":
+        return improvement(rules, run.record.n_baskets)
+    return measure(name, Table(run.record.n_baskets, *rules.counts))
+
+
+def strongest_first(run: StoredRun, rules: RuleSet, sort: str) -> RuleSet:
+    """Order by a measure, undefined values last; ties go by count and then by items."""
+    rules = _by_items(rules)
+    return rules.where(Ranking({"sort": sort}, _SORTABLE).order(rules, partial(values_of, run)))
+
+
+def _by_items(rules: RuleSet) -> RuleSet:
+    return rules.where(np.argsort(rules.antecedents.astype(np.int64) << 32 | rules.consequents))
 
 
 def sides(run: StoredRun, rules: RuleSet) -> list[pa.ListArray]:

@@ -7,16 +7,13 @@ from numpy.typing import NDArray
 from apriori_db.errors import UsageError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.ledger.totals import load_totals
-from apriori_db.mining.levels import Counts
+from apriori_db.mining.levels import Counted, Counts, Itemsets
+from apriori_db.mining.lookup import as_keys, positions_in
 from apriori_db.results.columns import as_money
-from apriori_db.results.ranking import Ranked, Ranking
+from apriori_db.results.ranking import Ranking
 
 TOTALS = {"revenue": "amount", "basket_revenue": "amount", "n_customers": "customer"}
 """Each figure, and the option of `mine` that counts it."""
-
-
-class Totalled(Ranked, total=False):
-    min_customers: int | None
 
 
 def check_totals(run: StoredRun, ranking: Ranking) -> None:
@@ -30,6 +27,12 @@ def check_totals(run: StoredRun, ranking: Ranking) -> None:
 def total_of(run: StoredRun, name: str, itemset_ids: NDArray[np.integer]) -> Counts:
     values: Counts = getattr(load_totals(run, itemset_ids), name)
     return values
+
+
+def pair_ids(run: StoredRun, frequent: Counted, pairs: Itemsets) -> Counts:
+    """Give each pair's itemset id, or 0 unless it is among the run's `frequent` pairs."""
+    places = positions_in(as_keys(frequent.itemsets), pairs)
+    return np.where(places < 0, 0, run.first_id(2) + places)
 
 
 def total_columns(run: StoredRun, itemset_ids: NDArray[np.integer]) -> list[pa.Array]:

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 from scipy.stats import chi2_contingency, hypergeom
 
 import apriori_db
-from apriori_db.results import pairs as pairs_module
 from tests.harness.support import LINES, baskets_of, cli, cli_json, load_rows
 
 AISLES = {"a": "fruit", "b": "fruit", "c": "fruit", "d": "dairy", "e": "dairy", "f": None}
@@ -51,7 +50,7 @@ def mined_by_aisle(baskets, **options):
 @pytest.mark.slow
 @given(SHOPS, st.integers(1, 6))
 def test_pairs_and_substitutes_equal_brute_force(monkeypatch, baskets, min_count):
-    monkeypatch.setattr(pairs_module, "_CELLS_AT_ONCE", 12)
+    monkeypatch.setattr("apriori_db.ledger.reading._PAIRS_AT_ONCE", 12)
     run, n = apriori_db.mine(baskets, min_count=min_count, max_size=2), len(baskets)
     frequent = [item for item in "abcdef" if holding(baskets, item) >= min_count]
     tables = {
