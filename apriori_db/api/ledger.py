@@ -76,7 +76,7 @@ class Ledger:
         **overrides: Any,
     ) -> list[Run]:
         """Make a job's next runs, or repeat one run. By default, `name` picks the job."""
-        from apriori_db.api.revisiting import rerun
+        from apriori_db.api.rerunning import rerun
 
         first = None
         if run_id is None and (name := overrides.get("name")):

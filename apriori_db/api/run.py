@@ -221,14 +221,9 @@ class Run:
         self, source: "SourceLike | None" = None, *, progress: ProgressCallback | None = None
     ) -> "Verification":
         """Recount the run against its stored baskets, or against a source."""
-        from apriori_db.api.revisiting import verify
+        from apriori_db.api.verifying import verify
 
-        if (stored := self._afresh(pinned=True)).record.status == "running":
-            raise LedgerError(f"Run {self.id} is still running. Verify it once it has ended.")
-        try:
-            return verify(stored, source, progress)
-        finally:
-            stored.confirm()  # What another process has just done is no tampering.
+        return verify([self._afresh(pinned=True)], source, progress)[0]
 
     def verify_sql(self) -> str:
         """Give a script for a stock `sqlite3` or `psql` that prints the counts that are wrong."""
@@ -244,7 +239,7 @@ class Run:
         **overrides: Any,
     ) -> "Run":
         """Make a new run with these settings, on the source as it is today."""
-        from apriori_db.api.revisiting import rerun
+        from apriori_db.api.rerunning import rerun
 
         if overrides.get("per"):
             raise UsageError("`per` makes several runs: call the ledger's own `rerun`.")
@@ -261,7 +256,7 @@ class Run:
 
         Only a run with no snapshot reads its source.
         """
-        from apriori_db.api.revisiting import resume
+        from apriori_db.api.resuming import resume
 
         resume(self._afresh(), source, changes, progress)
         return Run(self._stored.database, self.id)

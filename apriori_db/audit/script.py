@@ -2,7 +2,7 @@
 
 from itertools import compress
 
-from apriori_db.audit.why_sql import text_literal, view_name
+from apriori_db.audit.query import text_literal, view_name
 from apriori_db.errors import LedgerError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.ledger.run_items import category_prefix

@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from apriori_db.audit.why_sql import members_of, standalone_query
+from apriori_db.audit.query import members_of, standalone_query
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.results.baskets import stored_dataset

@@ -115,8 +115,8 @@ def test_an_item_that_the_views_cannot_name_is_found():
 
 
 def test_tables_are_compared_across_pages(db, monkeypatch):
-    for module in ("differences", "row_checks"):
-        monkeypatch.setattr(f"apriori_db.audit.{module}.ROWS_AT_ONCE", 7)
+    for module in ("audit", "differences"):
+        monkeypatch.setattr(f"apriori_db.audit.verify.{module}.ROWS_AT_ONCE", 7)
     run = apriori_db.mine(random_baskets(1), db=db, min_count=4, min_confidence=0.5)
     assert run.verify().problems == ()
     execute(db, "DELETE FROM apriori_frequent_itemsets WHERE itemset_id = 14")

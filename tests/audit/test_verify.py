@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import apriori_db
-from apriori_db.audit.recount import Recount
+from apriori_db.audit.recount.supports import Recount
 from apriori_db.datasets.dataset import Part
 from apriori_db.ledger import schema
 from tests.harness.support import (

@@ -27,7 +27,8 @@ _FORKS = multiprocessing.get_context("forkserver")
 _FORKS.set_forkserver_preload(
     [
         __name__,
-        "apriori_db.api.revisiting",
+        "apriori_db.api.ledger",
+        "apriori_db.api.mining",
         "apriori_db.cli.summaries",
         "apriori_db.counting.engines.postgres",
         "apriori_db.counting.engines.sqlite",

@@ -1,12 +1,11 @@
-"""A second way to an itemset's money and customers, and to g. It shares no step with the miner."""
+"""Adding up an itemset's money and customers, in memory."""
 
 from functools import lru_cache
 
 import numpy as np
-import pyarrow as pa
 from numpy.typing import NDArray
 
-from apriori_db.audit.recount import Ids
+from apriori_db.audit.recount.supports import Ids
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.mining.levels import Counts, Itemsets
 
@@ -22,9 +21,12 @@ class TotalsRecount:
         self._customers = np.zeros(dataset.n_baskets, np.int32)
         lines, numbers, first = [], {"": 0}, 0
         for block in (load() for load in dataset.blocks):
-            own = np.arange(first, first := first + len(block), dtype=np.int32)
+            own = np.arange(first, first + len(block), dtype=np.int32)
+            first += len(block)
             baskets = own.repeat(block["items"].value_lengths())
-            amounts = _amounts(block, len(baskets))
+            amounts = block["amounts"].flatten().to_numpy()
+            if not len(amounts):  # The run has customers alone.
+                amounts = np.zeros(len(baskets), np.int64)
             np.add.at(self._spent, baskets, amounts)
             names = block["customer"].to_pylist()
             self._customers[own] = [numbers.setdefault(name or "", len(numbers)) for name in names]
@@ -59,18 +61,3 @@ class TotalsRecount:
         own = self._by_item[self._starts[item] : self._starts[item + 1]]
         baskets, starts = np.unique(self._baskets[own], return_index=True)
         return baskets, np.add.reduceat(self._amounts[own], starts)
-
-
-def _amounts(block: pa.RecordBatch, n_lines: int) -> Counts:
-    amounts: Counts = block["amounts"].flatten().to_numpy()
-    return amounts if len(amounts) else np.zeros(n_lines, np.int64)
-
-
-def g_by_entropy(n: int, x: Counts, y: Counts, xy: Counts) -> NDArray[np.float64]:
-    """Give g as twice the baskets times the mutual information. It is good to about n / 10^13."""
-
-    def weighed(*counts: Counts | int) -> NDArray[np.float64]:
-        return np.asarray(sum(count * np.log(np.maximum(count, 1)) for count in counts))
-
-    information = weighed(xy, x - xy, y - xy, n - x - y + xy, n) - weighed(x, n - x, y, n - y)
-    return np.asarray(2 * np.sign(n * xy - x * y) * information)

@@ -1,22 +1,21 @@
 """Checking that the public views, which auditors read, are as the migrations make them."""
 
 import re
-from collections.abc import Iterator
 
 from sqlalchemy import Connection
 
 from apriori_db.databases.statements import run
+from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.migrate import view_queries
-from apriori_db.ledger.reading import StoredRun
 
 
-def view_problems(stored: StoredRun) -> Iterator[str]:
-    dialect = stored.database.engine.dialect.name
+def view_problems(database: LedgerDatabase) -> list[str]:
+    dialect = database.engine.dialect.name
     is_intact = _has_text if dialect == "sqlite" else _has_plan
     queries = view_queries(dialect)
-    with stored.reading() as connection:
+    with database.reading() as connection:
         changed = [name for name in queries if not is_intact(connection, name, queries[name])]
-    return (f"The view {name} has been redefined or dropped." for name in changed)
+    return [f"The view {name} has been redefined or dropped." for name in changed]
 
 
 def _has_text(connection: Connection, name: str, query: str) -> bool:
