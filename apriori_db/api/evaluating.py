@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from apriori_db.api.offering import count_offers, stored_baskets
+from apriori_db.api.inputs import today_of
+from apriori_db.api.offering import count_offers
 from apriori_db.api.rereading import plan_of
 from apriori_db.datasets.dataset import Dataset
 from apriori_db.datasets.window import Span, first_of
@@ -16,6 +17,7 @@ from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.settings import RANKINGS
 from apriori_db.offers.lists import best_sellers_alone
 from apriori_db.offers.trials import score, trials_in
+from apriori_db.results.baskets import private_engine, stored_dataset
 from apriori_db.results.rows import Rows
 from apriori_db.watch import ProgressCallback
 
@@ -41,31 +43,30 @@ def evaluate(
     plan = plan_of(run)
     n_offers = (plan.settings.offers or _USUAL_OFFERS) if n_offers is None else n_offers
     settings = replace(plan.settings, offers=n_offers)
-    with stored_baskets(run, "`evaluate`", progress) as (task, dataset):
-        earlier, held_out = _split(run, dataset, holdout)
+    with stored_dataset(run) as dataset, private_engine(progress) as engine:
+        earlier, held_out = _split(run, dataset, holdout, today_of(plan.selection))
         universe = plan.universe(dataset)
         if not (trials := [p for p in trials_in(held_out.parts, universe) if len(p.sizes)]):
             raise UsageError(f"No basket of the last {holdout} has two items. Hold out more days.")
-        made = count_offers(task, earlier, universe, settings, RANKINGS)
+        made = count_offers(engine, earlier, universe, settings, RANKINGS)
     sales, rows = made[0].sales, []
     by_ranking = {ranking: lists.offers for ranking, lists in zip(RANKINGS, made, strict=True)}
     by_ranking["best-sellers"] = best_sellers_alone(sales, n_offers)
     for ranking, offers in by_ranking.items():
-        own = score(offers, sales, trials)
-        hits = own.n_hits, own.n_hits_beyond_best_sellers
+        n_trials, *hits = score(offers, sales, trials)
         coverage = len(np.unique(offers[offers >= 0])) / max(1, len(sales.best_sellers))
-        rows.append((ranking, own.n_trials, *hits, *(n / own.n_trials for n in hits), coverage))
+        rows.append((ranking, n_trials, *hits, *(n / n_trials for n in hits), coverage))
     log.info(
         "%d offers an item, from %s, tried on %s.", n_offers, *map(_about, (earlier, held_out))
     )
     return Rows(Evaluation, len(rows), None, lambda _: [list(zip(*rows, strict=True))])
 
 
-def _split(run: StoredRun, dataset: Dataset, holdout: str) -> tuple[Dataset, Dataset]:
+def _split(run: StoredRun, dataset: Dataset, holdout: str, today: date) -> tuple[Dataset, Dataset]:
     """Give the earlier days and the held-out ones. As with `--last`, no future day ends them."""
     if not (days := [segment.day for segment in dataset.segments if segment.day]):
         raise UsageError(f"Run {run.run_id} has no days to hold out. Mine it with --date.")
-    last = max((day for day in days if day <= date.today()), default=days[-1])
+    last = max((day for day in days if day <= today), default=days[-1])
     if (first := first_of(holdout, last, "--holdout")) <= days[0]:
         raise UsageError(
             f"--holdout {holdout} leaves no days to make offers from: the baskets of run "

@@ -91,7 +91,7 @@ def _dated(
     read: Callable[[], list[Dataset]],
 ) -> Input:
     """Read as few days as will do. Where a window ends is only a guess until they are read."""
-    guess = opened.last_day(_today(found.selection)) if window.moves else None
+    guess = opened.last_day(today_of(found.selection)) if window.moves else None
     expected = Span() if window.moves and guess is None else window.span(guess or date.max)
     if closed and closed.span.first > expected.first and not window.moves:
         closed = None  # The window reaches further back than the last run's did.
@@ -112,7 +112,7 @@ def _cut(found: Input, window: Window, read: list[Dataset], closed: _ClosedDays 
     unread = closed.span if closed else Span(date.max, date.min)
     known = [day for day in _days_of(read) if not day <= unread.last]
     known += filter(unread.holds, _days_of(closed.datasets if closed else []))
-    today = _today(found.selection)
+    today = today_of(found.selection)
     span = window.span(max((day for day in known if day <= today), default=today))
     read_from = closed.span.last + timedelta(1) if closed else None
     recent = span.within(Span(read_from or date.min))
@@ -208,5 +208,5 @@ def _days_of(datasets: Sequence[Dataset]) -> list[date]:
     return [segment.day for dataset in datasets for segment in dataset.segments if segment.day]
 
 
-def _today(selection: Selection) -> date:
+def today_of(selection: Selection) -> date:
     return datetime.now(zone_named(selection.time_zone)).date()

@@ -18,7 +18,7 @@ from apriori_db.results.itemsets import (
     select_candidates,
     select_itemsets,
 )
-from apriori_db.results.offers import ItemOffer
+from apriori_db.results.offers import ItemOffer, select_offers
 from apriori_db.results.pairs import Pair, PairFilter, select_pairs
 from apriori_db.results.partners import PartnerFilter, Partners, select_partners
 from apriori_db.results.readable import html_table
@@ -151,9 +151,12 @@ class Run:
 
         With another `sort` than they were stored by, they are chosen afresh from the baskets.
         """
-        from apriori_db.api.offering import offers
+        run, names, withheld = self._complete(), as_names(items), as_names(exclude)
+        if sort is None:
+            return select_offers(run, names, withheld, limit)
+        from apriori_db.api.offering import offers_by
 
-        return offers(self._complete(), as_names(items), sort, as_names(exclude), limit)
+        return select_offers(run, names, withheld, limit, partial(offers_by, sort))
 
     def evaluate(
         self,

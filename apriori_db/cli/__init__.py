@@ -16,7 +16,6 @@ from apriori_db.cli import (
     offers,
     options,
     reading,
-    rules,
     sharing,
 )
 from apriori_db.cli.help import GroupWithHeadings
@@ -60,7 +59,7 @@ class _Commands(GroupWithHeadings):
             offers.offers,
             offers.evaluate,
             reading.itemsets,
-            rules.rules,
+            findings.rules,
             auditing.diff,
         ],
         "Share": [sharing.report, sharing.export, reading.sql],

@@ -6,25 +6,18 @@ import click
 
 import apriori_db
 from apriori_db.cli import filters, options
+from apriori_db.cli.messages import say
 from apriori_db.cli.output import (
-    TOTAL_COLUMNS,
+    TOTALS,
     Columns,
     Named,
-    decimal,
     measure_columns,
     money,
     page_limit,
-    percent,
     print_rows,
-    spare_columns,
 )
 
-_AGAINST_CHANCE: Columns = {
-    "baskets": lambda row: row.support_count,
-    "expected": lambda row: decimal(row.expected_count, 1),
-    "lift": lambda row: decimal(row.lift),
-    "g": lambda row: decimal(row.g, 1),
-}
+_AGAINST_CHANCE = measure_columns("support_count", "expected_count", "lift", "g")
 BRIEF_PAIR_COLUMNS: Columns = {
     "pair": lambda row: Named([row.item_a, row.item_b], [row.label_a, row.label_b]),
     **_AGAINST_CHANCE,
@@ -53,15 +46,8 @@ def pairs(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) ->
       apriori-db pairs --across --min-customers 5
       apriori-db pairs --substitutes --within --significant
     """
-    columns: Columns = {
-        **BRIEF_PAIR_COLUMNS,
-        "a->b": lambda row: percent(row.confidence_ab),
-        "b->a": lambda row: percent(row.confidence_ba),
-        **TOTAL_COLUMNS,
-        **measure_columns(["p_value"], wanted),
-    }
-    found = run.pairs(limit=page_limit(form, limit), **wanted)
-    print_rows(found, form, columns, "pairs", spare_columns(wanted))
+    columns = {**BRIEF_PAIR_COLUMNS, **measure_columns("confidence_ab", "confidence_ba", *TOTALS)}
+    print_rows(run.pairs(limit=page_limit(form, limit), **wanted), form, columns, "pairs", wanted)
 
 
 @click.command()
@@ -82,8 +68,6 @@ def partners(
     Example:
       apriori-db partners beer --at-least support_count 3
     """
-    from apriori_db.cli.messages import say
-
     found = run.partners(items, limit=page_limit(form, limit), **wanted)
     if form == "table":
         say(f"With:    {_mean_basket(found.with_items)}")
@@ -91,10 +75,9 @@ def partners(
     columns: Columns = {
         "partner": lambda row: Named([row.item], [row.label]),
         **_AGAINST_CHANCE,
-        "confidence": lambda row: percent(row.confidence),
-        **measure_columns(["p_value"], wanted),
+        **measure_columns("confidence"),
     }
-    print_rows(found, form, columns, "partners")
+    print_rows(found, form, columns, "partners", wanted)
 
 
 def _mean_basket(mean: "apriori_db.MeanBasket") -> str:
@@ -103,3 +86,36 @@ def _mean_basket(mean: "apriori_db.MeanBasket") -> str:
     worth = "" if mean.value is None else f" worth {money(mean.value)}"
     plural = "s" * (mean.n_baskets > 1)
     return f"{mean.n_baskets:,} basket{plural}, on average of {mean.size:,.1f} items{worth}."
+
+
+@click.command()
+@click.option("--min-confidence", metavar="SHARE", help="Such as 60%.  [default: the stored rules]")
+@click.option("--save", is_flag=True, help="Store all that reach it in apriori_rules, unfiltered.")
+@filters.holding("--antecedent", " on the left")
+@filters.holding("--consequent", " on the right")
+@filters.sizes
+@filters.min_customers
+@click.option("--non-redundant", is_flag=True, help="Only those surer than every shorter rule.")
+@filters.significance
+@filters.ranking("g")
+@options.max_rules
+@options.paged_output
+@options.with_run
+def rules(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) -> None:
+    """List a run's association rules.
+
+    The measures are g, support, support_count, confidence, lift, leverage, conviction, zhang,
+    jaccard, kulczynski, cosine, certainty, all_confidence, imbalance_ratio, odds_ratio, phi,
+    fisher_p, improvement, revenue, basket_revenue and n_customers.
+
+    \b
+    Examples:
+      apriori-db rules --min-confidence 60% --save
+      apriori-db rules --consequent beer --at-least lift 1.1 --non-redundant --sort confidence
+    """
+    columns: Columns = {
+        "if": lambda row: Named(row.antecedent, row.antecedent_labels),
+        "then": lambda row: Named(row.consequent, row.consequent_labels),
+        **measure_columns("support_count", "confidence", "lift", "g", *TOTALS),
+    }
+    print_rows(run.rules(limit=page_limit(form, limit), **wanted), form, columns, "rules", wanted)

@@ -6,10 +6,11 @@ import click
 
 import apriori_db
 from apriori_db.cli import options
-from apriori_db.cli.output import Columns, Named, page_limit, percent, print_rows
-from apriori_db.cli.rules import STRENGTH_COLUMNS
+from apriori_db.cli.messages import progress_display
+from apriori_db.cli.output import Columns, Named, measure_columns, page_limit, percent, print_rows
 from apriori_db.mining.settings import RANKINGS
 
+_STRENGTH = measure_columns("support_count", "confidence", "lift")
 _exclude = click.option(
     "--exclude",
     multiple=True,
@@ -37,7 +38,7 @@ def recommend(
     columns: Columns = {
         "offer": lambda row: Named([row.item], [row.label]),
         "because of": lambda row: Named(row.antecedent, row.antecedent_labels),
-        **STRENGTH_COLUMNS,
+        **_STRENGTH,
     }
     print_rows(
         run.recommend(items, limit=page_limit(form, limit), **wanted), form, columns, "offers"
@@ -68,7 +69,7 @@ def offers(
         "item": lambda row: Named([row.item], [row.label]),
         "rank": lambda row: row.rank,
         "offer": lambda row: Named([row.offer], [row.offer_label]),
-        **STRENGTH_COLUMNS,
+        **_STRENGTH,
         "reason": lambda row: row.reason,
     }
     print_rows(run.offers(items, limit=page_limit(form, limit), **wanted), form, columns, "offers")
@@ -92,8 +93,6 @@ def evaluate(run: "apriori_db.Run", form: str, **wanted: Any) -> None:
     Example:
       apriori-db evaluate --holdout 30d
     """
-    from apriori_db.cli.messages import progress_display
-
     with progress_display() as progress:
         found = run.evaluate(progress=progress, **wanted)
     columns: Columns = {

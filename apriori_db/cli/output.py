@@ -5,7 +5,10 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from decimal import ROUND_HALF_UP, Decimal, localcontext
+from functools import partial
 from typing import TYPE_CHECKING, Any, NamedTuple, TextIO, cast
+
+from apriori_db.cli.messages import note, say, terminal_safe
 
 if TYPE_CHECKING:
     from apriori_db import Rows
@@ -14,15 +17,8 @@ if TYPE_CHECKING:
 FIRST_PAGE = 20
 _NARROWEST_TEXT = 12
 _READABLE_TEXT = 24
-_SPARE = {
-    "basket revenue": {"basket_revenue"},
-    "b->a": {"confidence_ba", "confidence"},
-    "a->b": {"confidence_ab", "confidence"},
-    "expected": {"expected_count"},
-    "customers": {"n_customers"},
-    "revenue": {"revenue"},
-}
-"""The columns that a narrow terminal loses, in turn, unless the rows go by their measures."""
+_SPARE = "basket_revenue confidence_ba confidence_ab expected_count n_customers revenue"
+"""The columns that a narrow terminal loses, in turn, unless the rows go by them."""
 _JSON_IN_MEMORY = 32 << 20
 Columns = Mapping[str, Callable[[Any], object]]
 """A table's headings, each with the way to get its cell from a row."""
@@ -52,29 +48,35 @@ def money(amount: Decimal | None) -> Figure | None:
         return None if amount is None else Figure(f"{amount:,.2f}")
 
 
-TOTAL_COLUMNS: Columns = {
-    "revenue": lambda row: money(row.revenue),
-    "basket revenue": lambda row: money(row.basket_revenue),
-    "customers": lambda row: row.n_customers,
+_MEASURE_COLUMNS: dict[str, tuple[str, Callable[[Any], object]]] = {
+    "support_count": ("baskets", int),
+    "expected_count": ("expected", partial(decimal, places=1)),
+    "g": ("g", partial(decimal, places=1)),
+    "support": ("support", percent),
+    "confidence": ("confidence", percent),
+    "confidence_ab": ("a->b", percent),
+    "confidence_ba": ("b->a", percent),
+    "revenue": ("revenue", money),
+    "basket_revenue": ("basket revenue", money),
+    "n_customers": ("customers", lambda count: count),
 }
+"""The heading and the format of each measure that is not a decimal under its own name."""
+TOTALS = "revenue", "basket_revenue", "n_customers"
 
 
-def measure_columns(measures: Iterable[str], wanted: Mapping[str, Any]) -> Columns:
-    """Give a column for each of these measures that the rows are sorted or filtered by."""
+def measure_columns(*names: str) -> Columns:
+    def column(name: str) -> tuple[str, Callable[[Any], object]]:
+        heading, formatted = _MEASURE_COLUMNS.get(name, (name, decimal))
+        return heading, lambda row: formatted(getattr(row, name))
 
-    def cell(name: str) -> Callable[[Any], Figure]:
-        return lambda row: decimal(getattr(row, name))
-
-    return {name: cell(name) for name in measures if name in _measures_used(wanted)}
-
-
-def spare_columns(wanted: Mapping[str, Any]) -> list[str]:
-    return [heading for heading, own in _SPARE.items() if not own & _measures_used(wanted)]
+    return dict(map(column, names))
 
 
 def _measures_used(wanted: Mapping[str, Any]) -> set[str]:
-    customers = ["n_customers"] if wanted.get("min_customers") else []
-    return {wanted["sort"], *wanted["at_least"], *wanted["at_most"], *customers}
+    used = {wanted["sort"], *wanted["at_least"], *wanted["at_most"]}
+    if wanted.get("min_customers"):
+        used.add("n_customers")
+    return used | {"confidence_ab", "confidence_ba"} if "confidence" in used else used
 
 
 class Named(NamedTuple):
@@ -101,12 +103,19 @@ def page_limit(form: str, limit: int | None) -> int | None:
 
 
 def print_rows(
-    rows: "Rows[Any]", form: str, columns: Columns, noun: str, spare: Sequence[str] = ()
+    rows: "Rows[Any]",
+    form: str,
+    columns: Columns,
+    noun: str,
+    wanted: Mapping[str, Any] | None = None,
 ) -> None:
+    """A table also shows the measures by which the rows are `wanted`: sorted or filtered."""
     if form != "table":
         print_data(rows.columns, rows, form)
         return
-    page = list(rows)
+    page, used = list(rows), _measures_used(wanted) if wanted else set()
+    columns = {**columns, **measure_columns(*(name for name in rows.columns if name in used))}
+    spare = measure_columns(*(name for name in _SPARE.split() if name not in used))
     filled = {name: get for name, get in columns.items() if any(get(r) is not None for r in page)}
     print_table(page, filled, rows.runs, spare)
     _print_extent(noun, len(page), rows.total)
@@ -128,14 +137,11 @@ def print_records(
 
 
 def _print_extent(noun: str, n_shown: int, total: int) -> None:
-    from apriori_db.cli.messages import say
-
     more = "; --limit shows more" if n_shown < total else ""
     say(f"{noun.capitalize()}: {n_shown:,} of {total:,}{more}")
 
 
 def print_data(names: Sequence[str], rows: Iterable[Sequence[Any]], form: str) -> None:
-    from apriori_db.cli.messages import terminal_safe
     from apriori_db.exports.text import write_csv, write_json
 
     if form == "json":
@@ -162,15 +168,13 @@ def print_table(
     rows: Sequence[Any],
     columns: Columns,
     runs: Sequence["StoredRun"] = (),
-    spare: Sequence[str] = (),
+    spare: Iterable[str] = (),
 ) -> None:
     from rich import box
     from rich.cells import cell_len
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
-
-    from apriori_db.cli.messages import note
 
     if not rows:
         return
@@ -204,8 +208,6 @@ def one_line(text: str) -> str:
 
 
 def _cell(value: object) -> str:
-    from apriori_db.cli.messages import terminal_safe
-
     if isinstance(value, Figure):
         return value
     if isinstance(value, bool):

@@ -10,10 +10,11 @@ import click
 import apriori_db
 from apriori_db.cli import filters, options
 from apriori_db.cli.output import (
-    TOTAL_COLUMNS,
+    TOTALS,
     Columns,
     Figure,
     Named,
+    measure_columns,
     one_line,
     page_limit,
     percent,
@@ -22,7 +23,6 @@ from apriori_db.cli.output import (
     print_records,
     print_rows,
     print_table,
-    spare_columns,
 )
 
 ITEMSET_COLUMNS: Columns = {
@@ -158,7 +158,7 @@ def itemsets(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any)
       apriori-db itemsets --maximal --containing milk --format csv
     """
     rows = run.itemsets(limit=page_limit(form, limit), **wanted)
-    print_rows(rows, form, {**ITEMSET_COLUMNS, **TOTAL_COLUMNS}, "itemsets", spare_columns(wanted))
+    print_rows(rows, form, {**ITEMSET_COLUMNS, **measure_columns(*TOTALS)}, "itemsets", wanted)
 
 
 @click.command()

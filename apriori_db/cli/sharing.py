@@ -8,7 +8,8 @@ import click
 from click.core import ParameterSource
 
 import apriori_db
-from apriori_db.cli import findings, offers, options, reading, rules
+from apriori_db.cli import findings, offers, options, reading
+from apriori_db.cli.messages import note
 
 
 @click.command()
@@ -23,8 +24,6 @@ def report(run: "apriori_db.Run", file: str, **wanted: Any) -> None:
     Example:
       apriori-db report report.html --min-confidence 30%
     """
-    from apriori_db.cli.messages import note
-
     run.report(file, **wanted)
     note(f"Wrote the report of run {run.id} to {file}.")
 
@@ -34,7 +33,7 @@ _MIRRORED = {
     for command in (
         reading.itemsets,
         reading.candidates,
-        rules.rules,
+        findings.rules,
         findings.pairs,
         findings.partners,
         offers.offers,
@@ -69,8 +68,6 @@ def export(run: "apriori_db.Run", file: str, what: str, **wanted: Any) -> None:
       apriori-db export rules.xlsx --what rules --min-confidence 60%
       apriori-db export pairs.xlsx --what pairs --across --limit 500
     """
-    from apriori_db.cli.messages import note
-
     source_of = click.get_current_context().get_parameter_source
     given = {
         name: wanted[name] for name in wanted if source_of(name) is ParameterSource.COMMANDLINE

@@ -1,11 +1,14 @@
 """Writing rows in the format that a file's name asks for."""
 
 from collections.abc import Callable
+from itertools import repeat
 from pathlib import Path
 from typing import Any
 
+import pyarrow as pa
+import pyarrow.compute as pc
+
 from apriori_db.exports.destination import FilePath, replacing, suffix_of
-from apriori_db.exports.parquet import write_parquet
 from apriori_db.exports.text import write_csv, write_json
 from apriori_db.exports.xlsx import write_xlsx
 from apriori_db.ledger.database import LedgerDatabase
@@ -22,10 +25,21 @@ def _as_text(write: Callable[..., None]) -> Writer:
     return write_file
 
 
+def _write_parquet(path: Path, rows: Rows[Any]) -> None:
+    """An undefined measure is null."""
+    from pyarrow.parquet import ParquetWriter
+
+    with path.open("wb") as file, ParquetWriter(file, rows.schema, compression="zstd") as writer:
+        for batch in rows.batches():
+            undefined = (column.is_null(nan_is_null=True) for column in batch.columns)
+            columns = list(map(pc.if_else, undefined, repeat(None), batch.columns))
+            writer.write_batch(pa.record_batch(columns, schema=rows.schema))
+
+
 _WRITERS: dict[str, Writer] = {
     ".csv": _as_text(write_csv),
     ".json": _as_text(write_json),
-    ".parquet": write_parquet,
+    ".parquet": _write_parquet,
     ".xlsx": write_xlsx,
 }
 

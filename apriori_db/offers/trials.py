@@ -1,7 +1,6 @@
 """Trying offers on baskets that they were not made from."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,13 +13,6 @@ N_UNPROMPTED = 20
 """Customers buy so many best-sellers whether they are offered or not."""
 
 
-@dataclass(frozen=True)
-class Score:
-    n_trials: int
-    n_hits: int
-    n_hits_beyond_best_sellers: int
-
-
 def trials_in(parts: Iterable[PartLoader], universe: Universe) -> Iterator[Part]:
     """Give the baskets of two or more items that are not excluded, by the run's item ids."""
     ids = np.flatnonzero(~universe.is_category).astype(np.int32)
@@ -30,8 +22,11 @@ def trials_in(parts: Iterable[PartLoader], universe: Universe) -> Iterator[Part]
         yield Part(sizes[sizes > 1], ids[items[sizes[baskets] > 1]])
 
 
-def score(offers: NDArray[np.int32], sales: Sales, trials: Iterable[Part]) -> Score:
-    """A trial is one item of a basket. It hits if one of the item's offers is in that basket."""
+def score(offers: NDArray[np.int32], sales: Sales, trials: Iterable[Part]) -> tuple[int, int, int]:
+    """Count the trials, the hits, and the hits by an offer beyond the best-sellers.
+
+    A trial is one item of a basket. It hits if one of the item's offers is in that basket.
+    """
     is_beyond = ~np.isin(np.arange(len(offers)), sales.best_sellers[:N_UNPROMPTED])
     n_trials = n_hits = n_beyond = 0
     for part in trials:
@@ -45,4 +40,4 @@ def score(offers: NDArray[np.int32], sales: Sales, trials: Iterable[Part]) -> Sc
         n_trials += len(lines)
         n_hits += int(hits.sum())
         n_beyond += int(beyond.sum())
-    return Score(n_trials, n_hits, n_beyond)
+    return n_trials, n_hits, n_beyond

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from apriori_db.ledger.offers import codes_of_listed, load_offers
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.levels import Positions
 from apriori_db.mining.universe import Universe, category_value
@@ -13,7 +12,7 @@ from apriori_db.report.columns import Columns, item_ids, listed
 from apriori_db.report.commands import shell_word
 from apriori_db.report.text import visible
 from apriori_db.results.labels import readable_names
-from apriori_db.results.offers import list_offers
+from apriori_db.results.offers import select_offers
 from apriori_db.results.ranking import by_falling_count
 
 MAX_NAMED = 100_000
@@ -60,8 +59,8 @@ def _unless_same(texts: list[str], others: list[str]) -> list[str | None]:
 
 def offer_table(run: StoredRun, items: Positions) -> Columns:
     universe = run.universe
-    codes = codes_of_listed(run, [universe.texts[item] for item in items.tolist()])
-    offers = list_offers(run, load_offers(run, list(codes.values())), (), None).to_arrow()
+    items = items[~(universe.is_category | universe.excluded)[items]]
+    offers = select_offers(run, [universe.texts[item] for item in items.tolist()]).to_arrow()
     offers = offers.filter(offers["rank"].to_numpy() <= MAX_OFFERS)
     return {
         "item": item_ids(universe, offers["item"]).tolist(),

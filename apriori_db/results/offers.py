@@ -1,6 +1,6 @@
 """Listing each item's offers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from apriori_db.errors import UsageError
-from apriori_db.ledger.offers import Entries, codes_of_listed, names_of
+from apriori_db.ledger.offers import Entries, codes_of_listed, load_offers, names_of
 from apriori_db.ledger.reading import StoredRun
-from apriori_db.mining.measures import Table, g, measure
+from apriori_db.mining.measures import Table, measure
 from apriori_db.offers.lists import REASONS
 from apriori_db.offers.sales import places_in_groups
 from apriori_db.results.names import items_named, items_withheld
@@ -32,10 +32,19 @@ class ItemOffer(NamedTuple):
     reason: str
 
 
-def list_offers(
-    run: StoredRun, entries: Entries, exclude: Sequence[str], limit: int | None
+def select_offers(
+    run: StoredRun,
+    names: Sequence[str],
+    exclude: Sequence[str] = (),
+    limit: int | None = None,
+    load: Callable[[StoredRun, list[int] | None], Entries] = load_offers,
 ) -> Rows[ItemOffer]:
     """List by item and then by rank. The ranks close up over what is excluded."""
+    if not run.options.get("offers"):
+        raise UsageError(
+            f"Run {run.run_id} has no stored offers. `mine` or `rerun` with --offers 5 makes them."
+        )
+    entries = load(run, _codes_named(run, names) if names else None)
     entries = entries.where(~np.isin(entries.offers, _codes_withheld(run, exclude)))
     codes, owners = np.unique(entries.items, return_inverse=True)
     items, labels = names_of(run, codes)
@@ -56,16 +65,14 @@ def list_offers(
                 ranks[rows],
                 *names_of(run, own.offers),
                 own.support_counts,
-                measure("confidence", table),
-                measure("lift", table),
-                g(table),
+                *(measure(name, table) for name in ("confidence", "lift", "g")),
                 pa.array(REASONS).take(own.reasons),
             )
 
     return Rows(ItemOffer, len(order), limit, pages, [run])
 
 
-def codes_named(run: StoredRun, names: Sequence[str]) -> list[int]:
+def _codes_named(run: StoredRun, names: Sequence[str]) -> list[int]:
     """Find the items whose offers are asked for. Only a label needs all the run's items."""
     found, others = _looked_up(run, names)
     texts = [run.universe.texts[item] for item in items_named(run, others)]

@@ -1,24 +1,16 @@
 """Any itemset's count in a run: as it is stored, or else counted by SQL on the stored baskets."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from apriori_db.databases.connect import explained
-from apriori_db.errors import EngineError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.ledger.run_items import category_prefix
 from apriori_db.mining.levels import Counts, Itemsets
 from apriori_db.mining.lookup import counts_in
 from apriori_db.mining.universe import Universe
-from apriori_db.results.baskets import stored_dataset
-from apriori_db.watch import Watch
-
-if TYPE_CHECKING:
-    from apriori_db.counting.counter import SqlCounter
+from apriori_db.results.baskets import private_engine, stored_dataset
 
 
 def true_counts(
@@ -45,7 +37,11 @@ def true_counts(
         if len(rows := np.flatnonzero(is_sold & (found < 0))):
             lacking.append((found, rows, own[rows]))
     if lacking and run.record.dataset_id is not None:
-        with _counter(run) as counter:
+        with (
+            stored_dataset(run) as dataset,
+            private_engine() as engine,
+            engine.counter(dataset, run.universe, "auto") as counter,
+        ):
             for found, rows, itemsets in lacking:
                 found[rows] = (
                     counter.support_counts[itemsets[:, 0]]
@@ -53,17 +49,3 @@ def true_counts(
                     else counter.itemsets(run.frequent(1), itemsets).counted.counts
                 )
     return np.concatenate(marks), np.concatenate(counts)
-
-
-@contextmanager
-def _counter(run: StoredRun) -> Iterator["SqlCounter"]:
-    """Count in a private SQLite database, so that a reader's rights on the ledger suffice."""
-    from apriori_db.counting.engines.sqlite import SQLiteEngine
-
-    with (
-        Watch() as watch,
-        stored_dataset(run) as dataset,
-        explained(EngineError, "Counting on sqlite failed"),
-        SQLiteEngine(watch).counter(dataset, run.universe, "auto") as counter,
-    ):
-        yield counter

@@ -1,4 +1,5 @@
-from datetime import date, timedelta
+from datetime import date, datetime, timedelta
+from zoneinfo import ZoneInfo
 
 import pyarrow as pa
 import pytest
@@ -74,6 +75,15 @@ def test_the_command_holds_out_30_days(db):
     rows = {row["ranking"]: row for row in cli_json("evaluate", "--offers", 1, "--db", db)}
     assert [rows["g"][name] for name in ("n_trials", "hit_rate", "coverage")] == [4, 0.5, 1]
     assert [rows["best-sellers"][name] for name in ("hit_rate", "coverage")] == [0.75, 0.5]
+
+
+@pytest.mark.parametrize("zone", ["Etc/GMT-14", "Etc/GMT+12"])
+def test_today_is_that_of_the_runs_time_zone(zone):
+    """At any hour, one of these zones has another date than this machine has."""
+    today = datetime.now(ZoneInfo(zone)).date()
+    days = {-1: "ab", 0: "abc", 1: "abcd"}
+    run = mine([], [], [(today + timedelta(n), own) for n, own in days.items()], time_zone=zone)
+    assert run.evaluate("1d")[0].n_trials == 3
 
 
 def test_mistakes_are_explained():

@@ -208,7 +208,6 @@ def test_mistakes_are_explained():
         (lambda: mine("a.db", offers=101), "at most 100"),
         (lambda: mine("a.db", offers_by="lift"), "goes with --offers"),
         (lambda: run.offers(sort="phi"), "one of g, confidence"),
-        (lambda: run.offers(sort="lift"), "no snapshot"),
         (lambda: run.offers("i1"), "excludes it"),
         (lambda: run.offers("aisle=c0"), "a category"),
     ]:
@@ -216,3 +215,6 @@ def test_mistakes_are_explained():
             mistake()
     with pytest.raises(apriori_db.LedgerError, match="Did you mean 'alone'"):
         run.offers("alon")
+    for needs_baskets in (lambda: run.offers(sort="lift"), run.evaluate):
+        with pytest.raises(apriori_db.LedgerError, match="kept no baskets"):
+            needs_baskets()
