@@ -53,6 +53,8 @@ class SQLite(Backend):
         began = not driver.in_transaction
         if began:
             begin_reading(driver)
+        if isinstance(driver, _Connection):  # So that the tables which a join looks up stay cached.
+            driver.execute("PRAGMA cache_size = -16000")
         driver.set_authorizer(allow_reading)
         try:
             yield

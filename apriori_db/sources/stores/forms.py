@@ -28,6 +28,7 @@ def split_column(sent: bytes, form: str, size: int) -> pa.Array | None:
     if not pc.min(pc.binary_length(values)).as_py():
         values = pc.if_else(pc.equal(values, ""), None, values)
     try:
+        values[:100].cast(pa.int64())  # Arrow words an error for every value that fails.
         integers = values.cast(pa.int64())
     except pa.ArrowInvalid:
         return None

@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain
 
-from sqlalchemy import Connection, FromClause, column, literal_column, select, text
+from sqlalchemy import Connection, FromClause, column, literal_column, null, select, text
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.connect import backend_of
@@ -185,7 +185,8 @@ class StoreLines:
 
         orders, (_, key) = scan(joins.tables[path], roles, of_orders, 1), self.ends_of(path[0])
         one_row = select(literal_column("1")).subquery("one_row")
-        missing = scan(one_row.outerjoin(joins.tables[path], text("1 = 0")), roles, of_orders, 1)
+        never = key[0].op("=", is_comparison=True)(null())  # Unlike false, it needs no scan.
+        missing = scan(one_row.outerjoin(joins.tables[path], never), roles, of_orders, 1)
         lines = scan(self.rows, [role for role in self._roles if role not in roles], of_lines, 0)
         return OrderSplit(
             path[0],

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from apriori_db.sources.lines import Batch
 from apriori_db.sources.stores.forms import repeated, runs_of
+from apriori_db.sources.values.days import cast_iso
 
 Keys = NDArray[np.int64] | NDArray[np.bytes_]
 PASSES = "passes"
@@ -65,6 +66,15 @@ class Orders:
                 order = np.argsort(keys, kind="stable")  # It is quick on what is mostly in order.
                 self._sorted[as_integers] = keys[order], order
             return self._sorted[as_integers]
+
+
+def with_timestamps(orders: Batch) -> Batch:
+    """Cast ISO dates as they arrive, since every order's is held while the lines are read."""
+    place = orders.schema.get_field_index("date")
+    if place < 0 or orders[place].type != pa.string():
+        return orders
+    moments = cast_iso(orders[place])
+    return orders if moments is None else orders.set_column(place, "date", moments)
 
 
 def _whole(parts: list[pa.Array]) -> pa.Array:

@@ -11,15 +11,15 @@ import pyarrow as pa
 from sqlalchemy import Connection, Integer, and_, cast, func, literal_column, select, true
 
 from apriori_db.databases.statements import Expression, run
-from apriori_db.sources.lines import BATCH_LINES, Batch, Sink
+from apriori_db.sources.lines import Batch, Sink
 from apriori_db.sources.stores.forms import INTEGERS, TEXTS, split_column
 from apriori_db.sources.stores.lines import DayFilter, OrderSplit, Scan
 from apriori_db.sources.stores.names import Link
-from apriori_db.sources.stores.orders import PASSES, Orders
+from apriori_db.sources.stores.orders import PASSES, Orders, with_timestamps
 from apriori_db.sources.stores.reader import StoreReader
 from apriori_db.watch import Watch
 
-_MOST_ORDER_RANGES = 64
+_ORDERS_AT_ONCE, _MOST_ORDER_RANGES = 100_000, 64
 _NARROW = 3
 """An index finds a window's lines sooner than a pass does if there are so many times more rows."""
 
@@ -44,6 +44,10 @@ class RangeReader(StoreReader, ABC):
     @abstractmethod
     def spares(self, connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
         """Open more connections that see the same snapshot, if there can be any."""
+
+    def unfit_forms(self, connection: Connection, scan: Scan) -> set[tuple[str, str]]:
+        """Give the roles and forms that a glance shows are not worth trying."""
+        return set()
 
     def narrowed(self, connection: Connection, scan: Scan, condition: Expression) -> Scan:
         """Give a scan of at least the few rows that meet a condition."""
@@ -96,33 +100,40 @@ class RangeReader(StoreReader, ABC):
             scan = replace(scan, columns={**scan.columns, PASSES: [cast(passes, Integer)]})
         else:
             scan = scan.where(~passes if keeps_unlisted and not split.roles else passes)
-        batches = self._fetch_by_key(connection, scan, watch)
+        batches, as_written = list[Batch](), bool(self.lines.selection.date_format)
+
+        def keep(batch: Batch) -> None:
+            batches.append(batch if as_written else with_timestamps(batch))
+
+        if ranges := self._ranges_of_key(connection, scan):
+            with ExitStack() as stack:
+                spares = self.spares(connection, stack, watch) if ranges[1:] else []
+                self.read_ranges([connection, *spares], ranges, keep, watch)
+        else:
+            self.read_scan(connection, scan, keep, watch)
         return Orders(batches, split.roles, keeps_unlisted=keeps_unlisted)
 
-    def _fetch_by_key(self, connection: Connection, scan: Scan, watch: Watch) -> list[Batch]:
-        """Fetch all the orders, in ranges of their key if that is an integer."""
-        (key,), batches = scan.columns["basket"], list[Batch]()
+    def _ranges_of_key(self, connection: Connection, orders: Scan) -> list[Scan]:
+        """Cut the orders by their key, if that is an integer."""
+        (key,) = orders.columns["basket"]
         if INTEGERS not in self.forms("basket", [key]):
-            return self.fetch(connection, scan)
+            return []
         least, most = (
             run(connection, self.sql(select(end(key)))).scalar() for end in (func.min, func.max)
         )
         if not (isinstance(least, int) and isinstance(most, int)):
-            return self.fetch(connection, scan)
-        step = max(BATCH_LINES, (most - least) // _MOST_ORDER_RANGES + 1)
+            return []
+        step = max(_ORDERS_AT_ONCE, (most - least) // _MOST_ORDER_RANGES + 1)
         bounds = range(least, most + 1, step)
-        ranges = [scan.where(key >= low, key < high) for low, high in pairwise(bounds)]
-        ranges.append(scan.where(key.between(bounds[-1], most)))
-        with ExitStack() as stack:
-            spares = self.spares(connection, stack, watch) if ranges[1:] else []
-            self.read_ranges([connection, *spares], ranges, batches.append, watch)
-        return batches
+        ranges = [orders.where(key >= low, key < high) for low, high in pairwise(bounds)]
+        return [*ranges, orders.where(key.between(bounds[-1], most))]
 
     def read_ranges(
         self, connections: list[Connection], ranges: Iterable[Scan], sink: Sink, watch: Watch
     ) -> None:
         """Read on several connections that share one snapshot."""
-        unfit: set[tuple[str, str]] = set()
+        ranges = list(ranges)
+        unfit = self.unfit_forms(connections[0], ranges[0]) if ranges[1:] else set()
 
         def read_range(connection: Connection, scan: Scan) -> None:
             for batch in self._batches(connection, scan, unfit):

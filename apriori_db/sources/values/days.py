@@ -85,7 +85,7 @@ class Days:
             days = map_distinct(lambda n: self._day_of(f"{n:.16g}"), pa.array(as_floats(values)))
         else:
             text = as_text(values, "--date")
-            moments = _cast_iso(text) if self._format.reads_iso else None
+            moments = cast_iso(text) if self._format.reads_iso else None
             days = self._of_text(text) if moments is None else self._of_moments(moments)
         if len(beyond := days[(days < _FIRST_DAY) | (days > _LAST_DAY) & (days != NO_DAY)]):
             raise SourceError(
@@ -217,7 +217,7 @@ def _without_clock(text: pa.Array) -> pa.Array:
     return pc.replace_substring_regex(text, f"{_CLOCK}(?:{_ZONE})?$", "", max_replacements=1)
 
 
-def _cast_iso(text: pa.Array) -> pa.Array | None:
+def cast_iso(text: pa.Array) -> pa.Array | None:
     """Cast text that is ISO throughout, with a zone on every value or on none."""
     is_blank = pc.or_(pc.equal(text, ""), pc.starts_with(text, "0000-00-00"))
     if is_blank.true_count:

@@ -61,7 +61,7 @@ def expected(lines, keep=lambda *_: True, item=str):
 
 @pytest.fixture(params=["sqlite", "postgres", "duckdb"])
 def store(request, new_database, monkeypatch):
-    monkeypatch.setattr("apriori_db.sources.stores.sqlite.BATCH_LINES", 64)
+    monkeypatch.setattr("apriori_db.sources.stores.sqlite.cutting.BATCH_LINES", 64)
     monkeypatch.setattr("apriori_db.sources.stores.postgres._PAGES_AT_ONCE", 1)
     return "store.duckdb" if request.param == "duckdb" else new_database(request.param)
 

@@ -79,9 +79,48 @@ def test_sqlite_s_work_follows_the_lines_and_not_the_ranges(named, monkeypatch):
     )
     batches_of(engine, **named)
     in_one_range = len(steps)
-    monkeypatch.setattr("apriori_db.sources.stores.sqlite.BATCH_LINES", 100)
+    monkeypatch.setattr("apriori_db.sources.stores.sqlite.cutting.BATCH_LINES", 100)
     assert len(batches_of(engine, **named)) == 20
     assert len(steps) - in_one_range < 1.5 * in_one_range
+
+
+INDEXED_VIEW = """
+    CREATE TABLE goods (id INTEGER PRIMARY KEY, name TEXT);
+    INSERT INTO goods VALUES (0, 'tea'), (1, 'jam'), (2, 'oil');
+    CREATE INDEX by_basket ON lines (basket);
+    CREATE VIEW shown AS SELECT basket, name AS item FROM lines JOIN goods ON id = item;
+"""
+
+
+def lines_and_copies(keys, monkeypatch):
+    """Read a view of lines with these basket keys, five at a time."""
+    load_rows("store.db", [(key, n % 3) for n, key in enumerate(keys)], "basket, item INTEGER")
+    execute("store.db", INDEXED_VIEW)
+    monkeypatch.setattr("apriori_db.sources.stores.sqlite.cutting.BATCH_LINES", 5)
+    statements = []
+    engine = callers_engine("store.db", lambda driver: driver.set_trace_callback(statements.append))
+    rows = [row for batch in batches_of(engine, table="shown") for row in batch.to_pylist()]
+    lines = [("" if row["basket"] is None else str(row["basket"]), row["item"]) for row in rows]
+    return sorted(lines), sum(sql.startswith("CREATE TABLE") for sql in statements)
+
+
+@pytest.mark.parametrize(
+    ("keys", "n_copies"),
+    [
+        ([n // 3 for n in range(60)], 0),
+        ([None, None, *(-(10**18), -1), *[7] * 30, *range(8, 30), 29.5, 10**18, "last"], 0),
+        ([*range(20), 2.5, None], 0),
+        ([n * 37 % 60 for n in range(60)], 1),
+        ([f"A{n:02}" for n in range(60)], 1),
+    ],
+    ids=["grouped", "uneven", "late", "shuffled", "text"],
+)
+def test_a_view_is_read_by_its_basket_key_where_its_lines_lie_in_that_order(
+    keys, n_copies, monkeypatch
+):
+    names = ["tea", "jam", "oil"]
+    expected = [("" if key is None else str(key), names[n % 3]) for n, key in enumerate(keys)]
+    assert lines_and_copies(keys, monkeypatch) == (sorted(expected), n_copies)
 
 
 @pytest.mark.parametrize("pragma", ["query_only = 0", "query_only = 1"])
@@ -197,7 +236,7 @@ any_value = st.one_of(
     values=st.lists(any_value, min_size=1, max_size=12), name=st.sampled_from(["lines", "shown"])
 )
 def test_sqlite_ranges_give_each_value_s_own_text(values, name, monkeypatch):
-    monkeypatch.setattr("apriori_db.sources.stores.sqlite.BATCH_LINES", 3)
+    monkeypatch.setattr("apriori_db.sources.stores.sqlite.cutting.BATCH_LINES", 3)
     store = load_rows(f"{uuid.uuid4()}.db", enumerate(values), "basket INTEGER, item")
     execute(store, "CREATE VIEW shown AS SELECT * FROM lines")
     rows = (row for batch in batches_of(store, table=name) for row in batch.to_pylist())

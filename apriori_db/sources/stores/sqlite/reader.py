@@ -1,58 +1,35 @@
-"""Reading a SQLite store: ranges of rowids on every core, each column as one string."""
+"""Reading a SQLite store: ranges on every core, each column as one string."""
 
 import re
-import sqlite3
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, suppress
-from dataclasses import replace
+from collections.abc import Sequence
+from contextlib import ExitStack
 from datetime import date
 from functools import reduce
-from itertools import count
+from itertools import product
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from sqlalchemy import (
-    Connection,
-    Integer,
-    NullPool,
-    Text,
-    and_,
-    case,
-    cast,
-    column,
-    func,
-    literal,
-    or_,
-    select,
-    table,
-)
-from sqlalchemy.exc import OperationalError, SQLAlchemyError
+from sqlalchemy import Connection, Integer, NullPool, Text, and_, case, cast, func, literal, or_
+from sqlalchemy.exc import OperationalError
 from sqlalchemy.sql.compiler import IdentifierPreparer
-from sqlalchemy.sql.expression import TableClause, UnaryExpression, false, literal_column
-from sqlalchemy.sql.operators import custom_op
+from sqlalchemy.sql.expression import Cast, false, literal_column, select
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable
-from apriori_db.databases.sqlite import BACKEND, allow_reading, begin_beside
-from apriori_db.databases.statements import Expression, Query, run
+from apriori_db.databases.sqlite import BACKEND, begin_beside
+from apriori_db.databases.statements import Expression, run
 from apriori_db.databases.urls import file_of
-from apriori_db.sources.lines import BATCH_LINES, BLANKS, KEY_JOINER, Batch, Sink
+from apriori_db.sources.lines import BLANKS, KEY_JOINER, Batch, Sink
 from apriori_db.sources.stores.forms import INTEGERS, MONEY, MONEY_SCALE, MOST_MONEY, TEXTS
 from apriori_db.sources.stores.lines import Scan
-from apriori_db.sources.stores.names import Link, has_column
+from apriori_db.sources.stores.names import Link
 from apriori_db.sources.stores.ranges import RangeReader, is_true
 from apriori_db.sources.stores.reader import StoreReader, gaps_between
+from apriori_db.sources.stores.sqlite.cutting import Cutter, bare, is_stored, plan_of
 from apriori_db.watch import WORKERS, Watch
 
-_copies = count()
-_ROWID = column("_rowid_", Integer)
-_SURELY_FEW_RANGES = 100
-_ROWS_PER_COPIED = 3
-"""So many rows can be read in ranges in the time that one takes through a copy."""
 _YEARS_SKIPPED = 20
-_STEP_PER_ROW = re.compile(r"SEARCH (?!.*AUTOMATIC)|CORRELATED |USE TEMP B-TREE")
-"""The steps of a plan whose cost follows the rows of a range. Others are paid again for each."""
 
 
 class Reader(RangeReader):
@@ -67,7 +44,7 @@ class Reader(RangeReader):
     def check(self, connection: Connection) -> None:
         self._without_reals: set[Expression] = set()
         for own in self.lines.tables():
-            if _is_stored(connection, own):
+            if is_stored(connection, own):
                 name = connection.dialect.identifier_preparer.quote_identifier(own.name)
                 for _, each, declared, *_ in run(connection, f"PRAGMA table_xinfo({name})"):
                     if each in own.c and re.search("(?i)INT|CHAR|TEXT", declared):
@@ -121,7 +98,7 @@ class Reader(RangeReader):
         self, connection: Connection, value: Expression, first: date, after: date
     ) -> list[Expression]:
         # Any format may stand beside ISO's, so every gap between the other days is searched too.
-        if "SEARCH" not in self._plan(connection, select(value).where(value.between("a", "b")))[0]:
+        if "SEARCH" not in plan_of(connection, select(value).where(value.between("a", "b")))[0]:
             return []
         return [self.not_within(value, _texts_of_other_days(first, after))]
 
@@ -135,15 +112,23 @@ class Reader(RangeReader):
             return TEXTS
         return (MONEY if role == "amount" else INTEGERS, *TEXTS)
 
+    def unfit_forms(self, connection: Connection, scan: Scan) -> set[tuple[str, str]]:
+        kinds = scan.select(*(func.typeof(parts[0]) for parts in scan.columns.values()))
+        first = run(connection, self.sql(kinds.limit(1))).first() or ()
+        texts = (role for role, kind in zip(scan.columns, first, strict=False) if kind == "text")
+        return set(product(texts, (INTEGERS, MONEY)))
+
     def concatenated(self, parts: Sequence[Expression], form: str) -> Expression:
         # Types are not enforced, but numbers sort before text, and text before blobs.
-        value, bare = self.text(parts), _bare(parts[0])
-        if form not in TEXTS:
-            scaled = cast(bare * literal_column(f"{MONEY_SCALE}.0"), Integer)
-            number = (bare <= MOST_MONEY, scaled) if form == MONEY else (bare <= 2**63 - 1, bare)
-            value = case(number, (bare.is_(None), ""), else_="text")
+        value, own = self.text(parts), bare(parts[0])
+        if isinstance(parts[0], Cast) and form == INTEGERS:
+            value = own
+        elif form not in TEXTS:
+            scaled = cast(own * literal_column(f"{MONEY_SCALE}.0"), Integer)
+            number = (own <= MOST_MONEY, scaled) if form == MONEY else (own <= 2**63 - 1, own)
+            value = case(number, (own.is_(None), ""), else_="text")
         elif len(parts) == 1:
-            value = case(((bare >= "") & (bare < literal_column("x''")), bare), else_=value)
+            value = case(((own >= "") & (own < literal_column("x''")), own), else_=value)
         else:  # Integers need no escapes.
             plain = reduce(lambda left, right: left.concat(KEY_JOINER).concat(right), parts)
             value = case((and_(*(func.typeof(p) == "integer" for p in parts)), plain), else_=value)
@@ -173,15 +158,15 @@ class Reader(RangeReader):
         super().read(connection, noting_reals, watch)
 
     def read_scan(self, connection: Connection, scan: Scan, sink: Sink, watch: Watch) -> None:
+        cutter = Cutter(self, connection)
         with ExitStack() as stack:
-            if self._suits_ranges(connection, scan):
-                ranges = list(self._ranges(connection, scan))
-                twins = self.spares(connection, stack, watch) if len(ranges) > 1 else []
-            elif copy := self._copied(connection, scan, stack):
-                ranges, twins = list(self._ranges(connection, copy)), []
+            if ranges := cutter.by_rowid(scan) or cutter.by_basket(scan):
+                twins = self.spares(connection, stack, watch) if ranges[1:] else []
+                self.read_ranges([connection, *twins], ranges, sink, watch)
+            elif (ranges := cutter.through_copy(scan, stack)) is not None:
+                self.read_ranges([connection], ranges, sink, watch)
             else:
-                return super().read_scan(connection, scan, sink, watch)
-            return self.read_ranges([connection, *twins], ranges, sink, watch)
+                super().read_scan(connection, scan, sink, watch)
 
     def spares(self, connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
         engine, twins = connection.engine, []
@@ -196,69 +181,7 @@ class Reader(RangeReader):
         return twins
 
     def narrowed(self, connection: Connection, scan: Scan, condition: Expression) -> Scan:
-        # Lines of the same days mostly lie together, and are then read without a copy.
-        if scan.table is not None and self._suits_ranges(connection, scan):
-            found = select(func.min(_ROWID), func.max(_ROWID), func.count()).select_from(scan.table)
-            first, last, n_rows = run(connection, self.sql(found.where(condition))).one()
-            if n_rows and last - first < _ROWS_PER_COPIED * n_rows:
-                return replace(scan, rowids=(first, last))
-        return replace(scan.where(condition), table=None)
-
-    def _plan(self, connection: Connection, query: Query) -> list[str]:
-        return [step for *_, step in run(connection, f"EXPLAIN QUERY PLAN {self.sql(query)}")]
-
-    def _suits_ranges(self, connection: Connection, scan: Scan) -> bool:
-        own = scan.table
-        # A column may hide the real rowid.
-        if own is None or not _is_stored(connection, own) or has_column(own, "_rowid_"):
-            return False
-        query = self._range(scan, own, 0, BATCH_LINES).select(*map(_bare, scan.values))
-        with suppress(OperationalError):  # WITHOUT ROWID
-            steps = self._plan(connection, query)
-            return "rowid>? AND rowid<?" in steps[0] and all(map(_STEP_PER_ROW.match, steps))
-        return False
-
-    def _copied(self, connection: Connection, scan: Scan, stack: ExitStack) -> Scan | None:
-        """Run a query once, into a private temporary table, which has rowids to read it by."""
-        names = {part: f"value_{n}" for n, part in enumerate(scan.values)}
-        query = scan.select(*(_bare(part).label(name) for part, name in names.items()))
-        copy = table(f"apriori_lines_{next(_copies)}", *map(column, names.values()), schema="temp")
-        try:
-            _run_on_temp(connection, f"CREATE TABLE {copy.fullname} AS {self.sql(query)}")
-        except OperationalError as error:
-            if "readonly" in str(error.orig):  # A caller's connection may be `query_only`.
-                return None
-            raise
-
-        # Closing the connection frees the table more cheaply, but a caller's stays open.
-        if not isinstance(connection.engine.pool, NullPool):
-            stack.callback(_drop, connection, copy)
-        columns = {
-            role: [copy.c[names[part]] for part in own] for role, own in scan.columns.items()
-        }
-        return Scan(copy, columns, table=copy)
-
-    def _ranges(self, connection: Connection, scan: Scan) -> Iterator[Scan]:
-        own, rowid = scan.table, _ROWID
-        assert own is not None
-
-        def value(query: Query) -> Any:
-            return run(connection, self.sql(query.select_from(own))).scalar()
-
-        first, last = scan.rowids or (value(select(end(rowid))) for end in (func.min, func.max))
-        following = select(rowid).order_by(rowid).limit(1).offset(BATCH_LINES)
-        is_dense = first is None or last - first < _SURELY_FEW_RANGES * BATCH_LINES
-        while first is not None and first <= last:
-            # Where the ids may be far apart, the rows themselves are counted off.
-            after = first + BATCH_LINES if is_dense else value(following.where(first <= rowid))
-            yield self._range(scan, own, first, last if after is None else min(after - 1, last))
-            first = after
-
-    def _range(self, scan: Scan, own: TableClause, first: int, last: int) -> Scan:
-        name = self.lines.dialect.identifier_preparer.format_table(own)
-        within = literal_column(f"{name}._rowid_").between(first, last)
-        # An index that served a filter would be searched again for every range.
-        return replace(scan, conditions=[within, *map(is_true, scan.conditions)])
+        return Cutter(self, connection).narrowed(scan, condition)
 
 
 def _texts_of_other_days(first: date, after: date) -> list[tuple[str, str]]:
@@ -270,31 +193,3 @@ def _texts_of_other_days(first: date, after: date) -> list[tuple[str, str]]:
     later += [f"{year}" for year in years if year > after.year]
     ranges = [(f"{start}-", f"{start}-~") for start in before + later]
     return sorted([*ranges, (f"{first:%Y-%m}-", str(first))])
-
-
-def _bare(value: Expression) -> Expression:
-    """Strip a column of its affinity and collation, which would change or compare its values."""
-    return UnaryExpression(value.self_group(), operator=custom_op("+")).collate("BINARY")
-
-
-def _run_on_temp(connection: Connection, sql: str) -> None:
-    """Run a statement that may write to the connection's temporary database, and to no other."""
-    driver = driver_of(connection)
-    driver.set_authorizer(
-        lambda *asked: sqlite3.SQLITE_OK if asked[3] == "temp" else allow_reading(*asked)
-    )
-    try:
-        run(connection, sql)
-    finally:
-        with suppress(sqlite3.ProgrammingError):
-            driver.set_authorizer(allow_reading)
-
-
-def _drop(connection: Connection, copy: TableClause) -> None:
-    with suppress(SQLAlchemyError):  # Ctrl-C closes the connection.
-        _run_on_temp(connection, f"DROP TABLE {copy.fullname}")
-
-
-def _is_stored(connection: Connection, own: TableClause) -> bool:
-    sql = "SELECT 1 FROM sqlite_master WHERE type = 'table' AND name = ? AND rootpage > 0"
-    return own.schema in (None, "main") and bool(connection.exec_driver_sql(sql, (own.name,)).all())

@@ -1,0 +1,3 @@
+from apriori_db.sources.stores.sqlite.reader import Reader
+
+__all__ = ["Reader"]
