@@ -23,6 +23,7 @@ from apriori_db.results.query_rows import QueryRows
 from apriori_db.watch import ProgressCallback
 
 if TYPE_CHECKING:
+    from apriori_db.audit.verify import Verification
     from apriori_db.sources.opening import SourceLike
 
 
@@ -88,6 +89,23 @@ class Ledger:
         ids = rerun(stored, source, overrides, progress, whole_unit=is_job)
         return [Run(self._database, each) for each in ids]
 
+    def verify(
+        self,
+        run_id: int | str | None = None,
+        source: "SourceLike | None" = None,
+        *,
+        progress: ProgressCallback | None = None,
+    ) -> "list[Verification]":
+        """Verify one run, or all of a job's latest."""
+        from apriori_db.api.verifying import verify
+
+        runs = [StoredRun(self._database, each, pinned=True) for each in self._find(run_id)]
+        return verify(runs, source, progress)
+
+    def verify_sql(self, run_id: int | str | None = None) -> str:
+        """Give the script that recounts one run, or all of a job's latest."""
+        return "\n\n".join(Run(self._database, each).verify_sql() for each in self._find(run_id))
+
     def delete(self, *more: int | str, run_id: int | None = None) -> list[int]:
         """Delete runs, all or none. A dataset goes too, if it has no name and no other run."""
         named = (each for each in (*more, run_id) if each is not None)
@@ -102,7 +120,7 @@ class Ledger:
         if self._stored(job).record.job != job:
             raise UsageError(f"--keep is for a job, and {job!r} is one run.")
         with self._database.writing() as connection:
-            return keep_latest(connection, job, keep)
+            return keep_latest(self._database, connection, job, keep)
 
     def datasets(self) -> list[DatasetInfo]:
         with self._database.reading() as connection:

@@ -76,7 +76,7 @@ def count_runs(task: Task, runs: list[PlannedRun], job: str | None) -> None:
         raise LimitError(f"Every group has its run, but {groups} met a limit. {first}")
     if job and n_kept:
         with task.start().writing() as connection:
-            keep_latest(connection, job, n_kept, spared=at_once)
+            keep_latest(task.database, connection, job, n_kept, spared=at_once)
 
 
 def _rules(task: Task, lattice: Lattice, settings: Settings) -> tuple[RuleSet, Fraction] | None:

@@ -18,7 +18,10 @@ from apriori_db.cli import (
     reading,
     sharing,
 )
+from apriori_db.cli.failures import explaining_failures
 from apriori_db.cli.help import GroupWithHeadings
+from apriori_db.cli.messages import showing_notes
+from apriori_db.ledger.lingering import leases_lingering
 from apriori_db.version import __version__
 
 
@@ -34,10 +37,8 @@ class _Commands(GroupWithHeadings):
         return name, command, rest
 
     def invoke(self, ctx: click.Context) -> Any:
-        from apriori_db.cli.failures import explaining_failures
-        from apriori_db.cli.messages import showing_notes
-
-        with explaining_failures(ctx.meta["arguments"]), showing_notes():
+        # With its lease held, a new run is safe from a later one's --keep until it is printed.
+        with explaining_failures(ctx.meta["arguments"]), showing_notes(), leases_lingering():
             return super().invoke(ctx)
 
 

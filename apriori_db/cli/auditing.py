@@ -7,6 +7,8 @@ import click
 
 import apriori_db
 from apriori_db.cli import filters, options
+from apriori_db.cli.failures import Reported
+from apriori_db.cli.messages import progress_display, say, terminal_safe
 from apriori_db.cli.output import (
     Columns,
     Named,
@@ -14,6 +16,7 @@ from apriori_db.cli.output import (
     one_line,
     page_limit,
     percent,
+    print_data,
     print_one,
     print_records,
     print_rows,
@@ -35,8 +38,6 @@ def why(
       apriori-db why milk beer
       apriori-db why milk beer --baskets --format csv
     """
-    from apriori_db.cli.messages import say, terminal_safe
-
     fate = run.why(items)
     if form == "table":
         say(one_line(fate.explanation))
@@ -57,51 +58,67 @@ def why(
 @options.source_again
 @click.option("--sql", is_flag=True, help="Print a script that recounts it in sqlite3 or psql.")
 @options.output_format
-@options.with_run
-def verify(run: "apriori_db.Run", source: str | None, sql: bool, form: str) -> None:
+@options.run_id()
+@options.with_ledger
+def verify(
+    ledger: "apriori_db.Ledger", run_id: str | None, source: str | None, sql: bool, form: str
+) -> None:
     """Recount a run by a second route, and check every stored row. Exits 1 if any is wrong.
 
     \b
     Examples:
       apriori-db verify
-      apriori-db verify --run 3 --source shop.sqlite
+      apriori-db verify --run nightly --source shop.sqlite
       apriori-db verify --sql | sqlite3 apriori.db
     """
-    from apriori_db.cli.failures import Reported
-    from apriori_db.cli.messages import progress_display, say, terminal_safe
-
     if sql and source is not None:
         raise click.UsageError("--sql recounts the ledger's own baskets, so it takes no --source.")
-    if sql:
-        if form == "table":
-            say(run.verify_sql())
-        else:
-            print_one({"sql": run.verify_sql()}, form)
-        return
-    with progress_display() as progress:
-        found = run.verify(source, progress=progress)
-    error = f"Run {run.id} does not match {found.against}." if found.problems else None
-    if found.depends_on_day:
-        error = (
-            f"The filter of run {run.id} depends on the day, so {found.against} cannot confirm it."
-        )
-    if found.source_changed:
-        days = (
-            f" The days that differ: {', '.join(found.changed_days)}." if found.changed_days else ""
-        )
-        again = "rerun --without lookback" if run.options.get("lookback") else "rerun"
-        error = (
-            f"{found.against} has changed since run {run.id}, so it cannot confirm the run.{days} "
-            f"`{again}` and `diff` show what has changed."
-        )
-    if form != "table":
-        print_one({"ok": found.ok, **vars(found), "error": error}, form)
-    elif found.ok:
-        say(f"Run {run.id} is verified: {found.n_candidates:,} candidates match {found.against}.")
-    elif found.problems:
-        say("\n".join(map(one_line, found.problems)))
+    if sql and form == "table":
+        say(ledger.verify_sql(run_id))
+    elif sql:
+        print_one({"sql": ledger.verify_sql(run_id)}, form)
+    else:
+        with progress_display() as progress:
+            found = ledger.verify(run_id, source, progress=progress)
+        _print_verifications(ledger, found, form)
+
+
+def _print_verifications(
+    ledger: "apriori_db.Ledger", found: list["apriori_db.Verification"], form: str
+) -> None:
+    records = [{"ok": each.ok, **vars(each), "error": _error_of(ledger, each)} for each in found]
+    error = "\n".join(filter(None, (record["error"] for record in records))) or None
+    if form == "json":
+        whole = {"ok": error is None, "runs": records, "error": error}
+        print_one(whole if len(records) > 1 else records[0], form)
+    elif form == "csv":
+        print_data(list(records[0]), [list(record.values()) for record in records], form)
+    else:
+        for each in found:
+            run = f"Run {each.run_id}"
+            if each.ok:
+                say(f"{run} is verified: {each.n_candidates:,} candidates match {each.against}.")
+            for problem in each.problems:
+                say(one_line(f"{run}: {problem}" if len(found) > 1 else problem))
     if error:
         raise Reported(terminal_safe(error))
+
+
+def _error_of(ledger: "apriori_db.Ledger", found: "apriori_db.Verification") -> str | None:
+    run_id, against = found.run_id, found.against
+    if found.depends_on_day:
+        return f"The filter of run {run_id} depends on the day, so {against} cannot confirm it."
+    if found.source_changed:
+        days = ", ".join(found.changed_days)
+        days = days and f" The days that differ: {days}."
+        again = (
+            "rerun --without lookback" if ledger.run(run_id).options.get("lookback") else "rerun"
+        )
+        return (
+            f"{against} has changed since run {run_id}, so it cannot confirm the run.{days} "
+            f"`{again}` and `diff` show what has changed."
+        )
+    return f"Run {run_id} does not match {against}." if found.problems else None
 
 
 @click.command()

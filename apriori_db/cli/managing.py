@@ -4,6 +4,7 @@ import click
 
 import apriori_db
 from apriori_db.cli import options
+from apriori_db.cli.messages import note
 
 
 @click.command()
@@ -26,8 +27,6 @@ def delete(
       apriori-db delete --run nightly --keep 7
       apriori-db delete --dataset 2011
     """
-    from apriori_db.cli.messages import note
-
     if names and dataset is None:
         if keep is None:
             ids = ledger.delete(*names)
@@ -51,7 +50,5 @@ def upgrade(db: str | None, schema: str | None) -> None:
     Example:
       apriori-db upgrade --db postgresql://localhost/shop --schema baskets
     """
-    from apriori_db.cli.messages import note
-
     before, after = apriori_db.upgrade(db, schema=schema)
     note(f"The ledger is {'already' if before == after else 'now'} at format {after}.")

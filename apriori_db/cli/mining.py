@@ -8,6 +8,8 @@ import apriori_db
 from apriori_db.api.execution import RESUME_OPTIONS, Execution
 from apriori_db.cli import options
 from apriori_db.cli.help import CommandWithHeadings
+from apriori_db.cli.messages import progress_display
+from apriori_db.cli.summaries import print_datasets, print_demo, print_estimates, print_runs
 from apriori_db.datasets.window import Window
 from apriori_db.mining.settings import Settings
 from apriori_db.sources.selection import Selection
@@ -36,9 +38,6 @@ def mine(source: str | None, by: str | None, dry_run: bool, form: str, **given: 
           --basket order_id --item sku --min-count 20
       apriori-db mine baskets.csv --top 50 --min-confidence 60%
     """
-    from apriori_db.cli.messages import progress_display
-    from apriori_db.cli.summaries import print_estimates, print_runs
-
     if dry_run:
         with progress_display() as progress:
             estimates = apriori_db.estimate(source, by=by, progress=progress, **given)
@@ -68,9 +67,6 @@ def import_command(source: str, per: str | None, form: str, **given: Any) -> Non
     Example:
       apriori-db import orders.csv --basket InvoiceNo --item StockCode --name 2011
     """
-    from apriori_db.cli.messages import progress_display
-    from apriori_db.cli.summaries import print_datasets
-
     with progress_display() as progress:
         if per:
             datasets = apriori_db.import_per(source, per, progress=progress, **given)
@@ -80,7 +76,7 @@ def import_command(source: str, per: str | None, form: str, **given: Any) -> Non
 
 
 @click.command(cls=CommandWithHeadings)
-@options.run_id("default: the job of --name, else the latest complete run")
+@options.run_id("the job of --name, else the latest complete run")
 @options.source_again
 @options.declared(Selection, but=["by"])
 @options.declared(Window)
@@ -103,16 +99,13 @@ def rerun(
       apriori-db rerun --run nightly
       apriori-db rerun --run 3 --min-support 0.2% --without offers
     """
-    from apriori_db.cli.messages import progress_display
-    from apriori_db.cli.summaries import print_runs
-
     with progress_display() as progress:
         again = ledger.rerun(run_id, source, progress=progress, **overrides)
     print_runs(again, form)
 
 
 @click.command()
-@options.run_id("default: the latest unfinished one")
+@options.run_id("the latest unfinished one")
 @options.source_again
 @options.declared(Settings, *RESUME_OPTIONS)
 @options.declared(Execution, *RESUME_OPTIONS)
@@ -128,9 +121,6 @@ def resume(
       apriori-db resume
       apriori-db resume --run 3 --max-size 4
     """
-    from apriori_db.cli.messages import progress_display
-    from apriori_db.cli.summaries import print_runs
-
     is_id = run_id is not None and run_id in {str(info.run_id) for info in ledger.runs()}
     stopped = ledger.run(run_id) if is_id else ledger.unfinished_run(run_id)
     with progress_display() as progress:
@@ -147,6 +137,4 @@ def demo(db: str | None, schema: str | None) -> None:
     Example:
       apriori-db demo
     """
-    from apriori_db.cli.summaries import print_demo
-
     print_demo(apriori_db.demo(db, schema=schema))

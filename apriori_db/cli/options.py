@@ -79,8 +79,9 @@ source_again = click.option(
 )
 
 
-def run_id(default: str) -> Callable[[Command], Command]:
-    return click.option("--run", "run_id", metavar="ID|NAME", help=f"A run, or a job.  [{default}]")
+def run_id(default: str = "the latest complete one") -> Callable[[Command], Command]:
+    meaning = f"A run, or a job.  [default: {default}]"
+    return click.option("--run", "run_id", metavar="ID|NAME", help=meaning)
 
 
 def refuse_repeats(command: click.Command, ctx: click.Context, args: list[str]) -> None:
@@ -115,4 +116,4 @@ def with_run(command: Command) -> Command:
     def opening(ledger: "apriori_db.Ledger", run_id: str | None, **arguments: Any) -> Any:
         return command(ledger.run(run_id), **arguments)
 
-    return with_ledger(run_id("default: the latest complete one")(opening))
+    return with_ledger(run_id()(opening))

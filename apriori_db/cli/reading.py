@@ -9,6 +9,7 @@ import click
 
 import apriori_db
 from apriori_db.cli import filters, options
+from apriori_db.cli.messages import say
 from apriori_db.cli.output import (
     TOTALS,
     Columns,
@@ -115,8 +116,6 @@ def show(run: "apriori_db.Run", form: str) -> None:
     Example:
       apriori-db show --run 3
     """
-    from apriori_db.cli.messages import say
-
     info, levels = run.info, run.levels()
     if form == "json":
         print_one({**info._asdict(), "levels": [level._asdict() for level in levels]}, form)

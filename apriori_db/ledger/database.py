@@ -20,6 +20,7 @@ from apriori_db.databases.statements import Expression, Query, Values
 from apriori_db.databases.urls import describe
 from apriori_db.errors import LedgerError
 from apriori_db.ledger import schema
+from apriori_db.ledger.lingering import lease_holder
 from apriori_db.watch import current_watch
 
 DIED = "Its process ended unexpectedly."
@@ -104,7 +105,7 @@ class LedgerDatabase(ABC):
         token = self.lease_prefix + secrets.token_hex(7)
         with ExitStack() as held:
             with self.explaining("write to"):
-                held.enter_context(self.hold(token))
+                lease_holder(held).enter_context(self.hold(token))
             lease = Lease(self, token)
             held.callback(lease.disconnect)
             yield lease

@@ -6,6 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, column, func, or_, select, table
 
 from apriori_db.errors import LedgerError, suggest
+from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.ids import take_turn
 from apriori_db.ledger.runs import delete_runs
 from apriori_db.ledger.schema import runs
@@ -58,20 +59,26 @@ def running_units(connection: Connection, job: str) -> set[int]:
 
 
 def keep_latest(
-    connection: Connection, job: str, n_units: int, spared: Collection[int] = ()
+    database: LedgerDatabase,
+    connection: Connection,
+    job: str,
+    n_units: int,
+    spared: Collection[int] = (),
 ) -> list[int]:
     """Delete a job's runs that are older than its last so many complete units. Give their ids.
 
-    A unit that is running or `spared` stays, and so do all after it.
+    A unit stays, and so do all after it, if it is `spared` or its command has yet to end.
     """
     take_turn(connection)
-    own = select(runs.c.run_id, runs.c.unit_id, runs.c.status).where(runs.c.job == job)
-    found = connection.execute(own.order_by(runs.c.run_id)).all()
+    own = select(runs.c.run_id, runs.c.unit_id, runs.c.status, runs.c.lease)
+    found = connection.execute(own.where(runs.c.job == job).order_by(runs.c.run_id)).all()
     unfinished = {each.unit_id for each in found if each.status != "complete"}
     kept = sorted({each.unit_id for each in found} - unfinished)[-n_units:]
     if len(kept) < n_units:
         return []
-    first_kept = min([*kept, *spared, *running_units(connection, job)])
-    older = [each.run_id for each in found if each.unit_id < first_kept]
-    delete_runs(connection, older)
-    return older
+    older = [each for each in found if each.unit_id < min([*kept, *spared])]
+    held = set(filter(database.is_held, {each.lease for each in older}))
+    in_use = [each.unit_id for each in older if each.status == "running" or each.lease in held]
+    ids = [each.run_id for each in older if each.unit_id < min([*kept, *in_use])]
+    delete_runs(connection, ids)
+    return ids

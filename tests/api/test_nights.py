@@ -2,7 +2,6 @@
 
 import itertools
 import random
-import re
 import signal
 from collections import defaultdict
 from contextlib import ExitStack
@@ -11,6 +10,7 @@ from datetime import date, timedelta
 import pytest
 
 import apriori_db
+from apriori_db.cli.summaries import print_runs
 from tests.harness.processes import Site, started
 from tests.harness.support import (
     LINES,
@@ -209,8 +209,23 @@ def test_runs_of_one_job_at_once_do_no_harm(place):
         with ExitStack() as stack:
             rivals = [stack.enter_context(started(*command, "--lookback", "3d")) for _ in range(3)]
             ends = [rival.wait() for rival in rivals]
-        # A later run's --keep 1 can delete one that is complete and is still being printed.
-        replaced = re.compile("was deleted while it was being read|There is no run")
-        assert all(status == 0 or replaced.search(errors) for status, errors in ends), ends
-        assert min(status for status, _ in ends) == 0
+        assert [status for status, _ in ends] == [0, 0, 0], ends
         assert_latest_is(shop.expected(12, False), db)
+
+
+def test_a_later_run_spares_one_that_is_still_being_printed(place, monkeypatch):
+    (_, command), db = begin_job(place, "printing"), place[1]["db"]
+
+    def print_after_a_whole_later_run(runs, form):
+        with started(*command) as later:
+            assert later.wait() == (0, "")
+        print_runs(runs, form)
+
+    with monkeypatch.context() as patch:
+        patch.setattr("apriori_db.cli.mining.print_runs", print_after_a_whole_later_run)
+        result = cli(*command)
+    assert (result.exit_code, result.stdout[:6]) == (0, "Run 2:")
+    assert query(db, "SELECT run_id FROM apriori_latest_runs") == [(3,)]
+    Site(db, db).settle()
+    assert cli(*command).exit_code == 0
+    assert query(db, "SELECT run_id FROM apriori_runs") == [(4,)]

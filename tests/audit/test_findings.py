@@ -74,7 +74,7 @@ def test_the_script_recounts_money_and_customers(db):
     edit = "revenue = revenue + 1, basket_revenue = NULL, n_customers = 3"
     execute(db, f"UPDATE apriori_itemset_totals SET {edit} WHERE itemset_id = 4")
     assert differences(db) == [
-        '2|["a","b"] revenue|75001|75000',
-        '2|["a","b"] basket_revenue||75000',
-        '2|["a","b"] n_customers|3|2',
+        '2|2|["a","b"] revenue|75001|75000',
+        '2|2|["a","b"] basket_revenue||75000',
+        '2|2|["a","b"] n_customers|3|2',
     ]

@@ -48,19 +48,19 @@ def test_an_honest_run_prints_nothing(db, options):
     [
         (
             "UPDATE apriori_frequent_itemsets SET support_count = 9 WHERE size = 3",
-            '3|["a","b","c"]|9|3',
+            '1|3|["a","b","c"]|9|3',
         ),
         (
             "UPDATE apriori_frequent_itemsets SET support_count = 9 WHERE itemset_id = 1",
-            '1|["a"]|9|7',
+            '1|1|["a"]|9|7',
         ),
-        ("UPDATE apriori_rejected_itemsets SET support_count = 0", '3|["a","b","d"]|0|1'),
+        ("UPDATE apriori_rejected_itemsets SET support_count = 0", '1|3|["a","b","d"]|0|1'),
         (
             "UPDATE apriori_rejected_pairs SET entries = '[76,77,78,4]' WHERE place = 0",
-            '2|["a","e"]|0|1',
+            '1|2|["a","e"]|0|1',
         ),
-        ("DELETE FROM apriori_rejected_itemsets", "3|candidates|2|1"),
-        ("UPDATE apriori_run_records SET n_baskets = 13", "0|baskets|13|12"),
+        ("DELETE FROM apriori_rejected_itemsets", "1|3|candidates|2|1"),
+        ("UPDATE apriori_run_records SET n_baskets = 13", "1|0|baskets|13|12"),
     ],
 )
 def test_only_what_was_edited_is_printed(db, edit, printed):
