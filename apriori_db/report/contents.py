@@ -37,7 +37,6 @@ def contents(
             run,
             names,
             offers["other"] if offers else [],
-            is_frequent=np.isin(np.arange(n_items), run.frequent_items),
             is_detailed=np.isin(np.arange(n_items), detailed),
             n_rules=rules_by_item(derived.rules, n_items),
         ),

@@ -90,6 +90,7 @@ def test_the_first_screen(show, shop):
         figures = list(map(number, row[1:]))
         assert figures[:3] == [len(holding(*pair)), revenue(*pair), len(customers)]
         assert figures[3:] == [approx(lift(*pair), abs=0.0051), approx(g(*pair), rel=0.05)]
+    assert page.locator("#pairs .on-chance").is_visible()
     press(page, "pairs", "Revenue")
     press(page, "pairs", "Across categories")
     across = [revenue(a, b) for a, b in pairs if CATEGORY_OF[a] != CATEGORY_OF[b]]
@@ -142,19 +143,30 @@ def test_an_item(show, shop, shop_run, item):
     assert len(rows(page, "rules")) == sum(item in rule.consequent for rule in expected)
 
 
-def test_every_pair_has_the_fate_that_why_gives(show):
+@pytest.mark.parametrize("max_size", [1, 2])
+def test_every_pair_has_the_fate_that_why_gives(show, max_size):
     baskets = baskets_of("ab*4 abc*2 cd*2 d*2 e*3 ax*5 f")
-    run = apriori_db.mine(baskets, min_count=3, exclude=["x"])
-    words = {"frequent": "Frequent", "rejected": "rejected", "pruned": "itself is in only 1"}
+    lines = [(n, item, "A" * (item == "a")) for n, own in enumerate(baskets) for item in own]
+    store = load_rows("shop.sqlite", lines, "basket INTEGER, item TEXT, aisle TEXT")
+    options = {"category": "aisle", "exclude": ["x"], "max_size": max_size}
+    run = apriori_db.mine(store, **LINES, **options, min_count=3)
+    words = {
+        "frequent": "Frequent",
+        "rejected": "rejected",
+        "pruned": "f is in only 1",
+        "excluded": "x was left out by --exclude|its own category",
+        "beyond max size": "single items only",
+    }
     page, verdicts = show(run), set()
-    for pair in combinations("xabcdef", 2):
+    for pair in [("aisle=A", "a"), *combinations("xabcdef", 2)]:
         page.fill("#search", pair[0])
         page.fill("#other", pair[1])
         verdicts.add(verdict := run.why(pair).verdict)
-        assert words.get(verdict, "--exclude") in text(page, "fate")
+        assert re.search(words[verdict], text(page, "fate"))
         if verdict in ("frequent", "rejected"):
             assert f"share {sum(set(pair) <= set(own) for own in baskets)} " in text(page, "fate")
-    assert verdicts == {*words, "excluded"}
+    counted = {"frequent", "rejected", "pruned"} if max_size == 2 else {"beyond max size"}
+    assert verdicts == {"excluded", *counted}
     assert "never counted" in run_command(page, "fate")
 
 
@@ -170,7 +182,7 @@ def test_what_changed(show, shop):
     press(page, "changes", "Fell")
     assert all(int(row[1]) / 310 > int(row[2]) / N for row in rows(page, "changes"))
     press(page, "changes", "Gone")
-    assert "There are no items or pairs that were frequent before" in text(page, "changes")
+    assert "There are no items or pairs that were in enough baskets" in text(page, "changes")
     assert "éclair" in run_command(page, "changes")
 
 

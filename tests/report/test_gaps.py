@@ -31,7 +31,7 @@ def test_a_run_with_no_pairs(show, options, sentence):
     page = show(apriori_db.mine(baskets_of("ab*3 a*2 b c"), **options))
     assert sentence in text(page, "pairs")
     assert "There are no rules, since" in text(page, "rules")
-    assert ("no pair is frequent" in text(page, "rules")) == ("max_size" not in options)
+    assert ("no pair is in" in text(page, "rules")) == ("max_size" not in options)
     page.fill("#search", "a")
     page.fill("#other", "c")
     assert "Never counted" in text(page, "fate")
@@ -52,13 +52,23 @@ def test_an_unknown_name_a_rare_item_and_one_with_no_rules_are_told_apart(show):
     assert "No item of this run has “z” in its name." in text(page, "matches")
     assert text(page, "item") == text(page, "rules") == ""
     page.fill("#search", "d")
-    assert "It has no rules, since it is not in 2 or more baskets." in text(page, "rules")
+    assert "It has no rules, since it is in only 1 basket, and a pair needs 2" in text(
+        page, "rules"
+    )
     page.fill("#search", "c")
     assert "It has no rules that are in 2 or more baskets and have" in text(page, "rules")
     page.fill("#search", "x")
-    assert "It has no rules, since it was left out." in text(page, "rules")
+    assert "It has no rules, since it was left out by --exclude." in text(page, "rules")
     page.fill("#search", "  ")
     assert len(rows(page, "rules")) == 2
+
+
+def test_a_slow_seller_is_led_to_its_partners(show):
+    page = show(apriori_db.mine(baskets_of("ab*2 c*9 d"), min_count=5, offers=1))
+    for item, has_partners in [("d", False), ("a", True)]:
+        page.fill("#search", item)
+        assert ("partners are the offers below" in text(page, "partners")) == has_partners
+    assert rows(page, "offers")[0][:2] == ["b bought together", "2"]
 
 
 def test_runs_that_kept_no_baskets(show):

@@ -107,6 +107,12 @@ def test_a_swipe_over_a_chart_scrolls_the_page(show, awkward):
         page.wait_for_function("before => scrollY < before - 50", arg=before)
 
 
+def test_a_turned_page_is_read_from_its_first_row(show, shop):
+    page = show(shop, "phone")
+    page.locator("#rules").get_by_role("button", name="Next").tap()
+    expect(page.locator("#rules tbody tr").first).to_be_in_viewport(ratio=0.9)
+
+
 def test_the_keyboard_reaches_all_that_the_mouse_does(show, shop):
     page = show(shop)
     page.fill("#search", "butter")

@@ -3,8 +3,8 @@
 const CHANGES = {
   rose: ["Rose", "whose share of the baskets rose"],
   fell: ["Fell", "whose share of the baskets fell"],
-  appeared: ["New", "that are frequent now, and were not before"],
-  vanished: ["Gone", "that were frequent before, and are not now"],
+  appeared: ["New", "that are now in enough baskets to be listed, and were not before"],
+  vanished: ["Gone", "that were in enough baskets to be listed, and are not now"],
 };
 
 const changedColumn = {
@@ -35,7 +35,7 @@ function changeList(kind) {
   return [
     note(`Items and pairs ${which}, the greatest change first: ${held}.`),
     table(CHANGE_COLUMNS, rows),
-    chanceNote(rows),
+    chanceNote(),
     rows.some((row) => row.count_a === null || row.count_b === null) &&
       note("A dash: that run did not count it."),
   ];

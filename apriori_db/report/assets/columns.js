@@ -23,7 +23,10 @@ const revenue =
 const customers =
   run.has_customers && figureColumn("n_customers", "Customers", "who bought them together", whole);
 
-const chanceTag = (row) => row.may_be_chance && tag("may be chance");
-const chanceNote = (rows) =>
-  rows.some((row) => row.may_be_chance) &&
-  note("“May be chance”: among so many, luck alone could give such figures.");
+const chanceTag = (row) => row.may_be_chance && tag("may be chance", "chance");
+const chanceNote = () =>
+  element(
+    "p",
+    { className: "note on-chance" },
+    "“May be chance”: among so many, luck alone could give such figures.",
+  );

@@ -39,3 +39,12 @@ const miningCommand = (flags) =>
   run.dataset ? ledgerCommand(`mine --dataset ${run.dataset} ${flags}`) : command(`rerun ${flags}`);
 
 const threshold = `${whole(run.min_count)} or more baskets`;
+const needed = `a pair needs ${whole(run.min_count)}`;
+
+/** Say why the run counted no pair with an item, unless it did. */
+function whyUncounted(item, name = "it") {
+  if (item.count < 0) return [name, " was left out by --exclude"];
+  if (run.max_size === 1) return "this run counted single items only";
+  const isRare = item.count < run.min_count;
+  return isRare && [name, ` is in only ${some(item.count, "basket")}, and ${needed}`];
+}

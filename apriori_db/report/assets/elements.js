@@ -12,7 +12,7 @@ function element(tag, properties, ...children) {
 
 const paragraph = (...children) => element("p", {}, children);
 const note = (...children) => element("p", { className: "note" }, children);
-const tag = (text) => [" ", element("small", { className: "tag" }, text)];
+const tag = (text, kind = "") => [" ", element("small", { className: `tag ${kind}` }, text)];
 const added = (parts) => parts.map((part, place) => [place && " + ", part]);
 const stacked = (parts) => added(parts).map((line) => element("span", { className: "line" }, line));
 /** A name that is written from the right cannot reorder what stands beside it. */

@@ -10,21 +10,18 @@ const part = (id, title, ...children) => element("div", { id }, element("h4", {}
 const onlyBestSellers = "This page has them only for the best-selling items. ";
 
 function standing(item) {
-  if (item.count < 0)
-    return "It was left out of this run by --exclude, so nothing was counted for it.";
-  const category = items.get(item.category);
+  if (item.count < 0) return ["Nothing was counted for it, since ", whyUncounted(item), "."];
   return [
     `In ${whole(item.count)} of ${some(run.n_baskets, "basket")} (${percent(item.count / run.n_baskets)}). `,
     item.key !== null && !item.is_category && ["Code: ", isolated(item.key), ". "],
-    category && ["Category: ", itemLink(category.id), ". "],
+    item.category >= 0 && ["Part of ", itemLink(item.category)],
   ];
 }
 
 /** Say why the page has no pairs for an item, unless it has. */
 function whyUnpaired(item) {
-  if (!item.is_frequent)
-    return `It is in fewer than ${whole(run.min_count)} baskets, so this run did not count its pairs. `;
-  if (!data.pairs) return "This run counted no pairs. ";
+  if (whyUncounted(item)) return ["No pair with it is listed, since ", whyUncounted(item), ". "];
+  if (!data.pairs) return `No other item is in ${threshold}. `;
   return !item.is_detailed && onlyBestSellers;
 }
 
@@ -33,7 +30,13 @@ function partners(item) {
     "To count every partner, however rare: ",
     command("partners --format csv", [item]),
   ];
-  if (whyUnpaired(item)) return note(whyUnpaired(item), all);
+  if (whyUnpaired(item)) {
+    const offered = data.offers ? rowsAbout(item, data.offers) : [];
+    const seeOffers =
+      offered.some((row) => row.reason === "together") &&
+      `Its strongest partners are the offers below that are marked “${REASONS.together}”. `;
+    return note(whyUnpaired(item), seeOffers, all);
+  }
   const rows = rowsAbout(item, data.pairs.partners);
   const among = `the ${item.is_category ? "categories" : "items"} that are in ${threshold}`;
   if (!rows.length)
@@ -55,7 +58,7 @@ function offers(item) {
     return note(
       "This run stored no offers. Mine with ",
       element("code", {}, "--offers 5"),
-      " to get five for every item.",
+      " to get five for every item, however rare.",
     );
   const all = ["To list its offers: ", command("offers --format csv", [item])];
   if (!item.is_detailed) return note(onlyBestSellers, all);
@@ -89,7 +92,7 @@ function substitutes(item) {
   if (!rows.length)
     return cut
       ? note(cut, all)
-      : note(`No item${kin} is clearly bought with it less often than by chance.`);
+      : note(`No item${kin} in ${threshold} is clearly bought with it less often than by chance.`);
   return [
     note(
       `Items${kin} that are clearly bought with it less often than by chance. People may take one in place of the other.`,

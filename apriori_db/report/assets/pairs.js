@@ -28,10 +28,10 @@ function pairList(scope, sort) {
   }
   return [
     table([pairColumn, together, revenue, customers, lift, evidence], rows),
-    chanceNote(rows),
+    chanceNote(),
     total > rows.length &&
       note(
-        `These are the first ${whole(rows.length)} of ${whole(total)}. To list all frequent pairs: `,
+        `These are the first ${whole(rows.length)} of ${whole(total)}. To list every pair in ${threshold}: `,
         command(flags),
       ),
   ];

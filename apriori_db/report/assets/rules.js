@@ -53,10 +53,9 @@ function rulesLeftOut(item, nHeld, total) {
 }
 
 function whyNoRules(item) {
+  if (item && whyUncounted(item)) return ["It has no rules, since ", whyUncounted(item), "."];
   if (run.max_size === 1) return "There are no rules, since this run counted single items only.";
-  if (item?.count < 0) return "It has no rules, since it was left out.";
-  if (!run.n_pairs) return "There are no rules, since no pair is frequent.";
-  if (item && !item.is_frequent) return `It has no rules, since it is not in ${threshold}.`;
+  if (!run.n_pairs) return `There are no rules, since no pair is in ${threshold}.`;
   if (item) return `It has no rules${ofSize} that are in ${threshold} and have ${reaching}.`;
   if (data.rules.max_size) return `No rule${ofSize} has ${reaching}.`;
   return [
@@ -92,6 +91,6 @@ function rulesPart(item) {
       held.length &&
       switches("With it under", choices, (keys) => show(under(...keys.split(" ")))),
     list,
-    (!item || item.is_frequent) && rulesLeftOut(item, held.length, total),
+    !(item && whyUncounted(item)) && rulesLeftOut(item, held.length, total),
   ];
 }

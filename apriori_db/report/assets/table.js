@@ -10,6 +10,7 @@ function table(wantedColumns, rows, { isSortable = false } = {}) {
   const previous = element("button", { onclick: () => turn(-1) }, "Previous");
   const next = element("button", { onclick: () => turn(1) }, "Next");
   const headings = columns.map(heading);
+  const head = element("thead", {}, element("tr", {}, headings));
   let ordered = rows;
   let start = 0;
 
@@ -32,22 +33,21 @@ function table(wantedColumns, rows, { isSortable = false } = {}) {
 
   function turn(direction) {
     const first = start + direction * PAGE_ROWS;
-    if (first >= 0 && first < rows.length) showFrom(first);
+    if (first < 0 || first >= rows.length) return;
+    showFrom(first);
+    // On a phone a page is taller than the screen, and its buttons are at its foot.
+    if (body.getBoundingClientRect().top < 0) body.scrollIntoView();
+  }
+
+  function line(row) {
+    const cells = columns.map((column) => cell(column, row));
+    return element("tr", {}, cells);
   }
 
   function showFrom(first) {
     start = first;
     const shown = ordered.slice(start, start + PAGE_ROWS);
-    fill(
-      body,
-      shown.map((row) =>
-        element(
-          "tr",
-          {},
-          columns.map((column) => cell(column, row)),
-        ),
-      ),
-    );
+    fill(body, shown.map(line));
     fill(position, `${whole(start + 1)}–${whole(start + shown.length)} of ${whole(rows.length)}`);
     // A button that is really disabled would drop the keyboard's place.
     previous.ariaDisabled = start === 0;
@@ -56,12 +56,7 @@ function table(wantedColumns, rows, { isSortable = false } = {}) {
 
   showFrom(0);
   return [
-    element(
-      "table",
-      { className: "findings" },
-      element("thead", {}, element("tr", {}, headings)),
-      body,
-    ),
+    element("table", { className: "findings" }, head, body),
     rows.length > PAGE_ROWS && element("div", { className: "pager" }, position, previous, next),
   ];
 }

@@ -9,21 +9,12 @@ function countOf(pair) {
 
 function fate(pair) {
   const [item, other] = pair;
-  const needed = `the threshold is ${whole(run.min_count)}`;
-  const excluded = pair.find((each) => each.count < 0);
-  const rare = pair.find((each) => !each.is_frequent);
   if (item === other) return "That is the same item. Name another.";
-  if (excluded) return ["Never counted: ", isolated(excluded.name), " was left out by --exclude."];
-  if (item.category === other.id || other.category === item.id) {
-    return "Never counted: an item is not paired with its own category.";
-  }
-  if (run.max_size === 1) return "Never counted: this run counted single items only.";
-  if (rare)
-    return [
-      "Never counted: ",
-      isolated(rare.name),
-      ` itself is in only ${some(rare.count, "basket")}, and ${needed}.`,
-    ];
+  const isKin = item.category === other.id || other.category === item.id;
+  const reason = isKin
+    ? "an item is not paired with its own category"
+    : pair.map((each) => whyUncounted(each, isolated(each.name))).find(Boolean);
+  if (reason) return ["Never counted: ", reason, "."];
   const { others_at_most } = data.pairs.counts;
   const count = countOf(pair) ?? (others_at_most ? undefined : 0);
   if (count === undefined) {
@@ -33,7 +24,7 @@ function fate(pair) {
   const shared = `they share ${some(count, "basket")}, and ${needed}.`;
   if (count < run.min_count)
     return `Counted and rejected, ${whole(run.min_count - count)} short: ${shared}`;
-  return `Frequent: ${shared} The lists show only those that most exceed chance.`;
+  return `Frequent enough: ${shared} The lists show only the strongest pairs.`;
 }
 
 function whyPart(item) {
