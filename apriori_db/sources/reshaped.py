@@ -29,11 +29,10 @@ class Reshaped(Source):
         quantities = Quantities()
 
         def reshape(batch: Batch) -> None:
-            columns = dict(zip(batch.column_names, batch.columns, strict=True))
             if separator and len(batch):
-                rows, items = split_cells(columns.pop("item"), separator, quantities)
-                columns = {role: own.take(rows) for role, own in columns.items()} | {"item": items}
-            sink(pa.record_batch({role: nulled(own, nulls) for role, own in columns.items()}))
+                rows, items = split_cells(batch["item"], separator, quantities)
+                batch = batch.drop_columns("item").take(rows).append_column("item", items)
+            sink(nulled(batch, nulls) if nulls else batch)
 
         catalog = self._inner.read(reshape, watch)
         if not separator:
@@ -41,11 +40,15 @@ class Reshaped(Source):
         return replace(catalog, equals={"basket": catalog.equals.get("basket", ())})
 
 
-def nulled(column: pa.Array, nulls: tuple[str, ...]) -> pa.Array:
+def nulled(batch: pa.RecordBatch, nulls: tuple[str, ...]) -> pa.RecordBatch:
     """Make NULL of the texts and whole numbers that stand for it."""
-    kind = getattr(column.type, "value_type", column.type)
-    if not nulls or not (pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())):
-        return column
-    texts = column.cast(pa.string())
-    is_null = pc.is_in(pc.utf8_trim_whitespace(texts), pa.array(nulls))
-    return pc.if_else(is_null, None, column if pa.types.is_integer(column.type) else texts)
+
+    def changed(column: pa.Array) -> pa.Array:
+        kind = getattr(column.type, "value_type", column.type)
+        if not (pa.types.is_integer(kind) or kind in (pa.string(), pa.large_string())):
+            return column
+        texts = column.cast(pa.string())
+        is_null = pc.is_in(pc.utf8_trim_whitespace(texts), pa.array(nulls))
+        return pc.if_else(is_null, None, column if pa.types.is_integer(column.type) else texts)
+
+    return pa.record_batch(list(map(changed, batch.columns)), batch.column_names)

@@ -48,6 +48,12 @@ class Selection(Shape):
         if self.item in self.basket:
             raise UsageError(f"--basket and --item are the same column, {self.item!r}.")
 
+    @property
+    def roles(self) -> dict[str, str]:
+        """The options that were given of those that name one column, or SQL in its place."""
+        options = ("item", "label", "category", "date", "amount", "customer", "by")
+        return {option: name for option in options if (name := getattr(self, option))}
+
 
 def match_name(name: str, names: Iterable[str], kind: str, place: str) -> str:
     """Find a table or column as typed, else in another letter case, else name the nearest."""

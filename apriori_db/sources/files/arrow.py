@@ -3,54 +3,55 @@
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
 
 from apriori_db.errors import SourceError
-from apriori_db.sources.files.columns import Columns, as_text
+from apriori_db.sources.files.columns import as_text
 from apriori_db.sources.files.grid import SAMPLE_ROWS
 from apriori_db.sources.files.layouts import lay_out_table
 from apriori_db.sources.files.records import list_field, record_lines
-from apriori_db.sources.files.tables import Lines, column_names, rows_at_once
+from apriori_db.sources.files.tables import Batches, LaidOut, Table, column_names, rows_at_once
 from apriori_db.sources.lines import BATCH_LINES, tidy
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
 
-Batches = Callable[[Sequence[str], int], Iterator[pa.Table]]
+Reader = Callable[[Sequence[str], int], Iterator[pa.Table]]
 """Reads at least the named columns, from the start, at most so many rows at a time."""
 
 
 def arrow_lines(
-    types: Mapping[str, pa.DataType], batches: Batches, selection: Selection, place: str
-) -> tuple[Lines, Selection]:
-    names = list(types)
-    header = column_names(list(map(tidy, names)))
+    types: Mapping[str, pa.DataType], read: Reader, selection: Selection, place: str
+) -> LaidOut:
+    header = column_names(list(map(tidy, types)))
+    stored_as = dict(zip(header, types, strict=True))
 
-    def read(positions: Sequence[int], size: int = BATCH_LINES) -> Iterator[Columns]:
-        wanted = [names[position] for position in positions]
+    def batches(names: Sequence[str], size: int = BATCH_LINES) -> Batches:
+        wanted = [stored_as[name] for name in names]
         with readable(place):
-            for batch in batches(wanted, min(size, rows_at_once(len(wanted)))):
-                flat = flattened(batch)
-                own = dict(zip(flat.column_names, flat.columns, strict=True))
-                yield [
-                    _usable(own[n].chunk(0)) if n in own else pa.nulls(len(flat)) for n in wanted
+            for part in map(flattened, read(wanted, min(size, rows_at_once(len(names))))):
+                own = dict(zip(part.column_names, part.columns, strict=True))
+                columns = [
+                    _usable(own[n].chunk(0)) if n in own else pa.nulls(len(part)) for n in wanted
                 ]
+                yield pa.record_batch(columns, names)
 
     def records() -> Iterator[dict[str, Any]]:
-        for columns in read(range(len(names)), SAMPLE_ROWS):
-            yield from pa.table(list(map(_in_utc, columns)), header).to_pylist()
+        for batch in batches(header, SAMPLE_ROWS):
+            yield from pa.table(list(map(_in_utc, batch.columns)), header).to_pylist()
 
     if any(map(pa.types.is_nested, types.values())) and list_field(records(), selection):
         return record_lines(records, selection, place)
 
     def sample() -> list[list[str]]:
-        first = next(read(range(len(names)), SAMPLE_ROWS), [])
-        texts = (as_text(column).fill_null("").to_pylist() for column in first)
+        first = islice(batches(header, SAMPLE_ROWS), 1)
+        texts = (as_text(own).fill_null("").to_pylist() for batch in first for own in batch.columns)
         return [list(map(tidy, row)) for row in zip(*texts, strict=True)]
 
-    table = Lines(header, read, types=dict(zip(header, types.values(), strict=True)))
-    return lay_out_table(table, names, sample, selection, place)
+    table = Table(place, header, batches, dict(zip(header, types.values(), strict=True)))
+    return lay_out_table(table, list(types), sample, selection)
 
 
 def flattened(table: pa.Table) -> pa.Table:
@@ -76,7 +77,7 @@ def readable(place: str) -> Iterator[None]:
 @contextmanager
 def stream_lines(
     source: object, selection: Selection, place: str, watch: Watch
-) -> Iterator[tuple[Lines, Selection]]:
+) -> Iterator[LaidOut]:
     """Keep a stream in a temporary file, since it may be given only once, or in another order."""
     with tempfile.TemporaryFile() as spool:
         with readable(place):

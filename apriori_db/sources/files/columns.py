@@ -2,15 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from decimal import Decimal
-from typing import Any, TypeAlias
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from apriori_db.sources.lines import KEY_JOINER, batch_of, composite_key, tidy
-
-Column: TypeAlias = pa.Array
-Columns = list[Column]
 
 
 def text_of(value: Any) -> str:
@@ -28,21 +27,21 @@ def text_of(value: Any) -> str:
     return str(value)
 
 
-def column_of(texts: Sequence[str | None]) -> Column:
+def column_of(texts: Sequence[str | None]) -> pa.Array:
     return batch_of(texts=texts).column(0)
 
 
-def decoded(column: Column) -> Column:
+def decoded(column: pa.Array) -> pa.Array:
     return column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
 
 
-def mapped(column: Column, change: Callable[[Any], str | None]) -> Column:
+def mapped(column: pa.Array, change: Callable[[Any], str | None]) -> pa.Array:
     """Call a function once for each distinct value."""
     coded = decoded(column).dictionary_encode("encode")
     return column_of(list(map(change, coded.dictionary.to_pylist()))).take(coded.indices)
 
 
-def as_text(column: Column) -> Column:
+def as_text(column: pa.Array) -> pa.Array:
     """Render a column of any type, in no one's time zone. A missing value stays NULL."""
     kind, types = (column := decoded(column)).type, pa.types
     if types.is_timestamp(kind) or types.is_time(kind):
@@ -68,17 +67,22 @@ def _escaped(raw: Iterable[int]) -> str:
     return "".join(chr(b) if 32 <= b < 127 and b not in b"\\'\"" else f"\\x{b:02X}" for b in raw)
 
 
-def as_name(column: Column) -> Column:
+def is_filled(column: pa.Array) -> NDArray[np.bool_]:
+    lengths = pc.binary_length(pc.utf8_trim_whitespace(as_text(column)))
+    return np.asarray(lengths.fill_null(0)) > 0
+
+
+def as_name(column: pa.Array) -> pa.Array:
     """Give keys or items in a form that packing takes, with as little work as may be."""
     kind = column.type.value_type if pa.types.is_dictionary(column.type) else column.type
     is_taken = kind == pa.string() or pa.types.is_signed_integer(kind)
     return column if is_taken else as_text(column)
 
 
-def key_column(parts: Columns, *, tidies: bool) -> Column:
+def key_column(parts: Sequence[pa.Array], *, tidies: bool) -> pa.Array:
     """Join the columns of a basket's key."""
 
-    def escaped(part: Column) -> Column:
+    def escaped(part: pa.Array) -> pa.Array:
         if pa.types.is_integer(part.type):
             return as_text(part)
         texts = as_text(part).fill_null("")

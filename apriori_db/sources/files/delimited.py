@@ -13,9 +13,7 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from apriori_db.advice import DoubtError, Options
-from apriori_db.sources.files.columns import Columns
-from apriori_db.sources.files.grid import Grid
-from apriori_db.sources.files.tables import Chunk, Row
+from apriori_db.sources.files.grid import Chunk, Grid, Row
 from apriori_db.sources.files.text import File, lines_in
 from apriori_db.sources.selection import Selection
 from apriori_db.sources.shape import unescaped
@@ -89,7 +87,7 @@ def _note_swallowed_rows(file: File, lines: list[str], separator: str, width: in
 
 def _columns(
     block: str, separator: str, quotes: bool, width: int, positions: Sequence[int]
-) -> Columns | None:
+) -> list[pa.Array] | None:
     """Parse a plain table with Arrow, which takes no ragged row and would not see a stray quote."""
     raw, has_quotes = block.encode(), quotes and '"' in block
     if separator not in _SEPARATORS or (has_quotes and not _quotes_are_paired(raw, separator)):

@@ -6,9 +6,9 @@ from itertools import groupby, islice, pairwise
 
 from apriori_db.advice import DoubtError, Options
 from apriori_db.sources.cells import separator_in
-from apriori_db.sources.files.grid import Grid, columns_of
+from apriori_db.sources.files.grid import Grid, Row, columns_of
 from apriori_db.sources.files.headers import DIGIT, HEADING, MOST_TITLE_ROWS
-from apriori_db.sources.files.tables import Row, column_names
+from apriori_db.sources.files.tables import column_names
 from apriori_db.sources.files.wide import MARKS
 from apriori_db.sources.lines import tidy
 

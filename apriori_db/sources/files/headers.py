@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from itertools import chain
 
 from apriori_db.advice import DoubtError
-from apriori_db.sources.files.grid import columns_of
-from apriori_db.sources.files.tables import Row, column_names
+from apriori_db.sources.files.grid import Row, columns_of
+from apriori_db.sources.files.tables import column_names
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection
 

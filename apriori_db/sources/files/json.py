@@ -11,13 +11,13 @@ import pyarrow as pa
 import pyarrow.json
 
 from apriori_db.errors import LimitError, SourceError
-from apriori_db.sources.files.columns import Columns, text_of
-from apriori_db.sources.files.grid import SAMPLE_ROWS, Grid
+from apriori_db.sources.files.columns import text_of
+from apriori_db.sources.files.grid import SAMPLE_ROWS, Chunk, Grid, Row
 from apriori_db.sources.files.layouts import lay_out
 from apriori_db.sources.files.records import Record, flat_records, list_field, record_lines, rows_of
-from apriori_db.sources.files.roles import columns_named, only_measured
-from apriori_db.sources.files.tables import ORDINAL, Chunk, Lines, Row, chunked
+from apriori_db.sources.files.tables import ORDINAL, LaidOut, chunked
 from apriori_db.sources.files.text import LONGEST_LINE, File, lines_in
+from apriori_db.sources.files.uses import uses_in
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection
 
@@ -27,7 +27,7 @@ _LONGEST_DOCUMENT = 100_000_000
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None)
 
 
-def json_lines(file: File, selection: Selection) -> tuple[Lines, Selection]:
+def json_lines(file: File, selection: Selection) -> LaidOut:
     document = None if _has_entry_per_line(file) else _document(file)
 
     def values() -> Iterator[Any]:
@@ -39,7 +39,7 @@ def json_lines(file: File, selection: Selection) -> tuple[Lines, Selection]:
         if document is None and not list_field(first, selection):
             records = first if _suffice(first, selection) else flat_records(values(), file.place)
             fields = list(dict.fromkeys(chain.from_iterable(records)))
-            chunks = partial(_chunks, file, fields, only_measured(selection))
+            chunks = partial(_chunks, file, fields, _only_measured(selection))
             return lay_out(Grid(file.place, chunks, list(map(tidy, fields))), selection)
         return record_lines(values, selection, file.place)
 
@@ -62,7 +62,16 @@ def _suffice(first: list[Record], selection: Selection) -> bool:
     if selection.where or selection.query or not (selection.basket and selection.item):
         return False
     fields = set(map(str.casefold, chain.from_iterable(first)))
-    return fields.issuperset(map(str.casefold, columns_named(selection)))
+    return fields.issuperset(map(str.casefold, (*selection.basket, *selection.roles.values())))
+
+
+def _only_measured(selection: Selection) -> set[str]:
+    """Give the fields, in folded case, whose size matters and not how it is written."""
+    given = selection.roles
+    amount = given.pop("amount", "")
+    measured = uses_in([selection.where or "", amount]).as_number | {amount.casefold()}
+    names = {name.casefold() for name in (*selection.basket, *given.values())}
+    return measured - names if selection.item else set()
 
 
 def _chunks(file: File, fields: list[str], measured: set[str]) -> Iterator[Chunk]:
@@ -72,7 +81,7 @@ def _chunks(file: File, fields: list[str], measured: set[str]) -> Iterator[Chunk
             return pa.float64()
         return pa.int64() if type(value) is int else pa.string()
 
-    def columns(block: str, _: int, positions: Sequence[int]) -> Columns | None:
+    def columns(block: str, _: int, positions: Sequence[int]) -> list[pa.Array] | None:
         names = [fields[position] for position in positions]
         with suppress(ValueError, KeyError, TypeError, RecursionError):
             first = json.loads(block[: block.find("\n")])

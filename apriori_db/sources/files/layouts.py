@@ -8,28 +8,22 @@ from itertools import chain
 from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.files import headers
-from apriori_db.sources.files.columns import Column, key_column
+from apriori_db.sources.files.columns import key_column
 from apriori_db.sources.files.doubts import refuse_doubtful_baskets, refuse_doubtful_fimi
-from apriori_db.sources.files.grid import Grid, unpadded
-from apriori_db.sources.files.spread import straightened, with_nulls
-from apriori_db.sources.files.tables import (
-    Lines,
-    Row,
-    basket_lines,
-    column_names,
-    find_column,
-    row_lines,
-)
+from apriori_db.sources.files.grid import Grid, Row, unpadded
+from apriori_db.sources.files.spread import straightened
+from apriori_db.sources.files.tables import LaidOut, Table, column_names, find_column
 from apriori_db.sources.files.uses import uses_in
-from apriori_db.sources.files.wide import Cells, Wide, filled_cells, marked_cells, wide_lines
+from apriori_db.sources.files.wide import Wide, basket_lines, filled_cells, marked_cells, wide_lines
 from apriori_db.sources.lines import composite_key, tidy
+from apriori_db.sources.reshaped import nulled
 from apriori_db.sources.selection import Selection
 from apriori_db.sources.shape import MINERS
 
 logger = logging.getLogger(__name__)
 
 
-def lay_out(grid: Grid, selection: Selection) -> tuple[Lines, Selection]:
+def lay_out(grid: Grid, selection: Selection) -> LaidOut:
     """Give a grid's order lines, and the selection with the layout that was used."""
     grid = grid.after(selection.skip or 0)
     sample = grid.sample(selection.null)
@@ -48,39 +42,42 @@ def lay_out(grid: Grid, selection: Selection) -> tuple[Lines, Selection]:
     if grid.header is None or layout == "baskets":
         _refuse_columns(own, layout, grid.place)
         return _row_baskets(grid, selection), selection
-    table = row_lines(grid.header, grid.chunks, grid.place, is_written=selection.header)
-    return lay_out_table(table, grid.header, lambda: rows, selection, grid.place)
+    table = grid.as_table(grid.header, may_repeat=selection.header)
+    return lay_out_table(table, grid.header, lambda: rows, selection)
 
 
 def lay_out_table(
-    table: Lines, header: Row, sample: Callable[[], list[Row]], selection: Selection, place: str
-) -> tuple[Lines, Selection]:
+    table: Table, header: Row, sample: Callable[[], list[Row]], selection: Selection
+) -> LaidOut:
     """Give the order lines of a table whose header is known."""
-    table = with_nulls(table, selection.null)
+    if nulls := selection.null:
+        written = table.read
+        table = replace(table, batches=lambda names: (nulled(own, nulls) for own in written(names)))
     layout = selection.layout or ("lines" if _names_lines(selection) else None)
     if layout != "lines":
         rows = sample()
         own = _for_the_file(header, rows, selection, layout)
         layout = layout or ("onehot" if headers.is_onehot(header, rows, own) else "lines")
     if layout == "lines":
-        return straightened(table, selection, place), replace(selection, layout=layout)
-    _refuse_columns(own, layout, place)
+        return straightened(table, replace(selection, layout=layout))
+    _refuse_columns(own, layout, table.place)
     basket = own.basket or (headers.id_column(header, rows) if layout == "onehot" else ())
-    keys = [find_column(name, table.header, place) for name in basket]
+    keys = list(map(table.column, basket))
     # A column without a name is the index that pandas and R write.
-    others = [at for at, name in enumerate(header) if name and at not in keys]
-
-    def cells(at: int, column: Column) -> Cells:
-        if layout == "onehot":
-            return marked_cells(column, header[at], place)
-        return filled_cells(column)
+    items = {
+        n: item for n, item in zip(table.header, header, strict=True) if item and n not in keys
+    }
 
     def chunks() -> Iterator[Wide]:
-        for columns in table.read([table.header[at] for at in keys + others]):
-            key = key_column(columns[: len(keys)], tidies=True) if keys else None
-            yield len(columns[0]), key, map(cells, others, columns[len(keys) :])
+        for batch in table.read([*keys, *items]):
+            key = key_column([batch[name] for name in keys], tidies=True) if keys else None
+            if layout == "onehot":
+                cells = (marked_cells(batch[name], items[name], table.place) for name in items)
+            else:
+                cells = (filled_cells(batch[name]) for name in items)
+            yield len(batch), key, cells
 
-    return wide_lines(chunks, place), replace(selection, layout=layout, basket=basket)
+    return wide_lines(chunks, table.place), replace(selection, layout=layout, basket=basket)
 
 
 def _find_layout(grid: Grid, sample: dict[int, Row], selection: Selection) -> str:
@@ -129,14 +126,15 @@ def _below_header(
     return replace(grid.after(list(sample)[last] + 1), header=table[0]), rows[last + 1 :]
 
 
-def _row_baskets(grid: Grid, selection: Selection) -> Lines:
+def _row_baskets(grid: Grid, selection: Selection) -> Table:
     """Take a basket from each row, however long, with its key if a column is named for that."""
     header = grid.header
     if header is None:
         if selection.basket:
             raise UsageError(f"{grid.place} has no columns. Leave out --basket.")
-        return basket_lines(lambda: ((None, row) for row in grid.rows(selection.null)))
-    keys = [find_column(name, column_names(header), grid.place) for name in selection.basket]
+        return basket_lines(lambda: ((None, row) for row in grid.rows(selection.null)), grid.place)
+    names = column_names(header)
+    keys = [names.index(find_column(name, names, grid.place)) for name in selection.basket]
     no_items = {*keys, *(at for at, name in enumerate(header) if not name)}
 
     def baskets() -> Iterator[tuple[str | None, Row]]:
@@ -146,7 +144,7 @@ def _row_baskets(grid: Grid, selection: Selection) -> Lines:
                 key = composite_key(parts) if parts[1:] else next(iter(parts), None)
                 yield key, [cell for at, cell in enumerate(row) if at not in no_items]
 
-    return basket_lines(baskets)
+    return basket_lines(baskets, grid.place)
 
 
 def _refuse_columns(selection: Selection, layout: str, place: str) -> None:

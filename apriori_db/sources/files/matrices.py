@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError
-from apriori_db.sources.files.tables import Lines
+from apriori_db.sources.files.tables import Table
 from apriori_db.sources.files.wide import wide_lines
 
 
@@ -25,9 +25,9 @@ def is_onehot_matrix(source: Any, layout: str | None) -> bool:
     return False
 
 
-def matrix_lines(matrix: Any, place: str) -> Lines:
+def matrix_lines(matrix: Any) -> Table:
     matrix = matrix.tocsr() if hasattr(matrix, "tocsr") else np.asarray(matrix)
     if (matrix < 0).sum():
         raise SourceError("A one-hot matrix holds truth values or quantities, and no negative one.")
     rows, columns = (matrix > 0).nonzero()
-    return wide_lines(lambda: [(matrix.shape[0], None, [(rows, pa.array(columns))])], place)
+    return wide_lines(lambda: [(matrix.shape[0], None, [(rows, pa.array(columns))])], "a matrix")

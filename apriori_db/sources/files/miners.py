@@ -6,9 +6,8 @@ from itertools import chain
 
 from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError
-from apriori_db.sources.files.grid import Grid
+from apriori_db.sources.files.grid import Chunk, Grid, Row
 from apriori_db.sources.files.headers import HEADING
-from apriori_db.sources.files.tables import Chunk, Row
 from apriori_db.sources.files.text import File, lines_in
 from apriori_db.sources.files.wide import MARKS
 

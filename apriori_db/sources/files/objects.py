@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import islice
 from typing import TYPE_CHECKING, Any
@@ -11,15 +11,14 @@ import pyarrow as pa
 
 from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.files.arrow import stream_lines
-from apriori_db.sources.files.columns import Column, Columns, column_of, key_column, text_of
-from apriori_db.sources.files.grid import SAMPLE_ROWS
+from apriori_db.sources.files.columns import column_of, key_column, text_of
+from apriori_db.sources.files.grid import SAMPLE_ROWS, Row
 from apriori_db.sources.files.layouts import lay_out_table
 from apriori_db.sources.files.matrices import is_onehot_matrix, matrix_lines
 from apriori_db.sources.files.records import record_lines
-from apriori_db.sources.files.roles import roles_given
-from apriori_db.sources.files.source import LinesSource
-from apriori_db.sources.files.tables import Lines, Row, basket_lines, column_names, find_column
-from apriori_db.sources.files.wide import Wide, marked_cells, wide_lines
+from apriori_db.sources.files.source import TableSource
+from apriori_db.sources.files.tables import Batches, LaidOut, Table, column_names
+from apriori_db.sources.files.wide import Wide, basket_lines, marked_cells, wide_lines
 from apriori_db.sources.lines import BATCH_LINES, Guide, Source
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     from pandas import DataFrame, Series
 
 _FRAME = "a DataFrame"
-_MATRIX = "a matrix"
 _BASKETS = "baskets from Python"
 
 
@@ -38,18 +36,17 @@ def open_object(
 ) -> Iterator[Source]:
     """Open an iterable of baskets, a mapping of keys to baskets, or a DataFrame."""
     pandas = sys.modules.get("pandas")
-    if pandas and isinstance(source, pandas.DataFrame):
-        yield LinesSource(*_frame_lines(source, selection), _FRAME, watch, guide, tidies=False)
-    elif is_onehot_matrix(source, selection.layout):
-        lines, selection = matrix_lines(source, _MATRIX), replace(selection, layout="onehot")
-        yield LinesSource(lines, selection, _MATRIX, watch, guide, tidies=False)
-    elif _streams_a_table(source):
-        with stream_lines(source, selection, _FRAME, watch) as found:
-            yield LinesSource(*found, _FRAME, watch, guide, tidies=False)
-    else:
-        lines = _iterable_lines(source, selection)
-        selection = replace(selection, layout="baskets")
-        yield LinesSource(lines, selection, _BASKETS, watch, guide, tidies=False)
+    with ExitStack() as held:
+        if pandas and isinstance(source, pandas.DataFrame):
+            table, selection = _frame_lines(source, selection)
+        elif is_onehot_matrix(source, selection.layout):
+            table, selection = matrix_lines(source), replace(selection, layout="onehot")
+        elif _streams_a_table(source):
+            table, selection = held.enter_context(stream_lines(source, selection, _FRAME, watch))
+        else:
+            table = _iterable_lines(source, selection)
+            selection = replace(selection, layout="baskets")
+        yield TableSource(replace(table, tidies=False), selection, table.place, watch, guide)
 
 
 def _streams_a_table(source: object) -> bool:
@@ -58,7 +55,7 @@ def _streams_a_table(source: object) -> bool:
     return hasattr(source, "__arrow_c_stream__") and not is_column
 
 
-def _iterable_lines(source: object, selection: Selection) -> Lines:
+def _iterable_lines(source: object, selection: Selection) -> Table:
     if not isinstance(source, Iterable) or isinstance(source, str | bytes):
         raise UsageError(
             f"Cannot mine a {type(source).__name__}. Give a path, a database URL, an Engine, "
@@ -73,9 +70,10 @@ def _iterable_lines(source: object, selection: Selection) -> Lines:
     has_sql = selection.where or selection.query or selection.by
     baskets = list(source) if has_sql and isinstance(source, Iterator) else source
     if isinstance(baskets, Mapping):
-        return basket_lines(lambda: ((text_of(k), _items(v)) for k, v in baskets.items()))
+        return basket_lines(lambda: ((text_of(k), _items(v)) for k, v in baskets.items()), _BASKETS)
     return basket_lines(
-        lambda: ((None, _items(basket)) for basket in islice(baskets, selection.skip, None))
+        lambda: ((None, _items(basket)) for basket in islice(baskets, selection.skip, None)),
+        _BASKETS,
     )
 
 
@@ -92,16 +90,20 @@ def _items(basket: Any) -> Row:
     )
 
 
-def _frame_lines(frame: "DataFrame", selection: Selection) -> tuple[Lines, Selection]:
+def _frame_lines(frame: "DataFrame", selection: Selection) -> LaidOut:
     if frame.empty:
         raise SourceError("There are no baskets in the DataFrame: it is empty.")
     if set(selection.basket) & (set(frame.index.names) - set(frame.columns)):
         frame = frame.reset_index()
     header = list(map(text_of, frame.columns))
+    position = {name: at for at, name in enumerate(column_names(header))}
 
-    def read(positions: Sequence[int]) -> Iterator[Columns]:
+    def batches(names: Sequence[str]) -> Batches:
         for start in range(0, len(frame), BATCH_LINES):
-            yield [_column(frame.iloc[start : start + BATCH_LINES, at]) for at in positions]
+            rows = slice(start, start + BATCH_LINES)
+            yield pa.record_batch(
+                {name: _column(frame.iloc[rows, position[name]]) for name in names}
+            )
 
     def sample() -> list[Row]:
         return [list(map(text_of, row)) for row in head.to_numpy(object).tolist()]
@@ -116,16 +118,14 @@ def _frame_lines(frame: "DataFrame", selection: Selection) -> tuple[Lines, Selec
         for at, kind in enumerate(frame.dtypes)
     ):
         return record_lines(records, selection, _FRAME)
-    table = Lines(column_names(header), read)
-    if not (selection.layout or roles_given(selection)) and all(
-        t.kind == "b" for t in frame.dtypes
-    ):
+    table = Table(_FRAME, list(position), batches)
+    if not (selection.layout or selection.roles) and all(t.kind == "b" for t in frame.dtypes):
         selection = replace(selection, layout="onehot")
     else:
-        lines, selection = lay_out_table(table, header, sample, selection, _FRAME)
+        lines, selection = lay_out_table(table, header, sample, selection)
         if selection.layout != "onehot" or selection.null:
             return lines, selection
-    keys = [find_column(name, table.header, _FRAME) for name in selection.basket]
+    keys = [position[table.column(name)] for name in selection.basket]
 
     def by_column() -> Iterator[Wide]:
         """Read a column at a time, so that a sparse frame is never made dense."""
@@ -137,7 +137,7 @@ def _frame_lines(frame: "DataFrame", selection: Selection) -> tuple[Lines, Selec
     return wide_lines(by_column, _FRAME), selection
 
 
-def _column(series: "Series[Any]") -> Column:
+def _column(series: "Series[Any]") -> pa.Array:
     """Keep numbers and truth values typed, and render each other distinct value once."""
     kind = series.dtype.kind
     if kind in "biuf" and (values := series.to_numpy()).dtype.kind == kind:

@@ -19,9 +19,9 @@ from apriori_db.sources.files.parquet import (
     is_parquet,
     parquet_lines,
 )
-from apriori_db.sources.files.source import LinesSource
+from apriori_db.sources.files.source import TableSource
 from apriori_db.sources.files.store import FileStore, Tables, names_other_tables
-from apriori_db.sources.files.tables import Lines
+from apriori_db.sources.files.tables import LaidOut
 from apriori_db.sources.files.text import File, opened
 from apriori_db.sources.lines import Guide, Source
 from apriori_db.sources.selection import LINES, Selection, match_name
@@ -43,7 +43,7 @@ def open_file(
         try:
             if len(tables) == 1:
                 (read,) = tables.values()
-                source: Source = LinesSource(*read(selection), place, watch, guide, tidies=True)
+                source: Source = TableSource(*read(selection), place, watch, guide)
             else:
                 source = FileStore(tables, selection, place, watch, guide, held)
         except SourceError:
@@ -82,7 +82,7 @@ class _Files:
         return {LINES: partial(self._text, file)}
 
     def _folder(self, folder: Path, selection: Selection) -> Tables:
-        def read(path: Path, own: Selection) -> tuple[Lines, Selection]:
+        def read(path: Path, own: Selection) -> LaidOut:
             first, *_ = self.tables(path, replace(own, table=None)).values()
             return first(own)
 
@@ -102,7 +102,7 @@ class _Files:
                 return {table: tables[table]}
         return tables
 
-    def _text(self, file: File, selection: Selection) -> tuple[Lines, Selection]:
+    def _text(self, file: File, selection: Selection) -> LaidOut:
         head = file.head()
         start = "".join(head[:20]).lstrip()
         if start.startswith("```"):

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from apriori_db.errors import SourceError
 from apriori_db.sources.files.arrow import arrow_lines, readable, types_of
-from apriori_db.sources.files.tables import Lines
+from apriori_db.sources.files.tables import LaidOut
 from apriori_db.sources.selection import Selection
 
 PARQUET_MAGIC = b"PAR1"
@@ -32,7 +32,7 @@ def holds_one_table(folder: Path) -> bool:
     return bool(files) and all(2 * len(own & widest) > len(own) for own in columns)
 
 
-def parquet_lines(path: Path, selection: Selection) -> tuple[Lines, Selection]:
+def parquet_lines(path: Path, selection: Selection) -> LaidOut:
     """Read each file in its own types. A column that a file lacks is NULL there."""
     import pyarrow.parquet as pq  # Slow to import, and only this format needs it.
 

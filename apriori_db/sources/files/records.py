@@ -7,9 +7,9 @@ from typing import Any
 
 from apriori_db.errors import SourceError
 from apriori_db.sources.files.columns import text_of
-from apriori_db.sources.files.grid import SAMPLE_ROWS, Grid
+from apriori_db.sources.files.grid import SAMPLE_ROWS, Chunk, Grid, Row
 from apriori_db.sources.files.layouts import lay_out
-from apriori_db.sources.files.tables import ORDINAL, Chunk, Lines, Row
+from apriori_db.sources.files.tables import ORDINAL, LaidOut
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection
 
@@ -27,7 +27,7 @@ def list_field(records: Iterable[Record], selection: Selection) -> str | None:
     return next((name for name in lists if item.startswith(f"{name}.".casefold())), None)
 
 
-def record_lines(values: Values, selection: Selection, place: str) -> tuple[Lines, Selection]:
+def record_lines(values: Values, selection: Selection, place: str) -> LaidOut:
     """Take a line from each record, or from each entry of its list of items."""
     listed = list_field(flat_records(values(), place), selection)
 
@@ -41,7 +41,8 @@ def record_lines(values: Values, selection: Selection, place: str) -> tuple[Line
     if listed is None:
         return lay_out(rows, selection)
     table, selection = lay_out(rows, replace(selection, layout="lines"))
-    return replace(table, basket=ORDINAL, item=listed if listed in fields else None), selection
+    item = selection.item or (listed if listed in fields else None)
+    return table, replace(selection, basket=selection.basket or (ORDINAL,), item=item)
 
 
 def flat_records(values: Iterable[Any], place: str) -> Iterator[Record]:

@@ -2,7 +2,7 @@
 
 import re
 import sqlite3
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import lru_cache, partial
@@ -19,78 +19,58 @@ from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import cancellable, explained
 from apriori_db.databases.sqlite import BACKEND, insert_rows, open_scratch
 from apriori_db.errors import SourceError, suggest
-from apriori_db.sources.files.columns import Column, Columns, as_text, decoded
-from apriori_db.sources.files.tables import Lines
+from apriori_db.sources.files.columns import as_text, decoded
+from apriori_db.sources.files.tables import Table
 from apriori_db.sources.files.uses import ISO_DAY, NUMBER, OTHER_DAY, PLAIN_NUMBER, YEAR_LAST, Uses
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import LINES
 from apriori_db.sources.shape import NULL_WORDS
 from apriori_db.watch import Watch
 
-Reader = Callable[[Sequence[str]], Iterable[Columns]]
-
 _NUMBER_LIKE = re.compile(r"[-+]?[0-9][0-9.,]*")
 
 
 class Scratch:
-    def __init__(self, lines: Lines, uses: Uses, place: str, watch: Watch, *, tidies: bool) -> None:
-        self._lines, self.uses, self._place, self._watch = lines, uses, place, watch
-        self._tidies = tidies and not lines.types
-        self.gaps: list[str] = []
+    def __init__(self, table: Table, uses: Uses, watch: Watch) -> None:
+        self._table, self._uses, self._place, self._watch = table, uses, table.place, watch
+        self.gaps: set[str] = set()
         """The columns that are used as numbers and were found to have empty cells."""
 
     @contextmanager
-    def loaded(
-        self, names: Sequence[str], read: Reader, keys: Sequence[str] = ()
-    ) -> Iterator[Connection]:
+    def loaded(self, names: Sequence[str], keys: Sequence[str] = ()) -> Iterator[Connection]:
         """Load some columns, to be read only. The `keys` among them must come out as written."""
-        creator = partial(connect, heeds_case=bool(self._lines.types))
+        creator = partial(connect, heeds_case=bool(self._table.types))
         engine = create_engine("sqlite://", creator=creator, poolclass=NullPool)
         with (
             explained(SourceError, f"Cannot run SQL on {self._place}"),
             cancellable(engine, self._watch) as connection,
         ):
-            self.load(driver_of(connection), LINES, self.types(names, read, keys), read)
+            self.load(driver_of(connection), LINES, self.types(names, keys))
             try:
                 with BACKEND.snapshot(connection):
                     yield connection
             except (sqlite3.Error, DBAPIError) as error:
-                cause = str(getattr(error, "orig", error))
-                if missing := re.fullmatch(rf"no such column: (?:{LINES}\.)?(.*)", cause):
-                    raise SourceError(
-                        f"There is no column {missing[1]!r} in {self._place}. "
-                        f"{suggest(missing[1], self._lines.header)}"
-                    ) from error
-                if cause.startswith("no such table"):
-                    raise SourceError(f"In SQL, the file is called {LINES}: {cause}.") from error
-                if "user-defined function" in cause:
-                    cause = f"A date in {self._place} does not fit the format given to strptime."
-                    raise SourceError(cause) from error
-                raise SourceError(
-                    f"Cannot run SQL on {self._place}, in SQLite's dialect: {cause}."
-                ) from error
+                raise SourceError(self._reworded(str(getattr(error, "orig", error)))) from error
 
-    def load(
-        self, driver: sqlite3.Connection, table: str, types: Mapping[str, str], read: Reader
-    ) -> None:
+    def load(self, driver: sqlite3.Connection, table: str, types: Mapping[str, str]) -> None:
         definitions = ", ".join(f"{quoted(name)} {kind}" for name, kind in types.items())
         driver.executescript(f"CREATE TABLE {quoted(table)} ({definitions}); BEGIN")
-        for columns in read(list(types)):
+        for batch in self._table.read(types):
             self._watch.check()
-            values = map(self._values, types, types.values(), columns)
+            values = map(self._values, types, types.values(), batch.columns)
             insert_rows(driver, quoted(table), ["?"] * len(types), list(values))
         driver.execute("COMMIT")
 
-    def types(self, names: Sequence[str], read: Reader, keys: Collection[str]) -> dict[str, str]:
+    def types(self, names: Sequence[str], keys: Collection[str]) -> dict[str, str]:
         """Type each column as its format does, or else by its use, or else by its values."""
-        uses, keys = self.uses, {key.casefold() for key in keys}
+        uses, keys = self._uses, {key.casefold() for key in keys}
         types = {name: kind for name in names if (kind := self._evident_type(name, keys))}
         undecided = [name for name in names if name not in types]
         odd: dict[str, str] = {}
         has_numbers = set()
-        for columns in read(undecided) if undecided else ():
+        for batch in self._table.read(undecided) if undecided else ():
             self._watch.check()
-            for name, column in zip(undecided, columns, strict=True):
+            for name, column in zip(undecided, batch.columns, strict=True):
                 if name in odd and name.casefold() not in uses.ordered:
                     continue
                 values = set(map(str.strip, as_text(column).unique().drop_null().to_pylist()))
@@ -109,8 +89,8 @@ class Scratch:
         return {name: types[name] for name in names}
 
     def _evident_type(self, name: str, keys: Collection[str]) -> str | None:
-        folded, uses = name.casefold(), self.uses
-        declared = self._lines.types.get(name, pa.null())
+        folded, uses = name.casefold(), self._uses
+        declared = self._table.types.get(name, pa.null())
         if _is_number(declared):
             return "NUMERIC"
         if declared == pa.bool_():
@@ -127,9 +107,9 @@ class Scratch:
             return None if folded in keys else "NUMERIC"
         return "TEXT" if folded in uses.texts or "string" in str(declared) else None
 
-    def _values(self, name: str, kind: str, column: Column) -> list[Any]:
+    def _values(self, name: str, kind: str, column: pa.Array) -> list[Any]:
         """Give a column as SQLite is to get it, having checked that it is fit for its use."""
-        folded, uses, column = name.casefold(), self.uses, decoded(column)
+        folded, uses, column = name.casefold(), self._uses, decoded(column)
         kind = kind.split()[0]
         values: list[Any]
         if kind == "BOOLEAN" or (kind == "NUMERIC" and _is_number(column.type)):
@@ -137,29 +117,25 @@ class Scratch:
         else:
             coded = as_text(column).dictionary_encode("encode")
             values = coded.dictionary.to_pylist()
-            if self._tidies or kind == "NUMERIC":
+            if kind == "NUMERIC" or (self._table.tidies and not self._table.types):
                 values = [value and tidy(value) for value in values]
             if getattr(column.type, "tz", None):  # SQLite's functions want the zone's minutes.
                 values = [value and f"{value}:00" for value in values]
-            if kind == "NUMERIC" or not self._lines.types:
+            if kind == "NUMERIC" or not self._table.types:
                 # An empty cell is NULL, unless the SQL itself looks for the empty text.
                 empty = "" if kind != "NUMERIC" and "" in uses.texts.get(folded, ()) else None
                 values = [value or empty for value in values]
-            self._check(name, kind, list(filter(None, values)))
+            self._check_dates(name, filled := list(filter(None, values)))
+            for odd in filterfalse(NUMBER.fullmatch, filled) if kind == "NUMERIC" else ():
+                raise self._not_a_number(name, odd)
             values = np.array(values, object)[coded.indices.to_numpy()].tolist()
-        if (
-            kind == "NUMERIC"
-            and folded in uses.as_number
-            and name not in self.gaps
-            and None in values
-        ):
-            self.gaps.append(name)
+        if kind == "NUMERIC" and folded in uses.as_number and None in values:
+            self.gaps.add(name)
         return values
 
-    def _check(self, name: str, kind: str, values: list[str]) -> None:
-        in_order, as_date = (
-            name.casefold() in own for own in (self.uses.in_order, self.uses.as_date)
-        )
+    def _check_dates(self, name: str, values: list[str]) -> None:
+        in_order = name.casefold() in self._uses.in_order
+        as_date = name.casefold() in self._uses.as_date
         if in_order and as_date:
             odd: Iterable[str] = filterfalse(ISO_DAY.match, values)
         else:
@@ -169,10 +145,8 @@ class Scratch:
             raise SourceError(
                 f"Column {name!r} of {self._place} is used as a date, but holds {value[:60]!r}, "
                 "which would be compared as text. Say how its dates are written: in its place, put "
-                f"strptime({_shown(name)}, '{form}'), with '%m/%d/%Y %H:%M' or whatever fits."
+                f"strptime({quoted(name)}, '{form}'), with '%m/%d/%Y %H:%M' or whatever fits."
             )
-        for value in filterfalse(NUMBER.fullmatch, values) if kind == "NUMERIC" else ():
-            raise self._not_a_number(name, value)
 
     def _not_a_number(self, name: str, value: str) -> SourceError:
         if value in NULL_WORDS:
@@ -181,8 +155,19 @@ class Scratch:
         return SourceError(
             f"Column {name!r} of {self._place} is used as a number, but holds {value[:60]!r}. "
             "Correct the file, put quotes around what you compare it with to compare text, or "
-            f"convert it, as in CAST(replace({_shown(name)}, ',', '.') AS REAL)."
+            f"convert it, as in CAST(replace({quoted(name)}, ',', '.') AS REAL)."
         )
+
+    def _reworded(self, cause: str) -> str:
+        """Word SQLite's error for someone who gave a file."""
+        if missing := re.fullmatch(rf"no such column: (?:{LINES}\.)?(.*)", cause):
+            close = suggest(missing[1], self._table.header)
+            return f"There is no column {missing[1]!r} in {self._place}. {close}"
+        if cause.startswith("no such table"):
+            return f"In SQL, the file is called {LINES}: {cause}."
+        if "user-defined function" in cause:
+            return f"A date in {self._place} does not fit the format given to strptime."
+        return f"Cannot run SQL on {self._place}, in SQLite's dialect: {cause}."
 
 
 def connect(*, heeds_case: bool = False) -> sqlite3.Connection:
@@ -216,8 +201,4 @@ def _compare_moments(left: str, right: str) -> int:
 
 
 def quoted(name: str) -> str:
-    return "`" + name.replace("`", "``") + "`"
-
-
-def _shown(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'

@@ -1,13 +1,13 @@
 """Running a user's SQL on a file."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 from sqlalchemy import Connection
 
@@ -15,10 +15,10 @@ from apriori_db.databases.backend import driver_of
 from apriori_db.databases.sqlite import BACKEND
 from apriori_db.databases.user_sql import TOKEN, one_expression, one_query
 from apriori_db.options import flag_of
-from apriori_db.sources.files.columns import Columns, as_name, as_text, column_of, decoded, text_of
+from apriori_db.sources.files.columns import as_name, column_of, decoded, is_filled, text_of
 from apriori_db.sources.files.scratch import Scratch, quoted
-from apriori_db.sources.files.tables import Lines, chunked, find_column, in_batches
-from apriori_db.sources.files.uses import uses_in
+from apriori_db.sources.files.tables import Batches, Table, chunked, find_column, full_batches
+from apriori_db.sources.files.uses import Uses, uses_in
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import LINES, Selection
 from apriori_db.watch import Watch
@@ -29,97 +29,96 @@ _BEYOND_THE_ROW = {"select", "over", "random", "rowid"}
 
 
 class FileSql:
-    def __init__(
-        self, lines: Lines, selection: Selection, place: str, watch: Watch, *, tidies: bool
-    ) -> None:
-        self._lines, self._place, self._watch, self._tidies = lines, place, watch, tidies
+    def __init__(self, table: Table, selection: Selection, watch: Watch) -> None:
+        self._table, self._watch = table, watch
         query, where = selection.query, selection.where
-        self._query = None if query is None else self._sql(one_query(query, "--query"))
-        self._where = "1" if where is None else self._sql(one_expression(where, "--where"))
+        self._query = "" if query is None else self._sql(one_query(query, "--query"))
+        self._where = "1" if where is None else self._expression(where, "where")
 
-    @contextmanager
-    def for_discovery(self) -> Iterator[Connection]:
+    def for_discovery(self) -> AbstractContextManager[Connection]:
         """Load every column, and every row that discovery may look at."""
-        scratch, names = self._scratch([]), self._lines.header
         # It samples the first rows, and goes further only for what other columns say of a line.
-        n_batches = 1 if len(names) <= 2 and not self._query else None
-        with scratch.loaded(names, lambda own: islice(self._lines.read(own), n_batches)) as loaded:
-            yield loaded
+        n_batches = 1 if len(self._table.header) <= 2 and not self._query else None
+        shown = replace(self._table, batches=lambda own: islice(self._table.read(own), n_batches))
+        return Scratch(shown, uses_in([self._query, self._where]), self._watch).loaded(shown.header)
 
-    def select(self, names: Sequence[str], computed: Mapping[str, str]) -> Iterator[Columns]:
-        """Read some columns of the selected lines, and then the values of some options' SQL."""
-        terms = [f"({self._sql(one_expression(sql, flag_of(o)))}\n)" for o, sql in computed.items()]
-        scratch, header = self._scratch(terms), self._lines.header
-        everything = self._query and "*" in scratch.uses.named
-        used = [name for name in header if everything or name.casefold() in scratch.uses.named]
+    def select(self, names: Sequence[str], computed: Mapping[str, str]) -> Batches:
+        """Read some columns of the selected lines, and some options' SQL, each under its text."""
+        terms = {sql: self._expression(sql, option) for option, sql in computed.items()}
+        uses, header = uses_in([self._query, self._where, *terms.values()]), self._table.header
+        everything = self._query and "*" in uses.named
+        used = [name for name in header if everything or name.casefold() in uses.named]
         read = self._queried if self._query else self._filtered
-        return in_batches(read(scratch, used or header[:1], names, terms))
+        return full_batches(read(uses, used or header[:1], names, terms))
 
     def _queried(
-        self, scratch: Scratch, used: Sequence[str], names: Sequence[str], terms: list[str]
-    ) -> Iterator[Columns]:
+        self, uses: Uses, used: Sequence[str], names: Sequence[str], terms: dict[str, str]
+    ) -> Batches:
         source = f"({self._query}\n) AS {LINES}"
-        with scratch.loaded(used, self._lines.read, keys=names) as connection:
+        with Scratch(self._table, uses, self._watch).loaded(used, keys=names) as connection:
             found = list(connection.exec_driver_sql(f"SELECT * FROM {source} LIMIT 0").keys())
-            outputs = [quoted(found[find_column(name, found, "the query")]) for name in names]
-            sql = f"SELECT {', '.join(outputs + terms)} FROM {source} WHERE ({self._where}\n)"
+            terms = {name: quoted(find_column(name, found, "the query")) for name in names} | terms
+            sql = f"SELECT {', '.join(terms.values())} FROM {source} WHERE {self._where}"
             for rows in chunked(driver_of(connection).execute(sql)):
-                yield [column_of(list(map(text_of, own))) for own in zip(*rows, strict=True)]
+                columns = [column_of(list(map(text_of, own))) for own in zip(*rows, strict=True)]
+                yield pa.record_batch(columns, list(terms))
 
     def _filtered(
-        self, scratch: Scratch, used: Sequence[str], names: Sequence[str], terms: list[str]
-    ) -> Iterator[Columns]:
+        self, uses: Uses, used: Sequence[str], names: Sequence[str], terms: dict[str, str]
+    ) -> Batches:
         """Ask SQLite about the columns that the SQL uses, and then pick the lines from the file."""
         # Where a row's answer depends on that row alone, like rows need only be asked about once.
-        is_local = _BEYOND_THE_ROW.isdisjoint(scratch.uses.named)
+        is_local = _BEYOND_THE_ROW.isdisjoint(uses.named)
 
-        def asked(own: Sequence[str]) -> Iterator[Columns]:
-            for columns in self._lines.read([*used, *names]):  # Cut as in the last pass.
-                rows, _ = _kinds_of_row(columns[: len(used)], is_local)
-                yield [columns[used.index(name)].take(rows) for name in own]
+        def asked(own: Sequence[str]) -> Batches:
+            for batch in self._table.read([*used, *names]):  # Cut as in the last pass.
+                examples, _ = _kinds_of_row(batch.select(used), is_local)
+                yield batch.select(own).take(examples)
 
-        with scratch.loaded(used, asked) as connection:
+        scratch = Scratch(replace(self._table, batches=asked), uses, self._watch)
+        with scratch.loaded(used) as connection:
             driver = driver_of(connection)
             (n_asked,) = driver.execute(f"SELECT count(*) FROM {LINES}").fetchone()
             answer_of = np.full(n_asked, -1, np.int32)
             answers, n_passed = [[column_of([])] for _ in terms], 0
-            sql = (
-                f"SELECT {', '.join(['_rowid_ - 1', *terms])} FROM {LINES} WHERE ({self._where}\n)"
-            )
-            for rows in chunked(driver.execute(sql)):
+            outputs = ", ".join(["_rowid_ - 1", *terms.values()])
+            for rows in chunked(
+                driver.execute(f"SELECT {outputs} FROM {LINES} WHERE {self._where}")
+            ):
                 passed, *values = zip(*rows, strict=True)
                 answer_of[list(passed)] = np.arange(n_passed, n_passed := n_passed + len(rows))
                 for held, own in zip(answers, values, strict=True):
                     held.append(column_of(list(map(text_of, own))))
-        computed = list(map(pa.concat_arrays, answers))
-        n_empty = dict.fromkeys(scratch.gaps, 0)
-        for columns in self._lines.read([*used, *names]):
-            examples, kinds = _kinds_of_row(columns[: len(used)], is_local)
+        computed = dict(zip(terms, map(pa.concat_arrays, answers), strict=True))
+        n_empty = dict.fromkeys(sorted(scratch.gaps), 0)
+        for batch in self._table.read([*used, *names]):
+            examples, kinds = _kinds_of_row(batch.select(used), is_local)
             found, answer_of = answer_of[kinds], answer_of[len(examples) :]
             kept = np.flatnonzero(found >= 0)
-            yield [c.take(kept) for c in columns[len(used) :]] + [
-                c.take(found[kept]) for c in computed
-            ]
+            yield pa.record_batch(
+                {name: batch[name].take(kept) for name in names}
+                | {sql: column.take(found[kept]) for sql, column in computed.items()}
+            )
             for name in n_empty:
-                texts = as_text(columns[used.index(name)]).fill_null("")
-                n_empty[name] += pc.sum(pc.equal(pc.utf8_trim_whitespace(texts), "")).as_py()
+                n_empty[name] += int(np.count_nonzero(~is_filled(batch[name])))
         for name, count in n_empty.items():
             logger.warning("%r is empty on %d rows, which pass no comparison.", name, count)
 
-    def _scratch(self, terms: list[str]) -> Scratch:
-        uses = uses_in([self._query or "", self._where, *terms])
-        return Scratch(self._lines, uses, self._place, self._watch, tidies=self._tidies)
+    def _expression(self, sql: str, option: str) -> str:
+        return f"({self._sql(one_expression(sql, flag_of(option)))}\n)"
 
     def _sql(self, sql: str) -> str:
-        if self._lines.types:  # In a table with types, 7 / 2 is 3.5.
+        if self._table.types:  # In a table with types, 7 / 2 is 3.5.
             sql = TOKEN.sub(lambda token: "* 1.0 /" if token[0] == "/" else token[0], sql)
-        return BACKEND.strict_names(tidy(sql) if self._tidies and not self._lines.types else sql)
+        elif self._table.tidies:
+            sql = tidy(sql)
+        return BACKEND.strict_names(sql)
 
 
-def _kinds_of_row(columns: Columns, merge: bool) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+def _kinds_of_row(batch: pa.RecordBatch, merge: bool) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
     """Give one row of each kind, and each row's kind. Unless they merge, no two are alike."""
-    kinds = everyone = np.arange(len(columns[0]))
-    for at, column in enumerate(map(as_name, columns) if merge else ()):
+    kinds = everyone = np.arange(len(batch))
+    for at, column in enumerate(map(as_name, batch.columns) if merge else ()):
         coded = decoded(column).dictionary_encode("encode")
         own = coded.indices.to_numpy().astype(np.intp)
         kinds = pa.array(kinds * len(everyone) + own).dictionary_encode().indices if at else own

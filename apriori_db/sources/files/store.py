@@ -5,15 +5,15 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
+from itertools import islice
 
 from sqlalchemy import StaticPool, create_engine
 
 from apriori_db.databases.connect import explained
 from apriori_db.errors import SourceError
 from apriori_db.sources.files.columns import as_text
-from apriori_db.sources.files.roles import columns_named, roles_given
 from apriori_db.sources.files.scratch import Scratch, connect, quoted
-from apriori_db.sources.files.tables import Lines
+from apriori_db.sources.files.tables import LaidOut, Table
 from apriori_db.sources.files.uses import uses_in
 from apriori_db.sources.lines import Catalog, Guide, Sink, Source
 from apriori_db.sources.selection import LINES, Selection
@@ -22,7 +22,7 @@ from apriori_db.watch import Watch
 
 logger = logging.getLogger(__name__)
 
-Tables = Mapping[str, Callable[[Selection], tuple[Lines, Selection]]]
+Tables = Mapping[str, Callable[[Selection], LaidOut]]
 """For each table, the way to read it."""
 
 
@@ -42,23 +42,23 @@ class FileStore(Source):
     ) -> None:
         driver = held.enter_context(closing(connect()))
         found = dict(_readable(tables, selection))
-        given = roles_given(selection)
+        given = selection.roles
         sql = (selection.query, selection.where, given.get("by"), given.pop("amount", None))
         uses = uses_in([each for each in sql if each])
         keys = [name.rpartition(".")[2] for name in (*selection.basket, *given.values())]
         owners = _owners(found)
         watch.stage("Copying the tables")
-        for name, lines in found.items():
-            scratch = Scratch(lines, uses, f"{name} in {place}", watch, tidies=True)
-            types = scratch.types(lines.header, lines.read, keys)
-            for column in lines.header:
+        for name, table in found.items():
+            scratch = Scratch(replace(table, place=f"{name} in {place}"), uses, watch)
+            types = scratch.types(table.header, keys)
+            for column in table.header:
                 # As text on both sides, or SQLite would join 7 to 007.
                 if (owner := owners.get(column.casefold())) and column.casefold() not in uses.named:
                     types[column] = "TEXT"
                 if owner and owner != name:
                     types[column] += f" REFERENCES {quoted(owner)} ({quoted(column)})"
             with explained(SourceError, f"Cannot copy {name} in {place}"):
-                scratch.load(driver, name, types, lines.read)
+                scratch.load(driver, name, types)
         engine = create_engine("sqlite://", creator=lambda: driver, poolclass=StaticPool)
         self._store = StoreSource(engine, replace(selection, encoding=None), place, watch, guide)
         self.description = place
@@ -71,13 +71,19 @@ class FileStore(Source):
 def names_other_tables(selection: Selection, tables: Iterable[str]) -> bool:
     """Tell whether an option reaches for one of these tables, by a dot or in its SQL."""
     said = " ".join(
-        [*columns_named(selection), *selection.join, selection.where or "", selection.query or ""]
+        [
+            *selection.basket,
+            *selection.roles.values(),
+            *selection.join,
+            selection.where or "",
+            selection.query or "",
+        ]
     )
     names = "|".join(re.escape(name) for name in tables if name.casefold() != LINES) or "$^"
     return bool(re.search(rf'(?i)\b(from|join)\s+["`\[]?({names})\b|\b({names})["`\]]?\.', said))
 
 
-def _readable(tables: Tables, selection: Selection) -> Iterator[tuple[str, Lines]]:
+def _readable(tables: Tables, selection: Selection) -> Iterator[tuple[str, Table]]:
     """Read each as a plain table. Notes and the like are left out, unless they are asked for."""
     plain = Selection(layout="lines", encoding=selection.encoding, separator=selection.separator)
     plain = replace(plain, quotes=selection.quotes, null=selection.null)
@@ -94,12 +100,12 @@ def _readable(tables: Tables, selection: Selection) -> Iterator[tuple[str, Lines
             logger.warning("Left out %s. %s", name, getattr(error, "cause", error))
 
 
-def _owners(tables: Mapping[str, Lines]) -> dict[str, str]:
+def _owners(tables: Mapping[str, Table]) -> dict[str, str]:
     """Find the keys: each the first column of just one table in which its first values differ."""
     found: dict[str, list[str]] = {}
-    for name, lines in tables.items():
-        for (values,) in lines.read(lines.header[:1]):
-            if len(as_text(values).unique()) == len(values) and lines.header[0].casefold() != "id":
-                found.setdefault(lines.header[0].casefold(), []).append(name)
-            break
+    for name, table in tables.items():
+        first = table.header[0]
+        for batch in islice(table.read([first]), 1):
+            if len(as_text(batch[first]).unique()) == len(batch) and first.casefold() != "id":
+                found.setdefault(first.casefold(), []).append(name)
     return {column: names[0] for column, names in found.items() if len(names) == 1}

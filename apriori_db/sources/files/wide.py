@@ -1,8 +1,12 @@
-"""Tables with a basket in each row: one-hot, or with an item in each cell."""
+"""Sources with a basket in each row: a list of items, an item in each cell, or one-hot.
+
+Each becomes a table of `basket` and `item`. Rows with no key are numbered, if they have an item.
+"""
 
 import logging
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
+from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -10,14 +14,15 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apriori_db.advice import DoubtError
-from apriori_db.sources.files.columns import Column, Columns, as_text, decoded, mapped, text_of
-from apriori_db.sources.files.tables import Lines
+from apriori_db.sources.files.columns import as_text, decoded, is_filled, mapped, text_of
+from apriori_db.sources.files.tables import Batches, Table, chunked
+from apriori_db.sources.lines import batch_of
 
 logger = logging.getLogger(__name__)
 
-Cells = tuple[NDArray[np.integer], Column]
+Cells = tuple[NDArray[np.integer], pa.Array]
 """The rows in which a column holds an item, and those items."""
-Wide = tuple[int, Column | None, Iterable[Cells]]
+Wide = tuple[int, pa.Array | None, Iterable[Cells]]
 """Some rows: how many, their keys if they have any, and their cells."""
 
 MARKS = dict.fromkeys(("true", "yes", "t", "y", "x"), True) | dict.fromkeys(
@@ -25,9 +30,27 @@ MARKS = dict.fromkeys(("true", "yes", "t", "y", "x"), True) | dict.fromkeys(
 )
 
 
-def wide_lines(chunks: Callable[[], Iterable[Wide]], place: str) -> Lines:
-    """Rows with no key are numbered, if they have an item."""
+def basket_lines(
+    baskets: Callable[[], Iterable[tuple[str | None, list[str]]]], place: str
+) -> Table:
+    """Take pairs of a key and its items."""
 
+    def batches(_: Sequence[str]) -> Batches:
+        n_baskets = 0
+        for chunk in chunked(baskets()):
+            keys: list[str] = []
+            items: list[str] = []
+            for key, cells in chunk:
+                if filled := list(filter(str.strip, cells)):
+                    n_baskets += 1
+                    keys += repeat(str(n_baskets) if key is None else key, len(filled))
+                    items += filled
+            yield batch_of(basket=keys, item=items)
+
+    return Table(place, ("basket", "item"), batches)
+
+
+def wide_lines(chunks: Callable[[], Iterable[Wide]], place: str) -> Table:
     @cache
     def tell_once(n_empty: int) -> None:
         logger.warning(
@@ -37,18 +60,18 @@ def wide_lines(chunks: Callable[[], Iterable[Wide]], place: str) -> Lines:
             place,
         )
 
-    def read(positions: Sequence[int]) -> Iterator[Columns]:
+    def batches(_: Sequence[str]) -> Batches:
         n_rows = n_baskets = 0
         for size, keys, cells in chunks():
             rows, items = in_row_order(cells)
             numbers = n_baskets + np.cumsum(np.diff(rows, prepend=-1) > 0)
             n_rows, n_baskets = n_rows + size, int(numbers.max(initial=n_baskets))
-            columns = pa.array(numbers) if keys is None else keys.take(rows), items
-            yield [columns[position] for position in positions]
+            baskets = numbers if keys is None else keys.take(rows)
+            yield pa.record_batch({"basket": baskets, "item": items})
         if n_rows > n_baskets:
             tell_once(n_rows - n_baskets)
 
-    return Lines(("basket", "item"), read, "basket", "item")
+    return Table(place, ("basket", "item"), batches)
 
 
 def in_row_order(cells: Iterable[Cells]) -> Cells:
@@ -59,17 +82,12 @@ def in_row_order(cells: Iterable[Cells]) -> Cells:
     return rows[order], pa.concat_arrays([items for _, items in found]).take(order)
 
 
-def is_filled(column: Column) -> NDArray[np.bool_]:
-    lengths = pc.binary_length(pc.utf8_trim_whitespace(as_text(column)))
-    return np.asarray(lengths.fill_null(0)) > 0
-
-
-def filled_cells(column: Column) -> Cells:
+def filled_cells(column: pa.Array) -> Cells:
     rows = np.flatnonzero(is_filled(texts := as_text(column)))
     return rows, texts.take(rows)
 
 
-def marked_cells(column: Column, name: str, place: str) -> Cells:
+def marked_cells(column: pa.Array, name: str, place: str) -> Cells:
     """Read a one-hot column: truth values or quantities."""
     if (column := decoded(column)).type != pa.bool_():
         column = mapped(column, partial(_mark, name, place)).is_valid()

@@ -9,9 +9,8 @@ from typing import Any
 
 from apriori_db.errors import SourceError, require
 from apriori_db.sources.files.columns import text_of
-from apriori_db.sources.files.grid import Grid
+from apriori_db.sources.files.grid import Chunk, Grid
 from apriori_db.sources.files.headers import MOST_TITLE_ROWS
-from apriori_db.sources.files.tables import Chunk
 from apriori_db.sources.files.text import File
 from apriori_db.sources.lines import tidy
 
