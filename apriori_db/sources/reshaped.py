@@ -16,7 +16,7 @@ class Reshaped(Source):
 
     def __init__(self, inner: Source) -> None:
         self._inner, self.description, self.selection = inner, inner.description, inner.selection
-        self.tidies, self.is_text, self.doubts = inner.tidies, inner.is_text, inner.doubts
+        self.tidies, self.is_text = inner.tidies, inner.is_text
 
     def last_day(self, today: date) -> date | None:
         return self._inner.last_day(today)
@@ -35,6 +35,7 @@ class Reshaped(Source):
             sink(nulled(batch, nulls) if nulls else batch)
 
         catalog = self._inner.read(reshape, watch)
+        self.doubts = self._inner.doubts
         if not separator:
             return catalog
         return replace(catalog, equals={"basket": catalog.equals.get("basket", ())})

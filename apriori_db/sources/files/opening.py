@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from apriori_db.advice import DoubtError
+from apriori_db.advice import DoubtError, Options
 from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.files import xlsx
 from apriori_db.sources.files.delimited import delimited_grid
@@ -20,8 +20,9 @@ from apriori_db.sources.files.parquet import (
     parquet_lines,
 )
 from apriori_db.sources.files.source import TableSource
-from apriori_db.sources.files.store import FileStore, Tables, names_other_tables
-from apriori_db.sources.files.tables import LaidOut
+from apriori_db.sources.files.stacks import Stack, options_for_all, stacked
+from apriori_db.sources.files.store import FileStore, names_other_tables, readable_tables
+from apriori_db.sources.files.tables import LaidOut, Table, Tables, match_all
 from apriori_db.sources.files.text import File, opened
 from apriori_db.sources.lines import Guide, Source
 from apriori_db.sources.selection import LINES, Selection, match_name
@@ -42,16 +43,47 @@ def open_file(
         tables = files.tables(path, selection)
         try:
             if len(tables) == 1:
-                (read,) = tables.values()
-                source: Source = TableSource(*read(selection), place, watch, guide)
+                (open_table,) = tables.values()
+                table, selection = open_table(selection)
+                found = [table]
+                source: Source = TableSource(table, selection, place, watch, guide)
             else:
-                source = FileStore(tables, selection, place, watch, guide, held)
+                found = list((opened := dict(readable_tables(tables, selection))).values())
+                source = _store(opened, selection, place, watch, guide, held)
         except SourceError:
             if files.doubts and not selection.as_is:  # They may be its cause.
                 raise next(iter(files.doubts.values())) from None
             raise
+        for stack in found:
+            if isinstance(stack, Stack):
+                files.doubts |= stack.doubts(source.selection, place)
         source.is_text, source.doubts = files.is_text, files.doubts
         yield source
+
+
+def _store(
+    tables: dict[str, Table],
+    selection: Selection,
+    place: str,
+    watch: Watch,
+    guide: Guide,
+    held: ExitStack,
+) -> Source:
+    """Open several tables, and stop if the one that is found for the lines holds only a part."""
+
+    def refuse_a_part(chosen: Selection, *alone: Options) -> None:
+        if not selection.table and (for_all := options_for_all(tables, chosen)):
+            cause = f"Several tables of {place} have the columns of {chosen.table!r}."
+            raise DoubtError(f"{cause} They can be mined together.", for_all, *alone) from None
+
+    try:
+        source = FileStore(tables, selection, place, watch, guide, held)
+    except DoubtError as doubt:
+        for likeliest in doubt.remedies[:1]:
+            refuse_a_part(replace(selection, **likeliest), *doubt.remedies)
+        raise
+    refuse_a_part(source.selection, {"table": source.selection.table})
+    return source
 
 
 class _Files:
@@ -96,11 +128,13 @@ class _Files:
                 tables[path.name if name.stem in tables else name.stem] = partial(read, path)
         if not tables:
             raise SourceError(f"There is no CSV, JSON, xlsx or Parquet file in {folder}.")
-        if selection.table:
-            table = match_name(selection.table, tables, "table", str(folder))
-            if selection.item and not names_other_tables(selection, tables):
-                return {table: tables[table]}
-        return tables
+        if not selection.table:
+            return tables
+        named, others = _named(tables, selection.table, "table", str(folder))
+        is_told = selection.item or selection.item_columns or selection.layout
+        return (
+            named if is_told and not names_other_tables(selection, others) else {**named, **others}
+        )
 
     def _text(self, file: File, selection: Selection) -> LaidOut:
         head = file.head()
@@ -125,13 +159,29 @@ class _Files:
 
 
 def _sheets(file: File, selection: Selection) -> Tables:
-    """Give the named sheet, or the only one that has the item's column, or all that are shown."""
+    """Give the named sheet, or those that have the item's column, or all that are shown."""
     sheets, shown = xlsx.read_sheets(file)
-    names = [match_name(selection.table, sheets, "sheet", file.place)] if selection.table else []
-    if not names or names_other_tables(selection, sheets):
-        names += [name for name in shown if next(sheets[name].rows(), None)]
-        if selection.item and not names_other_tables(selection, sheets):
-            names = [
-                name for name in names if xlsx.has_heading(sheets[name], selection.item)
-            ] or names
-    return {name: partial(lay_out, sheets[name]) for name in names or list(sheets)[:1]}
+    is_alone = not names_other_tables(selection, sheets)
+    if selection.table in sheets and is_alone:  # Spare the parsing of the others.
+        return {selection.table: partial(lay_out, sheets[selection.table])}
+    names = [name for name in shown if next(sheets[name].rows(), None)] or list(sheets)[:1]
+    if selection.table:
+        names += [name for name in sheets if name.casefold() == selection.table.casefold()]
+    elif selection.item and is_alone:
+        names = [name for name in names if xlsx.has_heading(sheets[name], selection.item)] or names
+    tables = {name: partial(lay_out, sheets[name]) for name in names}
+    if not selection.table:
+        return tables
+    named, others = _named(tables, selection.table, "sheet", file.place)
+    return named if is_alone else {**named, **others}
+
+
+def _named(tables: Tables, given: str, kind: str, place: str) -> tuple[Tables, Tables]:
+    """Give the table that --table names, which may be several read as one, and the others."""
+    if given in tables or not {"*", ","} & set(given):
+        names = [match_name(given, tables, kind, place)]
+        named = {names[0]: tables[names[0]]}
+    else:
+        names = match_all(given.split(","), list(tables), kind, place)
+        named = {given: partial(stacked, {name: tables[name] for name in names})}
+    return named, {name: own for name, own in tables.items() if name not in names}

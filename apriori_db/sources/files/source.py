@@ -1,5 +1,6 @@
 """A table of lines as a source: picks each role's column and hands them over in batches."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -8,8 +9,9 @@ import pyarrow as pa
 from apriori_db.errors import UsageError
 from apriori_db.sources.files.columns import as_name, decoded, key_column
 from apriori_db.sources.files.sql import FileSql
-from apriori_db.sources.files.tables import Table
-from apriori_db.sources.lines import Catalog, Guide, Sink, Source, tidy
+from apriori_db.sources.files.sums import noting_sums
+from apriori_db.sources.files.tables import PART, Table
+from apriori_db.sources.lines import Batch, Catalog, Guide, Sink, Source, tidy
 from apriori_db.sources.selection import SQL_OPTIONS, Selection
 from apriori_db.watch import Watch
 
@@ -43,8 +45,17 @@ class TableSource(Source):
         self.selection = selection
 
     def read(self, sink: Sink, watch: Watch) -> Catalog:
+        with noting_sums(self, sink) as noted:
+            for batch in self._lines(watch):
+                watch.check()
+                noted(batch)
+        return Catalog()
+
+    def _lines(self, watch: Watch) -> Iterator[Batch]:
         table, chosen = self._table, self.selection
-        keys = chosen.basket if chosen.layout == "lines" else ("basket",)
+        keys = list(chosen.basket)
+        if chosen.layout != "lines":  # The layout has made one column of those of the file.
+            keys = [PART, "basket"] if PART in keys else ["basket"]
         given = {"item": "item", **chosen.roles}
         computed = {option: sql for option, sql in given.items() if self._is_sql(option, sql)}
         plain = {
@@ -57,13 +68,11 @@ class TableSource(Source):
         else:
             batches = table.read([*keys, *plain.values()])
         for batch in batches:
-            watch.check()
             lines = {"basket": key_column([batch[key] for key in keys], tidies=self.tidies)}
             for option, name in (plain | computed).items():
                 column = decoded(batch[name]) if option in _TYPED else as_name(batch[name])
                 lines["group" if option == "by" else option] = column
-            sink(pa.record_batch(lines))
-        return Catalog()
+            yield pa.record_batch(lines)
 
     def _is_sql(self, option: str, given: str) -> bool:
         columns = {tidy(name).casefold() for name in self._table.header}

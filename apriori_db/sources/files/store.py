@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
 from itertools import islice
@@ -13,7 +13,8 @@ from apriori_db.databases.connect import explained
 from apriori_db.errors import SourceError
 from apriori_db.sources.files.columns import as_text
 from apriori_db.sources.files.scratch import Scratch, connect, quoted
-from apriori_db.sources.files.tables import LaidOut, Table
+from apriori_db.sources.files.sums import noting_sums
+from apriori_db.sources.files.tables import Table, Tables
 from apriori_db.sources.files.uses import uses_in
 from apriori_db.sources.lines import Catalog, Guide, Sink, Source
 from apriori_db.sources.selection import LINES, Selection
@@ -21,9 +22,6 @@ from apriori_db.sources.stores.source import StoreSource
 from apriori_db.watch import Watch
 
 logger = logging.getLogger(__name__)
-
-Tables = Mapping[str, Callable[[Selection], LaidOut]]
-"""For each table, the way to read it."""
 
 
 class FileStore(Source):
@@ -33,7 +31,7 @@ class FileStore(Source):
 
     def __init__(
         self,
-        tables: Tables,
+        tables: Mapping[str, Table],
         selection: Selection,
         place: str,
         watch: Watch,
@@ -41,14 +39,13 @@ class FileStore(Source):
         held: ExitStack,
     ) -> None:
         driver = held.enter_context(closing(connect()))
-        found = dict(_readable(tables, selection))
         given = selection.roles
         sql = (selection.query, selection.where, given.get("by"), given.pop("amount", None))
         uses = uses_in([each for each in sql if each])
         keys = [name.rpartition(".")[2] for name in (*selection.basket, *given.values())]
-        owners = _owners(found)
+        owners = _owners(tables)
         watch.stage("Copying the tables")
-        for name, table in found.items():
+        for name, table in tables.items():
             scratch = Scratch(replace(table, place=f"{name} in {place}"), uses, watch)
             types = scratch.types(table.header, keys)
             for column in table.header:
@@ -65,7 +62,8 @@ class FileStore(Source):
         self.selection = replace(self._store.selection, encoding=selection.encoding)
 
     def read(self, sink: Sink, watch: Watch) -> Catalog:
-        return self._store.read(sink, watch)
+        with noting_sums(self, sink) as noted:
+            return self._store.read(noted, watch)
 
 
 def names_other_tables(selection: Selection, tables: Iterable[str]) -> bool:
@@ -83,7 +81,7 @@ def names_other_tables(selection: Selection, tables: Iterable[str]) -> bool:
     return bool(re.search(rf'(?i)\b(from|join)\s+["`\[]?({names})\b|\b({names})["`\]]?\.', said))
 
 
-def _readable(tables: Tables, selection: Selection) -> Iterator[tuple[str, Table]]:
+def readable_tables(tables: Tables, selection: Selection) -> Iterator[tuple[str, Table]]:
     """Read each as a plain table. Notes and the like are left out, unless they are asked for."""
     plain = Selection(layout="lines", encoding=selection.encoding, separator=selection.separator)
     plain = replace(plain, quotes=selection.quotes, null=selection.null)

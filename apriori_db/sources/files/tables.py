@@ -18,6 +18,8 @@ Batches = Iterator[pa.RecordBatch]
 
 ORDINAL = "basket_number"
 """The column that numbers the rows of a table, each of which holds a basket."""
+PART = "source_table"
+"""The column that names each line's file or sheet, where several are read as one table."""
 
 # So few that they are freed before the garbage collector looks at them.
 _FEW_ROWS = 500
@@ -45,6 +47,8 @@ class Table:
 
 LaidOut = tuple[Table, Selection]
 """A table of order lines, and the options with what its layout has settled."""
+Tables = Mapping[str, Callable[[Selection], LaidOut]]
+"""For each table of a source, the way to open it."""
 
 
 def full_batches(batches: Iterable[pa.RecordBatch]) -> Batches:
