@@ -1,5 +1,6 @@
 """The command in a process of its own, and the places where a store and its ledger can be."""
 
+import faulthandler
 import itertools
 import multiprocessing
 import os
@@ -61,6 +62,7 @@ def _command(arguments, folder, errors, largest_file, fatal_commit, ready):
     if fatal_commit:
         _die_before_commit(fatal_commit)
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    faulthandler.register(signal.SIGUSR1, 2, chain=True)
     sys.argv[1:] = arguments
     ready.send(None)
     main()
@@ -75,9 +77,12 @@ class Command(NamedTuple):
             os.kill(self.process.pid, signal_number)
 
     def wait(self):
-        """Give the exit status and standard error."""
+        """Give the exit status and standard error. One that hangs shows where each thread is."""
         self.process.join(PATIENCE_SECONDS)
-        assert not self.process.is_alive(), self.errors.read_text()
+        if self.process.is_alive():
+            self.send(signal.SIGUSR1)
+            self.process.join(PATIENCE_SECONDS)
+            pytest.fail(f"The command did not end:\n{self.errors.read_text()}")
         return self.process.exitcode, self.errors.read_text()
 
 
