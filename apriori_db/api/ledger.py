@@ -1,6 +1,6 @@
 """A ledger: its runs and datasets, and SQL over its views."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -62,11 +62,7 @@ class Ledger:
 
     def unfinished_run(self, job: str | None = None) -> Run:
         """Open the latest run that was interrupted or failed, of one job or of any."""
-        self._database.mark_dead_runs()
-        with self._database.reading() as connection:
-            if (found := latest_of(connection, UNFINISHED, job)) is None:
-                raise _none_that_is(" or ".join(UNFINISHED), job)
-        return Run(self._database, found)
+        return Run(self._database, self._latest(UNFINISHED, job))
 
     def rerun(
         self,
@@ -106,9 +102,9 @@ class Ledger:
         """Give the script that recounts one run, or all of a job's latest."""
         return "\n\n".join(Run(self._database, each).verify_sql() for each in self._find(run_id))
 
-    def delete(self, *more: int | str, run_id: int | None = None) -> list[int]:
+    def delete(self, *run_ids: int | str, run_id: int | None = None) -> list[int]:
         """Delete runs, all or none. A dataset goes too, if it has no name and no other run."""
-        named = (each for each in (*more, run_id) if each is not None)
+        named = (each for each in (*run_ids, run_id) if each is not None)
         ids = list(dict.fromkeys(found for each in named for found in self._find(each)))
         with self._database.writing() as connection:
             delete_runs(connection, ids)
@@ -142,11 +138,10 @@ class Ledger:
         with self._database.reading() as connection:
             self._database.look_beyond_ledger(connection)
             backend = backend_of(connection)
+            sql = backend.strict_names(one_query(query, "sql"))
             try:
                 with backend.attempt(connection):
-                    result = run(
-                        connection, backend.strict_names(one_query(query, "sql")), stream=True
-                    )
+                    result = run(connection, sql, stream=True)
             except DBAPIError as error:
                 if was_interrupted(error.orig or error):
                     raise
@@ -159,23 +154,25 @@ class Ledger:
                 yield result
 
     def _find(self, name: int | str | None) -> list[int]:
+        if name is None:
+            return [self._latest(["complete"])]
         self._database.mark_dead_runs()
         with self._database.reading() as connection:
-            if name is not None:
-                return find_runs(connection, name)
-            if (found := latest_of(connection, ["complete"])) is None:
-                raise _none_that_is("complete")
-        return [found]
+            return find_runs(connection, name)
+
+    def _latest(self, statuses: Sequence[str], job: str | None = None) -> int:
+        self._database.mark_dead_runs()
+        with self._database.reading() as connection:
+            if found := latest_of(connection, statuses, job):
+                return found
+        owner = "ledger" if job is None else f"job {job!r}"
+        raise LedgerError(
+            f"The {owner} has no {' or '.join(statuses)} run. "
+            "`apriori-db runs` lists all there are, and --run picks one."
+        )
 
     def _stored(self, name: int | str | None) -> StoredRun:
         return StoredRun(self._database, self._find(name)[0])
-
-
-def _none_that_is(status: str, job: str | None = None) -> LedgerError:
-    return LedgerError(
-        f"The {'ledger' if job is None else f'job {job!r}'} has no {status} run. "
-        "`apriori-db runs` lists all there are, and --run picks one."
-    )
 
 
 def open_ledger(db: LedgerLocation = None, *, schema: str | None = None) -> Ledger:

@@ -3,11 +3,12 @@
 import logging
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 from apriori_db.api.execution import Execution
-from apriori_db.api.inputs import get_input
-from apriori_db.api.plan import given, option_named, selection_from
+from apriori_db.api.inputs import Input, get_input
+from apriori_db.api.plan import Plan, given, option_named, selection_from
 from apriori_db.api.planning import fit_to_items, large_enough, plan_runs, run_name
 from apriori_db.api.rereading import plan_of, read_again
 from apriori_db.api.running import count_runs
@@ -35,20 +36,14 @@ def rerun(
     record, changes = run.record, dict(changes)
     without = dict.fromkeys(map(option_named, as_names(changes.pop("without", None) or ())))
     changes = given(changes, record.source if source is None else source)
-    plan, universe = plan_of(run), run.universe
-    # An item excluded by its label stays out even if the label has changed since.
-    left_out = (text for text, out in zip(universe.texts, universe.excluded, strict=True) if out)
-    exclude = tuple(dict.fromkeys((*plan.settings.exclude, *left_out)))
-    name = _given_name(record)
-    plan = replace(plan, execution=replace(plan.execution, name=name))
-    changed = without | changes
+    changed, plan = without | changes, _as_given(run)
     is_one_group = not (whole_unit or record.by_value is None or changed.keys() & {"per", "by"})
     # Trying other options must not change what a job's readers see, nor its later nights.
     is_trial = changed.keys() - part_for(Execution, changed) and "name" not in changed
-    if name and is_trial and not (whole_unit or is_one_group):
-        log.info("This run stays out of the job %r. To change the job, give it as --run.", name)
+    if (job := plan.execution.name) and is_trial and not (whole_unit or is_one_group):
+        log.info("This run stays out of the job %r. To change the job, give it as --run.", job)
         without |= dict.fromkeys(("name", "keep", "lookback"))
-    plan = plan.overridden({"exclude": exclude}).overridden(changes, without)
+    plan = plan.overridden(changes, without)
     job = plan.execution.name
     if is_one_group:  # It must not pass for the whole of its job, nor push that out.
         job = job and run_name(job, record.by_value)
@@ -62,17 +57,26 @@ def rerun(
             plan = replace(plan, execution=replace(plan.execution, dataset=None))
             found = read_again(task, run, source, plan, job=None if is_one_group else job)
         if is_one_group:
-            if not (own := [each for each in found.datasets if each.group == record.by_value]):
-                raise SourceError(f"The source has no baskets for {record.by_value!r} now.")
-            found = replace(found, datasets=own, n_skipped=len(found.datasets) - 1)
+            found = _only_group(found, record.by_value)
         plan = fit_to_items(found, plan, changes.get("exclude", ()))
         runs = plan_runs(task, found if is_one_group else large_enough(found, plan), plan, job)
         count_runs(task, runs, job)
     return [each.run_id for each in runs]
 
 
-def _given_name(record: Any) -> str | None:
-    """Give the `--name` that a run's name was made from."""
-    if record.name in (None, run_name(None, record.by_value)):
-        return None
-    return str(record.name).removesuffix(run_name("", record.by_value) or "")
+def _as_given(run: StoredRun) -> Plan:
+    """Give a run's plan, with the `--name` that its own name was made from."""
+    plan, universe, group = plan_of(run), run.universe, run.record.by_value
+    name = None
+    if run.record.name not in (None, run_name(None, group)):
+        name = run.record.name.removesuffix(run_name("", group) or "")
+    # An item excluded by its label stays out even if the label has changed since.
+    left_out = compress(universe.texts, universe.excluded)
+    exclude = tuple(dict.fromkeys((*plan.settings.exclude, *left_out)))
+    return plan.overridden({"name": name, "exclude": exclude}, without=["name"])
+
+
+def _only_group(found: Input, group: str) -> Input:
+    if not (own := [each for each in found.datasets if each.group == group]):
+        raise SourceError(f"The source has no baskets for {group!r} now.")
+    return replace(found, datasets=own, n_skipped=len(found.datasets) - 1)

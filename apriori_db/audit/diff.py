@@ -22,6 +22,7 @@ from apriori_db.results.true_counts import true_counts
 
 Items = tuple[str, ...]
 _KINDS = ["appeared", "vanished", "moved"]
+_MOVED = _KINDS.index("moved")
 
 
 class Change(NamedTuple):
@@ -103,14 +104,12 @@ def diff(a: Sequence[StoredRun], b: Sequence[StoredRun], wanted: ChangeFilter) -
     runs = [*a, *b]
     joint = joint_universe([run.universe for run in runs])
     groups, levels = _groups(runs, joint, wanted), _frequent_in_any(runs, joint)
-    n_tested, sizes = sum(map(len, levels)), (wanted.get("min_size"), wanted.get("max_size"))
-    levels = [
-        level[holding(level, groups) & ((sizes[0] or size) <= size <= (sizes[1] or size))]
-        for size, level in enumerate(levels, 1)
-    ]
+    n_tested = sum(map(len, levels))
+    sizes = range(wanted.get("min_size") or 1, (wanted.get("max_size") or len(levels)) + 1)
+    levels = [level[holding(level, groups) & (level.shape[1] in sizes)] for level in levels]
     both = _Comparison(_side(a, joint, levels), _side(b, joint, levels))
     kinds, chances = both.kinds, both.p_values
-    kept = (kinds < 2) | (both.rises != 0) | (both.a.counts != both.b.counts)
+    kept = (kinds != _MOVED) | (both.rises != 0) | (both.a.counts != both.b.counts)
     kept &= both.a.is_frequent | both.b.is_frequent
     if wanted.get("significant"):
         kept &= is_significant(chances, n_tested, wanted)
@@ -120,15 +119,13 @@ def diff(a: Sequence[StoredRun], b: Sequence[StoredRun], wanted: ChangeFilter) -
     def pages(n_rows: int) -> Iterator[Page]:
         for own in in_pages(order, n_rows):
             counts = [np.ma.masked_less(side.counts[own], 0) for side in both]
+            figures = both.a.lifts, both.b.lifts, chances
             yield (
                 pa.array(_KINDS).take(kinds[own]),
                 *named(itemsets.take(own), joint.texts, joint.labels),
                 *counts,
                 *(count / side.n_baskets for count, side in zip(counts, both, strict=True)),
-                *(
-                    np.ma.masked_invalid(each[own])
-                    for each in (both.a.lifts, both.b.lifts, chances)
-                ),
+                *(np.ma.masked_invalid(each[own]) for each in figures),
             )
 
     return Rows(Change, len(order), wanted.get("limit"), pages, runs)
@@ -156,14 +153,11 @@ def _groups(runs: Sequence[StoredRun], joint: Universe, wanted: Sized) -> list[l
 def _frequent_in_any(runs: Sequence[StoredRun], joint: Universe) -> list[Itemsets]:
     """Give them by size, in joint ids. Those keep the order of each run's own."""
     ids = [np.array([joint.ids[text] for text in run.universe.texts], np.int32) for run in runs]
-    return [
-        distinct(
-            np.concatenate(
-                [own[run.frequent(size).itemsets] for run, own in zip(runs, ids, strict=True)]
-            )
-        )
-        for size in range(1, 1 + max(len(run.levels) for run in runs))
-    ]
+    levels = []
+    for size in range(1, 1 + max(len(run.levels) for run in runs)):
+        found = [own[run.frequent(size).itemsets] for run, own in zip(runs, ids, strict=True)]
+        levels.append(distinct(np.concatenate(found)))
+    return levels
 
 
 def _side(runs: Sequence[StoredRun], joint: Universe, levels: list[Itemsets]) -> _Side:

@@ -1,10 +1,10 @@
-"""The fate of any itemset in a run, from its stored supports alone."""
+"""The fate of any itemset in a run, from its stored supports alone, and the baskets with it."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import reduce
 from itertools import combinations
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
@@ -41,7 +41,7 @@ class Fate:
     sql: str | None = None
     """A standalone query that recounts the itemset."""
     sql_runs_on: str | None = None
-    """The store, or the ledger where the source was not a database."""
+    """The store, or the ledger where the store could not give the same baskets again."""
 
 
 def explain(run: StoredRun, names: Sequence[str]) -> Fate:
@@ -70,7 +70,7 @@ def explain(run: StoredRun, names: Sequence[str]) -> Fate:
     def shown(items: Sequence[int]) -> str:
         return "{" + ", ".join(readable[name_of[item]] for item in items) + "}"
 
-    def fate(verdict: Verdict, explanation: str, **details: object) -> Fate:
+    def fate(verdict: Verdict, explanation: str, **details: Any) -> Fate:
         return Fate(
             verdict=verdict,
             explanation=f"{shown(ids)} {explanation}",
@@ -80,7 +80,7 @@ def explain(run: StoredRun, names: Sequence[str]) -> Fate:
             min_count=min_count,
             sql=sql,
             sql_runs_on=place,
-            **details,  # type: ignore[arg-type]
+            **details,
         )
 
     def standing(count: int) -> str:
@@ -99,7 +99,7 @@ def explain(run: StoredRun, names: Sequence[str]) -> Fate:
         reason = f"was counted and rejected, {short:,} short: it is {standing(count)}."
         return fate("rejected", reason, support_count=count, short_by=short)
     max_size = run.options["max_size"]
-    if len(ids) > (max_size or len(ids)):
+    if max_size and len(ids) > max_size:
         return fate("beyond max size", f"was never counted: it is beyond --max-size {max_size}.")
     if subset := _infrequent_subset(run, ids):
         count = _count(run, subset)
