@@ -7,12 +7,11 @@ from itertools import groupby, islice, pairwise
 from apriori_db.advice import DoubtError, Options
 from apriori_db.sources.cells import separator_in
 from apriori_db.sources.files.grid import Grid, Row, columns_of
-from apriori_db.sources.files.headers import DIGIT, HEADING, MOST_TITLE_ROWS
+from apriori_db.sources.files.headers import DIGIT, FEW_ROWS, HEADING, MOST_TITLE_ROWS
 from apriori_db.sources.files.tables import column_names
 from apriori_db.sources.files.wide import MARKS
 from apriori_db.sources.lines import tidy
 
-_FEW_ROWS = 10
 _MOST_SPACED_COLUMNS = 5
 _DAY = re.compile(r"\d+[-/.]\d\d?[-/.]\d+")
 _TITLE = re.compile(r"(?i)report|sales|export|basket|transaction|orders|dataset|:$")
@@ -111,12 +110,12 @@ def _keyed_below_notes(sample: dict[int, Row]) -> Options | None:
 
 def _are_keys(firsts: list[str], others: list[list[str]]) -> bool:
     keys = set(firsts)
-    are_numbers = len(keys) > _FEW_ROWS and all(key.isdecimal() and len(key) < 20 for key in keys)
+    are_numbers = len(keys) > FEW_ROWS and all(key.isdecimal() and len(key) < 20 for key in keys)
     if are_numbers and all(int(b) == int(a) + 1 for a, b in pairwise(firsts)):
         return True  # They count the rows, even if items have such numbers too.
     if len(keys) < 2 or not all(others[0]) or not all(map(keys.isdisjoint, others)):
         return False
-    return len(keys) > _FEW_ROWS or (_in_runs(firsts) and all(map(DIGIT.search, keys)))
+    return len(keys) > FEW_ROWS or (_in_runs(firsts) and all(map(DIGIT.search, keys)))
 
 
 def _key_of_lines(columns: list[list[str]]) -> int | None:
@@ -210,7 +209,7 @@ def _title_rows(sample: dict[int, Row]) -> int:
     has_peers = any(
         len(row) == 1 and not s for row, s in zip(rows[start:], sharing[start:], strict=True)
     )
-    is_odd = len(rows[0]) == 1 and len(rows) > _FEW_ROWS and not has_peers
+    is_odd = len(rows[0]) == 1 and len(rows) > FEW_ROWS and not has_peers
     is_styled = 10 * sum(cell[0].isupper() == title[0].isupper() for cell in items) < len(items)
     if is_odd or is_styled or " " in "".join(rows[0]) or _TITLE.search(title) or 1 not in sample:
         return list(sample)[start] if start <= MOST_TITLE_ROWS else 1

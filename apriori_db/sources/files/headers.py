@@ -15,6 +15,8 @@ from apriori_db.sources.selection import Selection
 logger = logging.getLogger(__name__)
 
 MOST_TITLE_ROWS = 20
+FEW_ROWS = 10
+_MARK = re.compile(r"(?i)|0|\d+\.\d+|[txy]")
 _FLAGS = {"", "0", "1", "0.0", "1.0", "true", "false", "yes", "no"}
 DIGIT = re.compile(r"\d")
 NUMBERED = re.compile(r"(\D*)(\d+)")
@@ -122,35 +124,38 @@ def _are_flags(values: list[str]) -> bool:
 def id_column(header: Row, rows: list[Row]) -> tuple[str, ...]:
     """Find the column of a one-hot table that names each row instead of marking an item."""
     for name, values in zip(header, columns_of(rows, len(header)), strict=True):
-        distinct = set(values)
+        if not name or len(set(values)) < len(values):
+            continue
         counts_from_zero = values == [str(number) for number in range(len(values))]
-        if (
-            name
-            and len(distinct) == len(values)
-            and (not _are_flags(values) or HEADING.fullmatch(name))
-            and (counts_from_zero or not distinct & {"", "0", "0.0"})
-            and not any(re.fullmatch(r"\d+\.\d+|[txy]", value.lower()) for value in values)
-        ):
+        # A few quantities may well all differ.
+        may_mark = len(values) <= FEW_ROWS and any(map(_MARK.fullmatch, values[counts_from_zero:]))
+        if not may_mark and (not _are_flags(values) or HEADING.fullmatch(name)):
             logger.info("Took the column %r for the basket's key.", name)
             return (name,)
     return ()
 
 
 def is_onehot(header: Row, rows: list[Row], selection: Selection) -> bool:
-    """Tell whether all columns hold truth values, but for those that identify the row."""
+    """Tell whether the columns hold truth values, but for those that identify the row."""
     keys = {tidy(name).casefold() for name in selection.basket}
     columns = [
-        values
+        (name, values)
         for name, values in zip(header, columns_of(rows, len(header)), strict=True)
         if name and name.casefold() not in keys
     ]
-    if not keys and columns and not _are_flags(columns[0]) and len(set(columns[0])) == len(rows):
-        del columns[0]
+    flags = [values for _, values in columns if _are_flags(values)]
+    others = [(name, values) for name, values in columns if not _are_flags(values)]
+    distinct = [column for column in others if len(set(column[1])) == len(rows)]
+    if distinct and not keys:
+        others.remove(distinct[0])
+    # Among many items, a column of notes or one with a bad cell is there to be refused by name.
+    are_strays = bool(distinct) and len(flags) > 3 * len(others)
+    if others and (not are_strays or any(HEADING.fullmatch(name) for name, _ in others)):
+        return False
     # Baskets of the items 0 and 1 look much the same, but hold neither of them twice.
     plain = not any(name.lower() in _FLAGS for name in header if name) or any(
         len(set(filter(None, row))) < len(list(filter(None, row))) for row in rows
     )
     fits = bool(rows) and max(map(len, rows)) <= len(header)
-    filled = sum(map(any, zip(*columns, strict=True)))
-    is_matrix = len(columns) > 1 and 2 * filled > len(rows)
-    return fits and plain and is_matrix and all(map(_are_flags, columns))
+    filled = sum(map(any, zip(*flags, strict=True)))
+    return fits and plain and len(flags) > 1 and 2 * filled > len(rows)

@@ -17,6 +17,7 @@ from apriori_db.advice import DoubtError
 from apriori_db.sources.files.columns import as_text, decoded, is_filled, mapped, text_of
 from apriori_db.sources.files.tables import Batches, Table, chunked
 from apriori_db.sources.lines import batch_of
+from apriori_db.sources.shape import NULL_WORDS
 
 logger = logging.getLogger(__name__)
 
@@ -104,6 +105,7 @@ def _mark(name: str, place: str, cell: object) -> str | None:
         raise DoubtError(
             f"Column {name!r} of {place} holds {text_of(cell)[:60]!r}, but a one-hot table holds "
             "only truth values and quantities. If that column identifies the basket, name it "
-            "with --basket; if not, remove it."
+            "with --basket; if not, correct the cell or remove the column.",
+            *([{"null": (cell,)}] if cell in NULL_WORDS else []),
         ) from error
     return name if (MARKS[word] if word in MARKS else float(word)) else None

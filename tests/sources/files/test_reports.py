@@ -1,4 +1,4 @@
-"""Reports with rows of sums, and exports that come as a table for each month."""
+"""Reports with rows of sums, matrices, and exports that come as a table for each month."""
 
 import json
 import shlex
@@ -96,6 +96,33 @@ def test_a_product_may_be_called_total(product):
     for rows in baskets, [HEADER[:2], *lines]:
         run = apriori_db.mine(saved("a.csv", text(*rows)), min_count=2)
         assert counts(run) == brute_force(baskets, 2)[0]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        [(*MENU, "id"), *((*marks, key) for key, *marks in MATRIX)],
+        [("no", *MENU), *((f"{key}.0", *marks) for key, *marks in MATRIX)],
+        [("no", *MENU), *((2 * (key - 701), *marks) for key, *marks in MATRIX)],
+        [("no", *MENU), (*MATRIX[0][:-1], "#N/A"), *MATRIX[1:]],
+    ],
+    ids=["key last", "key as floats", "key with a zero", "a missing cell"],
+)
+def test_a_matrix_and_its_key(rows):
+    assert counts(mined(saved("a.csv", text(*rows)))) == RIGHT
+
+
+def test_a_column_of_notes_in_a_matrix_is_named():
+    path = saved("a.csv", text(("id", *MENU, "Remarks"), *((*row, "checked") for row in MATRIX)))
+    with pytest.raises(DoubtError, match=r"'Remarks' .* holds 'checked'"):
+        apriori_db.mine(path, min_count=2)
+
+
+def test_order_lines_with_many_flags_are_no_matrix():
+    flags = [f"is_{letter}" for letter in "abcdefgh"]
+    rows = [(n, *line, *(n >> bit & 1 for bit in range(8))) for n, line in enumerate(LINES)]
+    path = saved("a.csv", text(("line", *HEADER[:2], *flags), *rows))
+    assert counts(mined(path)) == RIGHT
 
 
 def as_lines(orders):
