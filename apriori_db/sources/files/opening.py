@@ -6,7 +6,7 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from apriori_db.advice import DoubtError, Options
+from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.files import xlsx
 from apriori_db.sources.files.delimited import delimited_grid
@@ -20,9 +20,9 @@ from apriori_db.sources.files.parquet import (
     parquet_lines,
 )
 from apriori_db.sources.files.source import TableSource
-from apriori_db.sources.files.stacks import Stack, options_for_all, stacked
-from apriori_db.sources.files.store import FileStore, names_other_tables, readable_tables
-from apriori_db.sources.files.tables import LaidOut, Table, Tables, match_all
+from apriori_db.sources.files.stacks import stacked
+from apriori_db.sources.files.store import FileStore, names_other_tables
+from apriori_db.sources.files.tables import LaidOut, Tables, match_all
 from apriori_db.sources.files.text import File, opened
 from apriori_db.sources.lines import Guide, Source
 from apriori_db.sources.selection import LINES, Selection, match_name
@@ -45,45 +45,17 @@ def open_file(
             if len(tables) == 1:
                 (open_table,) = tables.values()
                 table, selection = open_table(selection)
-                found = [table]
                 source: Source = TableSource(table, selection, place, watch, guide)
+                source.doubts = table.doubts(source.selection, place)
             else:
-                found = list((opened := dict(readable_tables(tables, selection))).values())
-                source = _store(opened, selection, place, watch, guide, held)
+                source = FileStore(tables, selection, place, watch, guide, held)
         except SourceError:
             if files.doubts and not selection.as_is:  # They may be its cause.
                 raise next(iter(files.doubts.values())) from None
             raise
-        for stack in found:
-            if isinstance(stack, Stack):
-                files.doubts |= stack.doubts(source.selection, place)
+        files.doubts |= source.doubts
         source.is_text, source.doubts = files.is_text, files.doubts
         yield source
-
-
-def _store(
-    tables: dict[str, Table],
-    selection: Selection,
-    place: str,
-    watch: Watch,
-    guide: Guide,
-    held: ExitStack,
-) -> Source:
-    """Open several tables, and stop if the one that is found for the lines holds only a part."""
-
-    def refuse_a_part(chosen: Selection, *alone: Options) -> None:
-        if not selection.table and (for_all := options_for_all(tables, chosen)):
-            cause = f"Several tables of {place} have the columns of {chosen.table!r}."
-            raise DoubtError(f"{cause} They can be mined together.", for_all, *alone) from None
-
-    try:
-        source = FileStore(tables, selection, place, watch, guide, held)
-    except DoubtError as doubt:
-        for likeliest in doubt.remedies[:1]:
-            refuse_a_part(replace(selection, **likeliest), *doubt.remedies)
-        raise
-    refuse_a_part(source.selection, {"table": source.selection.table})
-    return source
 
 
 class _Files:

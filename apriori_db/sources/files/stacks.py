@@ -1,15 +1,15 @@
 """Several tables with the same columns, such as a file for each month, read as one."""
 
 import re
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from itertools import islice
+from typing import Literal
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from apriori_db.advice import DoubtError, Options
-from apriori_db.errors import SourceError
 from apriori_db.sources.files.columns import as_text, key_column
 from apriori_db.sources.files.tables import (
     ORDINAL,
@@ -25,6 +25,7 @@ from apriori_db.sources.selection import Selection
 _PERIOD = re.compile(
     r"(?i)\d+|(?<![a-z])(jan|feb|m[aä]r|apr|ma[iy]|ju[nl]|aug|sep|o[ck]t|nov|de[cz])[a-z]*"
 )
+_COMPARED_ORDERS = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,11 +33,16 @@ class Stack(Table):
     parts: Collection[Table]
 
     def doubts(self, selection: Selection, place: str) -> dict[str, DoubtError]:
-        keys = selection.basket if selection.layout in ("lines", None) else ("basket",)
-        if PART in selection.basket or not _share_keys(self.parts, keys):
+        shared = None if PART in selection.basket else _shared_keys(self.parts, selection)
+        if shared == "other orders":
+            cause = f"Several tables of {place} use the same order numbers for different orders."
+            remedy: Options = {"basket": (PART, *selection.basket)}
+        elif shared and selection.amount:
+            cause = f"The money of orders that are in several tables of {place} would count twice."
+            remedy = {"amount": None, "decimal_mark": None}
+        else:
             return {}
-        cause = f"Several tables of {place} have the same order numbers, so each may count anew."
-        return {"keys": DoubtError(cause, {"basket": (PART, *selection.basket)}, {"as_is": True})}
+        return {"keys": DoubtError(cause, remedy, {"as_is": True})}
 
 
 def stacked(parts: Tables, selection: Selection) -> LaidOut:
@@ -66,41 +72,68 @@ def stacked(parts: Tables, selection: Selection) -> LaidOut:
 def options_for_all(tables: Mapping[str, Table], chosen: Selection) -> Options | None:
     """Say how to mine all parts together, if the table that was chosen is one of several.
 
-    Parts have names that differ only in a period, or else the same columns and other orders.
+    Parts have names that differ only in a period, or else the same columns and no key in common.
     """
     if not chosen.table or chosen.table not in tables:
         return None
-    own, stem = tables[chosen.table], _stem(chosen.table)
+    own, stem = tables[chosen.table], stem_of(chosen.table)
 
     def is_part(name: str) -> bool:
         ours, theirs = _columns(own), _columns(tables[name])
-        if _stem(name) == stem:
+        if stem_of(name) == stem:
             return 2 * len(ours & theirs) > len(ours | theirs)
-        return ours == theirs and not _share_keys([own, tables[name]], chosen.basket)
+        return ours == theirs and not _shared_keys([own, tables[name]], chosen)
 
     if len(names := list(filter(is_part, tables))) < 2:
         return None
-    fitting = (own for own in (stem, "*") if match_all([own], list(tables), "table", "") == names)
-    counts_anew = _share_keys([tables[name] for name in names], chosen.basket)
-    basket = {"basket": (PART, *chosen.basket)} if counts_anew else {}
-    return {"table": next(fitting, ",".join(names)), **basket}
+    shared = _shared_keys([tables[name] for name in names], chosen)
+    key = (PART, *chosen.basket) if shared == "other orders" else chosen.basket
+    basket = {"basket": key} if shared else {}
+    return {"table": pattern_for(names, tables), **basket}
 
 
-def _share_keys(parts: Collection[Table], keys: Sequence[str]) -> bool:
-    """Compare their first lines. An order may have been cut in two between each and the next."""
-    distinct = []
-    with suppress(SourceError):  # The key may be in another table, or made by a query.
-        for table in parts if keys else ():
-            for batch in islice(table.read(map(table.column, keys)), 1):
-                distinct.append(as_text(key_column(batch.columns, tidies=True)).unique())
-    together = pa.chunked_array(distinct, pa.string())
-    return len(together) - len(together.unique()) >= len(parts)
+def stem_of(name: str) -> str:
+    """Put a star for a name's period: `sales_2024-01` gives `sales_*`."""
+    return re.sub(r"\*([-_ .]*\*)+", "*", _PERIOD.sub("*", name))
+
+
+def pattern_for(names: list[str], among: Iterable[str]) -> str:
+    """Give a --table for just these, if possible one that will also fit next month's."""
+    patterns = (stem_of(names[0]), "*") if names[1:] else ()
+    fitting = (own for own in patterns if match_all([own], list(among), "table", "") == names)
+    return next(fitting, ",".join(names))
+
+
+def _shared_keys(
+    parts: Collection[Table], selection: Selection
+) -> Literal["same orders", "other orders"] | None:
+    """Tell what the keys stand for that several parts have. Exports may overlap, or count anew."""
+    keys, item = selection.basket, selection.item or "item"
+    if selection.layout not in ("lines", None):
+        keys = ("basket",)
+    common = set.intersection(*map(_columns, parts))
+    if not keys or not common.issuperset(map(str.casefold, keys)):  # They are in another table.
+        return None
+
+    def joined(table: Table, names: Iterable[str]) -> pa.ChunkedArray:
+        batches = table.read(map(table.column, names))
+        columns = (as_text(key_column(batch.columns, tidies=True)) for batch in batches)
+        return pa.chunked_array(columns, pa.string())
+
+    uses = pa.concat_arrays([joined(table, keys).unique() for table in parts]).value_counts()
+    shared = uses.field("values").filter(pc.greater(uses.field("counts"), 1)).drop_null()
+    content = [item] if item.casefold() in common else sorted(common)
+    orders: dict[str, dict[int, set[str]]] = defaultdict(lambda: defaultdict(set))
+    for at, table in enumerate(parts if len(shared) else ()):
+        lines = pa.table({"key": joined(table, keys), "item": joined(table, content)})
+        for line in lines.filter(pc.is_in(lines["key"], shared[:_COMPARED_ORDERS])).to_pylist():
+            orders[line["key"]][at].add(line["item"])
+    n_same = sum(len(set(map(frozenset, own.values()))) == 1 for own in orders.values())
+    if 2 * n_same > len(orders):
+        return "same orders"
+    # One order may have been cut in two between each part and the next.
+    return "other orders" if len(shared) >= len(parts) else None
 
 
 def _columns(table: Table) -> set[str]:
     return set(map(str.casefold, table.header))
-
-
-def _stem(name: str) -> str:
-    """Put a star for a name's period: `sales_2024-01` gives `sales_*`."""
-    return re.sub(r"\*([-_ .]*\*)+", "*", _PERIOD.sub("*", name))

@@ -22,6 +22,7 @@ _ORDER = r"(?:for |of )?(?:order )?\S*\d\S*"
 _KEY = re.compile(rf"(?i)^\W*(?:{_ORDER} )?(?:{_KIND})?(?P<word>{_WORD})\W*(?: {_ORDER})?$")
 # Total 0% is a yoghurt, so an item may name an order only if it also says what kind of sum it is.
 _ITEM = re.compile(rf"(?i)^\W*(?:{_WORD}|(?P<sure>{_KIND}{_WORD})\W*(?: {_ORDER})?)\W*$")
+_CHARGE = re.compile(r"(?i)(sales )?(tax|vat|mwst|tva|shipping|discount|tip|cash|change)[^a-z]*")
 
 
 @contextmanager
@@ -54,30 +55,43 @@ def noting_sums(source: Source, sink: Sink) -> Iterator[Sink]:
 
 def _sums_in(baskets: Mapping[str, list[str]], selection: Selection) -> dict[str, str]:
     """Give conditions in SQL that leave the sums out, each with an example of what it is for."""
-    key_column = quoted(selection.basket[-1]) if selection.layout in ("lines", None) else "basket"
-    item_column, is_row = quoted(selection.item or "item"), selection.layout == "baskets"
+    key_column = _shown(selection.basket[-1]) if selection.layout in ("lines", None) else "basket"
+    item_column, is_row = _shown(selection.item or "item"), selection.layout == "baskets"
     conditions, products = {}, set()
     for key, items in baskets.items():
         if found := _KEY.match(key):
             conditions[f"{key_column} NOT LIKE '%{found['word']}%'"] = key
         sales = [at for at, item in enumerate(items) if _is_sale(item)]
+        has_sum = False
         for at, item in enumerate(items):
+            if has_sum and _CHARGE.fullmatch(item):  # It stands between Subtotal and Total.
+                conditions[f"{item_column} <> {_literal(item)}"] = item
             if not (found := _ITEM.match(item)):
                 continue
+            has_sum = True
             # A bare Total is a product if a sale follows it, or shares its row.
             if not found["sure"] and sales and (is_row or sales[-1] > at):
                 products.add(item)
-            pattern = f"%{found['sure']}%" if found["sure"] else item.replace("'", "''")
+            pattern = _literal(f"%{found['sure']}%" if found["sure"] else item)
             if is_row and not sales:  # The rest of the row is its figures.
-                sums = f"SELECT basket FROM {LINES} WHERE item LIKE '{pattern}'"
+                sums = f"SELECT basket FROM {LINES} WHERE item LIKE {pattern}"
                 conditions[f"basket NOT IN ({sums})"] = item
             else:
-                conditions[f"{item_column} NOT LIKE '{pattern}'"] = item
+                conditions[f"{item_column} NOT LIKE {pattern}"] = item
     return {sql: example for sql, example in conditions.items() if example not in products}
 
 
 def _is_sale(item: str) -> bool:
-    return any(map(str.isalpha, item)) and not _ITEM.match(item)
+    return any(map(str.isalpha, item)) and not (_ITEM.match(item) or _CHARGE.fullmatch(item))
+
+
+def _shown(column: str) -> str:
+    """Brackets need no escaping in a shell."""
+    return f"[{column}]" if re.fullmatch(r"[\w .-]+", column) else quoted(column)
+
+
+def _literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
 
 
 def _any_match(texts: pa.Array, form: re.Pattern[str]) -> bool:

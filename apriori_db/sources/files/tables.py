@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError, suggest
 from apriori_db.sources.lines import BATCH_LINES, tidy
 from apriori_db.sources.selection import Selection, match_name
@@ -43,6 +44,10 @@ class Table:
 
     def column(self, name: str) -> str:
         return find_column(name, self.header, self.place)
+
+    def doubts(self, selection: Selection, place: str) -> dict[str, DoubtError]:
+        """Say what looks wrong in it, once its columns have been chosen."""
+        return {}
 
 
 LaidOut = tuple[Table, Selection]

@@ -74,6 +74,12 @@ def test_rows_of_sums_are_not_mined(name):
     assert (run.n_baskets, counts(run)) == (24, RIGHT)
 
 
+def test_charges_among_the_sums_are_left_out_too():
+    tail = ("Subtotal", "VAT 20%", "Total", "Cash")
+    rows = ((key, item) for key, basket in ORDERS for item in (*basket, *tail))
+    assert counts(mined(saved("a.csv", text(HEADER[:2], *rows)), *NAMED)) == RIGHT
+
+
 def test_sums_in_one_sheet_of_several():
     path = workbook(sold=REPORTS["subtotals"][0], staff=[("name", "role"), ("Kim", "till")])
     assert counts(mined(path)) == RIGHT
@@ -163,12 +169,47 @@ def test_a_month_that_comes_later_is_in_the_next_run():
 
 def test_returns_are_no_part_of_the_sales():
     path = folder(sales=as_lines(ORDERS), returns=as_lines(ORDERS[::3]))
-    assert "together" not in cli("mine", path, "--min-count", 2).stderr
+    assert "as one" not in cli("mine", path, "--min-count", 2).stderr
 
 
 def test_order_numbers_that_start_again_are_kept_apart():
     path = folder(**halves("a b", counts_anew=True))
     assert counts(mined(path, "--table", "*", *NAMED)) == RIGHT
+
+
+def test_orders_in_two_exports_count_once():
+    header, *rows = [(*row, "price" if not n else 2) for n, row in enumerate(as_lines(ORDERS))]
+    path = folder(jan=[header, *rows[:40]], feb=[header, *rows[20:]])
+    assert counts(mined(path)) == RIGHT
+    with pytest.raises(DoubtError, match="count twice"):
+        apriori_db.mine(path, table="*", basket="order_id", amount="price", min_count=2)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda orders: [basket for _, basket in orders],
+        lambda orders: [("order_id", "items"), *((key, "|".join(b)) for key, b in orders)],
+    ],
+    ids=["a basket in each row", "a basket in each cell"],
+)
+def test_parts_of_other_shapes_are_offered_whole(write):
+    assert counts(mined(folder(**halves("jan feb", write)))) == RIGHT
+
+
+def test_item_columns_beside_another_table():
+    sold = [("order_id", "SKU1", "SKU2", "SKU3"), *((key, *basket) for key, basket in ORDERS)]
+    orders = [("order_id", "status"), *((key, "paid") for key, _ in ORDERS), (9, "void")]
+    path = folder(sold=[*sold, (9, "ham"), (9, "rye")], orders=orders)
+    options = [
+        "--basket",
+        "order_id",
+        "--item-columns",
+        "SKU*",
+        "--where",
+        "orders.status = 'paid'",
+    ]
+    assert counts(mined(path, *options)) == RIGHT
 
 
 def test_an_order_may_be_cut_between_two_parts():
