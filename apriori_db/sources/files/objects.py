@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, Any
 import pyarrow as pa
 
 from apriori_db.errors import SourceError, UsageError
-from apriori_db.sources.files.arrow import stream_lines
 from apriori_db.sources.files.columns import column_of, key_column, text_of
+from apriori_db.sources.files.formats.arrow import stream_lines
+from apriori_db.sources.files.formats.matrices import is_onehot_matrix, matrix_lines
+from apriori_db.sources.files.formats.records import record_lines
 from apriori_db.sources.files.grid import SAMPLE_ROWS, Row
-from apriori_db.sources.files.layouts import lay_out_table
-from apriori_db.sources.files.matrices import is_onehot_matrix, matrix_lines
-from apriori_db.sources.files.records import record_lines
+from apriori_db.sources.files.layouts.finding import lay_out_table
+from apriori_db.sources.files.layouts.wide import Wide, basket_lines, marked_cells, wide_lines
 from apriori_db.sources.files.source import TableSource
 from apriori_db.sources.files.tables import Batches, LaidOut, Table, column_names
-from apriori_db.sources.files.wide import Wide, basket_lines, marked_cells, wide_lines
 from apriori_db.sources.lines import BATCH_LINES, Guide, Source
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch

@@ -8,22 +8,22 @@ from pathlib import Path
 
 from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError, UsageError
-from apriori_db.sources.files import xlsx
-from apriori_db.sources.files.delimited import delimited_grid
-from apriori_db.sources.files.json import JSON_SUFFIXES, json_lines
-from apriori_db.sources.files.layouts import lay_out
-from apriori_db.sources.files.miners import miner_grid, miner_layout
-from apriori_db.sources.files.parquet import (
+from apriori_db.sources.files.formats import xlsx
+from apriori_db.sources.files.formats.delimited import delimited_grid
+from apriori_db.sources.files.formats.json import JSON_SUFFIXES, json_lines
+from apriori_db.sources.files.formats.miners import miner_grid, miner_layout
+from apriori_db.sources.files.formats.parquet import (
     PARQUET_MAGIC,
     holds_one_table,
     is_parquet,
     parquet_lines,
 )
+from apriori_db.sources.files.formats.text import File, opened
+from apriori_db.sources.files.layouts.finding import lay_out
 from apriori_db.sources.files.source import TableSource
 from apriori_db.sources.files.stacks import stacked
 from apriori_db.sources.files.store import FileStore, names_other_tables
 from apriori_db.sources.files.tables import LaidOut, Tables, match_all
-from apriori_db.sources.files.text import File, opened
 from apriori_db.sources.lines import Guide, Source
 from apriori_db.sources.selection import LINES, Selection, match_name
 from apriori_db.sources.shape import MINERS

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from apriori_db.errors import UsageError
 from apriori_db.sources.files.columns import as_name, decoded, key_column
-from apriori_db.sources.files.sql import FileSql
+from apriori_db.sources.files.sql.running import FileSql
 from apriori_db.sources.files.sums import noting_sums
 from apriori_db.sources.files.tables import PART, Table
 from apriori_db.sources.lines import Batch, Catalog, Guide, Sink, Source, tidy

@@ -13,8 +13,8 @@ from hypothesis import strategies as st
 import apriori_db
 from apriori_db.discovery.guide import cautious_guide
 from apriori_db.errors import LimitError, SourceError, TimedOutError
-from apriori_db.sources.files import json as json_files
-from apriori_db.sources.files import text
+from apriori_db.sources.files.formats import json as json_files
+from apriori_db.sources.files.formats import text
 from apriori_db.sources.files.opening import open_file
 from apriori_db.sources.selection import Selection
 from apriori_db.watch import Watch

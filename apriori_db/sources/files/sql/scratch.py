@@ -20,8 +20,15 @@ from apriori_db.databases.connect import cancellable, explained
 from apriori_db.databases.sqlite import BACKEND, insert_rows, open_scratch
 from apriori_db.errors import SourceError, suggest
 from apriori_db.sources.files.columns import as_text, decoded
+from apriori_db.sources.files.sql.uses import (
+    ISO_DAY,
+    NUMBER,
+    OTHER_DAY,
+    PLAIN_NUMBER,
+    YEAR_LAST,
+    Uses,
+)
 from apriori_db.sources.files.tables import Table
-from apriori_db.sources.files.uses import ISO_DAY, NUMBER, OTHER_DAY, PLAIN_NUMBER, YEAR_LAST, Uses
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import LINES
 from apriori_db.sources.shape import NULL_WORDS

@@ -12,12 +12,18 @@ import pyarrow.json
 
 from apriori_db.errors import LimitError, SourceError
 from apriori_db.sources.files.columns import text_of
+from apriori_db.sources.files.formats.records import (
+    Record,
+    flat_records,
+    list_field,
+    record_lines,
+    rows_of,
+)
+from apriori_db.sources.files.formats.text import LONGEST_LINE, File, lines_in
 from apriori_db.sources.files.grid import SAMPLE_ROWS, Chunk, Grid, Row
-from apriori_db.sources.files.layouts import lay_out
-from apriori_db.sources.files.records import Record, flat_records, list_field, record_lines, rows_of
+from apriori_db.sources.files.layouts.finding import lay_out
+from apriori_db.sources.files.sql.uses import uses_in
 from apriori_db.sources.files.tables import ORDINAL, LaidOut, chunked
-from apriori_db.sources.files.text import LONGEST_LINE, File, lines_in
-from apriori_db.sources.files.uses import uses_in
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection
 

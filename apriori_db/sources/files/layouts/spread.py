@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apriori_db.sources.files.columns import as_text, is_filled
+from apriori_db.sources.files.layouts.wide import filled_cells, in_row_order
 from apriori_db.sources.files.tables import ORDINAL, Batches, LaidOut, Table, match_all
-from apriori_db.sources.files.wide import filled_cells, in_row_order
 from apriori_db.sources.selection import Selection
 
 logger = logging.getLogger(__name__)

@@ -8,7 +8,7 @@ from typing import Any
 from apriori_db.errors import SourceError
 from apriori_db.sources.files.columns import text_of
 from apriori_db.sources.files.grid import SAMPLE_ROWS, Chunk, Grid, Row
-from apriori_db.sources.files.layouts import lay_out
+from apriori_db.sources.files.layouts.finding import lay_out
 from apriori_db.sources.files.tables import ORDINAL, LaidOut
 from apriori_db.sources.lines import tidy
 from apriori_db.sources.selection import Selection

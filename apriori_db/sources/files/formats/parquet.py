@@ -8,7 +8,7 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from apriori_db.errors import SourceError
-from apriori_db.sources.files.arrow import arrow_lines, readable, types_of
+from apriori_db.sources.files.formats.arrow import arrow_lines, readable, types_of
 from apriori_db.sources.files.tables import LaidOut
 from apriori_db.sources.selection import Selection
 

@@ -13,8 +13,8 @@ import pyarrow.compute as pc
 import pyarrow.csv
 
 from apriori_db.advice import DoubtError, Options
+from apriori_db.sources.files.formats.text import File, lines_in
 from apriori_db.sources.files.grid import Chunk, Grid, Row
-from apriori_db.sources.files.text import File, lines_in
 from apriori_db.sources.selection import Selection
 from apriori_db.sources.shape import unescaped
 

@@ -10,9 +10,9 @@ import pyarrow as pa
 
 from apriori_db.errors import SourceError
 from apriori_db.sources.files.columns import as_text
+from apriori_db.sources.files.formats.records import list_field, record_lines
 from apriori_db.sources.files.grid import SAMPLE_ROWS
-from apriori_db.sources.files.layouts import lay_out_table
-from apriori_db.sources.files.records import list_field, record_lines
+from apriori_db.sources.files.layouts.finding import lay_out_table
 from apriori_db.sources.files.tables import Batches, LaidOut, Table, column_names, rows_at_once
 from apriori_db.sources.lines import BATCH_LINES, tidy
 from apriori_db.sources.selection import Selection

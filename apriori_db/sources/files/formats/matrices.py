@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError
+from apriori_db.sources.files.layouts.wide import wide_lines
 from apriori_db.sources.files.tables import Table
-from apriori_db.sources.files.wide import wide_lines
 
 
 def is_onehot_matrix(source: Any, layout: str | None) -> bool:

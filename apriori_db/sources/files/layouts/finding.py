@@ -7,14 +7,20 @@ from itertools import chain
 
 from apriori_db.advice import DoubtError
 from apriori_db.errors import SourceError, UsageError
-from apriori_db.sources.files import headers
 from apriori_db.sources.files.columns import key_column
-from apriori_db.sources.files.doubts import refuse_doubtful_baskets, refuse_doubtful_fimi
 from apriori_db.sources.files.grid import Grid, Row, unpadded
-from apriori_db.sources.files.spread import straightened
+from apriori_db.sources.files.layouts import headers
+from apriori_db.sources.files.layouts.doubts import refuse_doubtful_baskets, refuse_doubtful_fimi
+from apriori_db.sources.files.layouts.spread import straightened
+from apriori_db.sources.files.layouts.wide import (
+    Wide,
+    basket_lines,
+    filled_cells,
+    marked_cells,
+    wide_lines,
+)
+from apriori_db.sources.files.sql.uses import uses_in
 from apriori_db.sources.files.tables import LaidOut, Table, column_names, find_column
-from apriori_db.sources.files.uses import uses_in
-from apriori_db.sources.files.wide import Wide, basket_lines, filled_cells, marked_cells, wide_lines
 from apriori_db.sources.lines import composite_key, tidy
 from apriori_db.sources.reshaped import nulled
 from apriori_db.sources.selection import Selection

@@ -7,9 +7,9 @@ from itertools import groupby, islice, pairwise
 from apriori_db.advice import DoubtError, Options
 from apriori_db.sources.cells import separator_in
 from apriori_db.sources.files.grid import Grid, Row, columns_of
-from apriori_db.sources.files.headers import DIGIT, FEW_ROWS, HEADING, MOST_TITLE_ROWS
+from apriori_db.sources.files.layouts.headers import DIGIT, FEW_ROWS, HEADING, MOST_TITLE_ROWS
+from apriori_db.sources.files.layouts.wide import MARKS
 from apriori_db.sources.files.tables import column_names
-from apriori_db.sources.files.wide import MARKS
 from apriori_db.sources.lines import tidy
 
 _MOST_SPACED_COLUMNS = 5

@@ -1,0 +1,1 @@
+"""One module for each format, which gives its rows or its columns."""

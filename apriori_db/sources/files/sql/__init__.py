@@ -1,0 +1,1 @@
+"""A user's SQL on a file, by way of a temporary SQLite database."""
