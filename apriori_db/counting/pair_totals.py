@@ -13,15 +13,13 @@ class PairTotals:
 
     def __init__(self, ids: NDArray[np.integer]) -> None:
         """`ids` gives the item that each code stands for."""
-        self._ids = np.sort(ids).astype(np.int32)
-        self._places, n_cells = self._ids.searchsorted(ids), len(ids) ** 2
+        self._ids, n_cells = ids.astype(np.int32), len(ids) ** 2
         self._dense = np.zeros(n_cells, np.int32) if n_cells <= _DENSE_CELLS else None
         self._keys, self._counts = np.empty((2, 0), np.int64)
 
     def add(self, first: Counts, second: Counts, counts: Counts) -> None:
-        """Take distinct pairs of codes."""
-        first, second = self._places.take(first), self._places.take(second)
-        keys = np.minimum(first, second) * len(self._ids) + np.maximum(first, second)
+        """Take distinct pairs of codes, the lesser first."""
+        keys = first * len(self._ids) + second
         if self._dense is not None:
             np.add.at(self._dense, keys, counts.astype(np.int32))
         elif len(keys):
@@ -31,14 +29,18 @@ class PairTotals:
             )
 
     def counted(self) -> Counted:
+        """Give the pairs that occur, in order of item."""
         if self._dense is None:
             keys, counts = self._keys[self._counts > 0], self._counts[self._counts > 0]
         else:
-            keys = np.flatnonzero(self._dense > 0).astype(np.int32)
-            counts = self._dense.take(keys).astype(np.int64)
-        first = keys // max(1, len(self._ids))
-        second = keys - first * len(self._ids)
-        return Counted(np.column_stack((self._ids.take(first), self._ids.take(second))), counts)
+            counts = self._dense.take(keys := np.flatnonzero(self._dense > 0)).astype(np.int64)
+        rows = keys // max(1, len(self._ids))
+        first, second = self._ids.take(rows), self._ids.take(keys - rows * len(self._ids))
+        if (np.diff(self._ids) < 0).any():
+            first, second = np.minimum(first, second), np.maximum(first, second)
+            order = np.argsort(first.astype(np.int64) << 32 | second)
+            first, second, counts = first.take(order), second.take(order), counts.take(order)
+        return Counted(np.column_stack((first, second)), counts)
 
 
 def summed_by_key(keys: Counts, counts: Counts) -> tuple[Counts, Counts]:
