@@ -16,6 +16,7 @@ import pyarrow.compute as pc
 from apriori_db.datasets.json_arrays import escaped, lists_of, with_commas
 
 BLOCK_BASKETS = 4096
+BLOCKS_AT_ONCE = 16
 Baskets: TypeAlias = pa.RecordBatch
 """The columns are `key` and `items`, and for detailed baskets `amounts` and `customer` too."""
 

@@ -6,14 +6,21 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, field
-from itertools import pairwise
+from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from apriori_db.datasets.blocks import BLOCK_BASKETS, Baskets, as_numbers, as_strings, write_block
+from apriori_db.datasets.blocks import (
+    BLOCK_BASKETS,
+    BLOCKS_AT_ONCE,
+    Baskets,
+    as_numbers,
+    as_strings,
+    write_block,
+)
 from apriori_db.datasets.dataset import (
     BlockLoader,
     Dataset,
@@ -55,6 +62,9 @@ class _Block(NamedTuple):
     hashed: Spooled | None
     """Its text, where that is what the ledger stores."""
 
+    def text(self, item_texts: pa.Array) -> bytes:
+        return self.hashed.load().tobytes() if self.hashed else write_block(self.load(), item_texts)
+
 
 @dataclass(eq=False)
 class _Spooled(Home):
@@ -70,14 +80,13 @@ class _Spooled(Home):
     ) -> Iterable[tuple[int, bytes]]:
         item_texts = as_numbers(codes)
 
-        def write(own: tuple[int, _Block]) -> tuple[int, bytes]:
-            place, block = own
-            if block.hashed:
-                return place, block.hashed.load().tobytes()
-            return place, write_block(block.load(), item_texts)
+        def write(some: list[tuple[int, _Block]]) -> list[tuple[int, bytes]]:
+            return [(place, block.text(item_texts)) for place, block in some]
 
-        blocks = ((n, block) for n, each in enumerate(segments) for block in self.by_day[each.day])
-        return self.watch.map(write, blocks)
+        blocks = [(n, block) for n, each in enumerate(segments) for block in self.by_day[each.day]]
+        # The ledger takes so many at a time, and the next are written meanwhile.
+        batches = (blocks[n : n + BLOCKS_AT_ONCE] for n in range(0, len(blocks), BLOCKS_AT_ONCE))
+        return chain.from_iterable(self.watch.map(write, batches))
 
 
 def _pack(
@@ -91,7 +100,7 @@ def _pack(
     survey = Survey(reading, scratch)
     if not (runs := survey.runs_of(chunks, watch)):
         return None
-    ranks, days = survey.baskets_in_order()
+    ranks, days = survey.baskets_in_order
     ids, is_dated = dense_ids(survey.has_item), days is not None
     home = _Spooled(reading.book.texts.filter(survey.has_item), watch)
     # A day's digest must not depend on the other days' items, so it writes its own out.
@@ -101,7 +110,7 @@ def _pack(
     edges = np.concatenate([*(np.arange(*span, BLOCK_BASKETS) for span in day_spans), [len(ranks)]])
     step = math.ceil((len(edges) - 1) / n_parts_for(sum(run.lines.length for run in runs)))
     bounds = survey.numbers_at(ranks, edges[:-1:step])
-    cuts = list(watch.map(lambda run: run.lines.load().searchsorted(bounds), runs))
+    cuts = list(watch.map(lambda run: run.places_of(bounds), runs))
 
     def merge(n: int) -> tuple[NDArray[np.intp], list[_Block]]:
         own = edges[n * step : (n + 1) * step + 1]

@@ -3,6 +3,7 @@
 import threading
 from collections import Counter, defaultdict
 from datetime import date, timedelta
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,6 +25,14 @@ class Run(NamedTuple):
     lines: Spooled
     amounts: Spooled | None
 
+    def places_of(self, bounds: NDArray[np.int64]) -> NDArray[np.intp]:
+        """Say where some baskets start. Of lines that came in order, most runs hold none."""
+        n_lines = self.lines.length
+        (first,), (last,) = self.lines.load(0, 1), self.lines.load(n_lines - 1)
+        if ((first >> 32 << 32 < bounds) & (bounds <= last)).any():
+            return self.lines.load().searchsorted(bounds)
+        return np.where(bounds > last, n_lines, 0)
+
 
 class Survey:
     def __init__(self, reading: Reading, scratch: Spool) -> None:
@@ -42,7 +51,7 @@ class Survey:
         """Set the lines aside. Baskets go by their rank, or if days reorder them, by place."""
         runs = [run for run in watch.map(self._survey, chunks) if run.lines.length]
         check_total(self._money)
-        ranks, days = self.baskets_in_order()
+        ranks, days = self.baskets_in_order
         if days is None or not (ranks[1:] < ranks[:-1]).any():
             return runs
         self._numbers = numbers = np.zeros(len(self._has_basket), np.int64)
@@ -54,8 +63,9 @@ class Survey:
 
         return list(watch.map(renumbered, runs))
 
+    @cached_property
     def baskets_in_order(self) -> tuple[NDArray[np.intp], NDArray[np.int32] | None]:
-        """Give the baskets' ranks by day and then by key, and their days."""
+        """The baskets' ranks by day and then by key, and their days."""
         ranks = np.flatnonzero(self._has_basket)
         if self._days is None:
             return ranks, None

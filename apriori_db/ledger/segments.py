@@ -16,7 +16,7 @@ from sqlalchemy import Connection, FromClause, func, insert, select, table
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.statements import Expression, Query
-from apriori_db.datasets.blocks import read_block
+from apriori_db.datasets.blocks import BLOCKS_AT_ONCE, read_block
 from apriori_db.datasets.dataset import (
     BlockLoader,
     Dataset,
@@ -36,7 +36,6 @@ from apriori_db.ledger.ids import next_id
 from apriori_db.ledger.registers import Register
 from apriori_db.watch import current_watch
 
-_BLOCKS_AT_ONCE = 16
 _MOST_SOUGHT_CODES = 100
 Unpack = Callable[[TableClause, Mapping[int, int], Sequence[int]], tuple[BasketTable, list[range]]]
 
@@ -94,7 +93,7 @@ def _store_blocks(
             connection.execute(new.where(blocks.c.segment_id >= first_id)).all() if is_dated else []
         )
     digests, counters, rest = [], defaultdict[int, Iterator[int]](count), iter(written)
-    while some := [(first_id + place, text) for place, text in islice(rest, _BLOCKS_AT_ONCE)]:
+    while some := [(first_id + place, text) for place, text in islice(rest, BLOCKS_AT_ONCE)]:
         current_watch().check()
         database.insert(
             connection,
@@ -144,7 +143,7 @@ class StoredSegments(Home):
         if wanted := [s for s, n in zip(segments, ids, strict=True) if n not in self.fetched]:
             copies, digests = defaultdict(list), []
             with self.database.reading() as connection:
-                query = self._blocks(wanted).execution_options(yield_per=_BLOCKS_AT_ONCE)
+                query = self._blocks(wanted).execution_options(yield_per=BLOCKS_AT_ONCE)
                 for segment_id, text in connection.execute(query):
                     current_watch().check()
                     copy = self.spool.put(np.frombuffer(block := text.encode(), np.uint8))
