@@ -13,10 +13,10 @@ import numpy as np
 from apriori_db.counting import queries
 from apriori_db.counting.baskets.base import Baskets, Bounds
 from apriori_db.counting.counter import Ids, SqlCounter
-from apriori_db.counting.pair_totals import summed_by_key
 from apriori_db.counting.recoding import Recoding
 from apriori_db.databases.work_tables.base import Columns, WorkTables
 from apriori_db.datasets.dataset import PART_LINES, PartLoader
+from apriori_db.datasets.sorting import summed_by_key
 from apriori_db.mining.levels import Counted, Counts
 
 PIECE_PAIRS = 4_000_000
@@ -91,5 +91,5 @@ class AllPairsCounter(SqlCounter):
         slices = baskets.cut(math.ceil(baskets.shape.n_lines / PART_LINES))
         keys, counts = map(np.concatenate, zip(*baskets.each_slice(count, slices), strict=True))
         if len(slices) > 1:
-            keys, counts = summed_by_key(keys, counts)
+            keys, counts = summed_by_key(keys, counts, merges=True)
         return Counted(np.column_stack((ids.take(keys >> 32), ids.take(keys & 2**32 - 1))), counts)

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from contextlib import closing
 from dataclasses import replace
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,7 +19,6 @@ from apriori_db.counting.primitives import Primitives
 from apriori_db.counting.recoding import Marks, Recoding
 from apriori_db.counting.workspace import count_itemsets, count_pairs
 from apriori_db.datasets.dataset import Dataset
-from apriori_db.errors import UsageError
 from apriori_db.mining.levels import Counted, Counts, Itemsets
 from apriori_db.mining.loop import Supports
 from apriori_db.mining.universe import Universe
@@ -27,13 +26,6 @@ from apriori_db.mining.universe import Universe
 Ids = NDArray[np.integer]
 Staged = Callable[[Ids], FromClause]
 """Gives (basket, items) for at least the baskets that hold one of some of the dataset's items."""
-_FORMS: tuple[Form, ...] = ("rows", "bitmaps", "plain")
-
-
-def forced_form(counting: str) -> Form | None:
-    if counting not in ("auto", *_FORMS):
-        raise UsageError(f"--counting takes one of auto, {', '.join(_FORMS)}, not {counting!r}.")
-    return next((form for form in _FORMS if form == counting), None)
 
 
 class SqlCounter:
@@ -49,7 +41,7 @@ class SqlCounter:
     ) -> None:
         self._engine, self._universe = engine, universe
         self._dataset, self._staged = dataset, staged
-        self._forced = forced_form(counting)
+        self._forced = None if counting == "auto" else cast(Form, counting)
         self._baskets: Baskets | None = None
         self._statements: list[str] = []
 

@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
+from apriori_db.datasets.sorting import summed_by_key
 from apriori_db.mining.levels import Counted, Counts
 
 _DENSE_CELLS = 1 << 25
@@ -24,9 +25,11 @@ class PairTotals:
             np.add.at(self._dense, keys, counts.astype(np.int32))
         elif len(keys):
             order = np.argsort(keys)
-            self._keys, self._counts = summed_by_key(
-                np.append(self._keys, keys[order]), np.append(self._counts, counts[order])
+            keys, counts = (
+                np.append(self._keys, keys[order]),
+                np.append(self._counts, counts[order]),
             )
+            self._keys, self._counts = summed_by_key(keys, counts, merges=True)
 
     def counted(self) -> Counted:
         """Give the pairs that occur, in order of item."""
@@ -41,11 +44,3 @@ class PairTotals:
             order = np.argsort(first.astype(np.int64) << 32 | second)
             first, second, counts = first.take(order), second.take(order), counts.take(order)
         return Counted(np.column_stack((first, second)), counts)
-
-
-def summed_by_key(keys: Counts, counts: Counts) -> tuple[Counts, Counts]:
-    """Give the distinct keys in order, each with the sum of its counts."""
-    order = np.argsort(keys, kind="stable")  # This only merges runs that are sorted already.
-    keys = keys[order]
-    starts = np.flatnonzero(np.diff(keys, prepend=-1))
-    return keys[starts], np.add.reduceat(counts[order], starts)

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apriori_db.datasets.spool import Spool, Spooled
+from apriori_db.sources.lines import repeated, stretches_of
 
 _PENDING_VALUES = 2_000_000
 _PEEKED_LINES = 1000
@@ -36,10 +37,10 @@ class Column:
         self._is_number: NDArray[np.bool_] | None = None
 
     def add(self, column: pa.Array) -> Piece:
-        values, positions = as_runs(column)
+        values, positions = _condensed(column)
         if (numbers := _whole_numbers(values)) is None:
             if positions is None:
-                values, positions = as_dictionary(values)
+                values, positions = _as_dictionary(values)
             piece = Piece(self._spool.put(positions))
             self._merge_later(piece, values.cast(pa.string()).fill_null(""))
             return piece
@@ -62,7 +63,7 @@ class Column:
                 return pa.array(np.flatnonzero(self._is_number[:-1]) + self._least)
         for piece, _, _ in self._numbers:
             numbers = piece.lines.load()
-            values, positions = as_dictionary(pa.array(numbers, mask=numbers < 0))
+            values, positions = _as_dictionary(pa.array(numbers, mask=numbers < 0))
             piece.lines = self._spool.put(positions)
             self._merge_later(piece, values.cast(pa.string()).fill_null(""))
         self._merge()
@@ -119,7 +120,7 @@ class Measure:
     n_missing: list[int] = field(default_factory=list)
 
     def add(self, column: pa.Array) -> Callable[[], NDArray[Any]]:
-        values, positions = as_runs(column)
+        values, positions = _condensed(column)
         self.converter.learn(values)
         if self.is_missing and (missing := self.is_missing(values)).any():
             self.n_missing.append(int((missing if positions is None else missing[positions]).sum()))
@@ -133,7 +134,7 @@ class Measure:
         return converted
 
 
-def as_runs(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32] | None]:
+def _condensed(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32] | None]:
     """Give fewer values and each line's position among them, where that costs little."""
     if pa.types.is_dictionary(column.type):
         values, positions = column.dictionary, column.indices.cast(pa.int32())
@@ -142,14 +143,12 @@ def as_runs(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32] | None]:
             values = pa.concat_arrays([values, pa.nulls(1, values.type)])
         return values, positions.to_numpy()
     head = column[:_PEEKED_LINES]
-    if pa.types.is_integer(column.type) or 2 * len(pc.run_end_encode(head).values) > len(head):
+    if pa.types.is_integer(column.type) or 2 * len(stretches_of(head)[0]) > len(head):
         return column, None
-    runs = pc.run_end_encode(column)
-    lengths = np.diff(runs.run_ends.to_numpy(), prepend=0)
-    return runs.values, np.arange(len(lengths), dtype=np.int32).repeat(lengths)
+    return _condensed(repeated(*stretches_of(column)))
 
 
-def as_dictionary(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
+def _as_dictionary(column: pa.Array) -> tuple[pa.Array, NDArray[np.int32]]:
     encoded = column.dictionary_encode(null_encoding="encode")
     return encoded.dictionary, encoded.indices.to_numpy()
 

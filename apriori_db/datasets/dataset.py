@@ -244,10 +244,3 @@ def positions_in(known: pa.Array, values: pa.Array) -> NDArray[np.int32]:
     """Give each value's position among the known ones, or -1."""
     found: NDArray[np.int32] = pc.index_in(values, known).fill_null(-1).to_numpy()
     return found
-
-
-def sorted_distinct(values: NDArray[np.int64]) -> NDArray[np.int64]:
-    """Sort in place and drop repeats; `np.unique` hashes first, which is far slower."""
-    values.sort()
-    repeated = values[1:] == values[:-1]
-    return values.compress(np.append(True, ~repeated)) if repeated.any() else values

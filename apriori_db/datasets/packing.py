@@ -31,13 +31,13 @@ from apriori_db.datasets.dataset import (
     day_digest,
     fingerprint,
     n_parts_for,
-    sorted_distinct,
 )
 from apriori_db.datasets.items import dense_ids
 from apriori_db.datasets.json_arrays import lists_of
 from apriori_db.datasets.reading import Chunk, Reading, no_baskets
+from apriori_db.datasets.sorting import sorted_distinct, summed_by_key
 from apriori_db.datasets.spool import Spool, Spooled
-from apriori_db.datasets.survey import Run, Survey, as_day
+from apriori_db.datasets.survey import SortedLines, Survey, as_day
 from apriori_db.sources.lines import Source
 from apriori_db.watch import Watch
 
@@ -98,7 +98,7 @@ def _pack(
     watch: Watch,
 ) -> Dataset | None:
     survey = Survey(reading, scratch)
-    if not (runs := survey.runs_of(chunks, watch)):
+    if not (pieces := survey.sort(chunks, watch)):
         return None
     ranks, days = survey.baskets_in_order
     ids, is_dated = dense_ids(survey.has_item), days is not None
@@ -108,13 +108,13 @@ def _pack(
     new_days = [] if days is None else (np.flatnonzero(np.diff(days)) + 1).tolist()
     day_spans = list(pairwise([0, *new_days, len(ranks)]))
     edges = np.concatenate([*(np.arange(*span, BLOCK_BASKETS) for span in day_spans), [len(ranks)]])
-    step = math.ceil((len(edges) - 1) / n_parts_for(sum(run.lines.length for run in runs)))
+    step = math.ceil((len(edges) - 1) / n_parts_for(sum(piece.lines.length for piece in pieces)))
     bounds = survey.numbers_at(ranks, edges[:-1:step])
-    cuts = list(watch.map(lambda run: run.places_of(bounds), runs))
+    cuts = list(watch.map(lambda piece: piece.places_of(bounds), pieces))
 
     def merge(n: int) -> tuple[NDArray[np.intp], list[_Block]]:
         own = edges[n * step : (n + 1) * step + 1]
-        part, amounts = _merged(runs, [cut[n : n + 2] for cut in cuts])
+        part, amounts = _merged(pieces, [cut[n : n + 2] for cut in cuts])
         items = part.items if survey.has_item.all() else ids.take(part.items)
         baskets = survey.baskets(ranks[own[0] : own[-1]], lists_of(part.sizes, items), amounts)
         blocks = [
@@ -153,14 +153,13 @@ def _pack(
     )
 
 
-def _merged(runs: list[Run], cuts: list[NDArray[np.intp]]) -> tuple[Part, NDArray[np.int64] | None]:
-    """Make baskets of a stretch of each run. The amounts of an item's lines add up."""
-    lines = np.concatenate([run.lines.load(*cut) for run, cut in zip(runs, cuts, strict=True)])
-    amounts = [run.amounts.load(*cut) for run, cut in zip(runs, cuts, strict=True) if run.amounts]
-    if not amounts:
+def _merged(
+    pieces: list[SortedLines], cuts: list[NDArray[np.intp]]
+) -> tuple[Part, NDArray[np.int64] | None]:
+    """Make baskets of a stretch of each piece. The amounts of an item's lines add up."""
+    stretches = list(zip(pieces, cuts, strict=True))
+    lines = np.concatenate([piece.lines.load(*cut) for piece, cut in stretches])
+    if not (amounts := [piece.amounts.load(*cut) for piece, cut in stretches if piece.amounts]):
         return Part.of_lines(sorted_distinct(lines)), None
-    order = np.argsort(lines)
-    lines = lines.take(order)
-    starts = np.flatnonzero(np.diff(lines, prepend=-1))
-    sums = np.add.reduceat(np.concatenate(amounts).take(order), starts)
-    return Part.of_lines(lines.take(starts)), sums
+    lines, sums = summed_by_key(lines, np.concatenate(amounts), merges=False)
+    return Part.of_lines(lines), sums

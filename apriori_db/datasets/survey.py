@@ -14,19 +14,20 @@ from apriori_db.datasets.blocks import Baskets
 from apriori_db.datasets.items import ATTRIBUTES, Tally
 from apriori_db.datasets.json_arrays import lists_of
 from apriori_db.datasets.reading import Chunk, Reading, check_total, several_customers
+from apriori_db.datasets.sorting import summed_by_key
 from apriori_db.datasets.spool import Spool, Spooled
-from apriori_db.sources.values.days import NO_DAY
+from apriori_db.sources.values.days import EPOCH, NO_DAY
 from apriori_db.watch import Watch
 
 
-class Run(NamedTuple):
+class SortedLines(NamedTuple):
     """Usable lines in order of basket. Each is `basket << 32 | item`."""
 
     lines: Spooled
     amounts: Spooled | None
 
     def places_of(self, bounds: NDArray[np.int64]) -> NDArray[np.intp]:
-        """Say where some baskets start. Of lines that came in order, most runs hold none."""
+        """Say where some baskets start. Of lines that came in order, most pieces hold none."""
         n_lines = self.lines.length
         (first,), (last,) = self.lines.load(0, 1), self.lines.load(n_lines - 1)
         if ((first >> 32 << 32 < bounds) & (bounds <= last)).any():
@@ -47,21 +48,21 @@ class Survey:
         self.n_dropped, self._money = 0, 0.0
         self.dropped_by_day: Counter[date] = Counter()
 
-    def runs_of(self, chunks: list[Chunk], watch: Watch) -> list[Run]:
+    def sort(self, chunks: list[Chunk], watch: Watch) -> list[SortedLines]:
         """Set the lines aside. Baskets go by their rank, or if days reorder them, by place."""
-        runs = [run for run in watch.map(self._survey, chunks) if run.lines.length]
+        pieces = [piece for piece in watch.map(self._survey, chunks) if piece.lines.length]
         check_total(self._money)
         ranks, days = self.baskets_in_order
         if days is None or not (ranks[1:] < ranks[:-1]).any():
-            return runs
+            return pieces
         self._numbers = numbers = np.zeros(len(self._has_basket), np.int64)
         numbers[ranks] = np.arange(len(ranks))
 
-        def renumbered(run: Run) -> Run:
-            lines, amounts = run.lines.load(), run.amounts.load() if run.amounts else None
+        def renumbered(piece: SortedLines) -> SortedLines:
+            lines, amounts = piece.lines.load(), piece.amounts.load() if piece.amounts else None
             return self._set_aside(numbers.take(lines >> 32), lines & 0xFFFFFFFF, amounts)
 
-        return list(watch.map(renumbered, runs))
+        return list(watch.map(renumbered, pieces))
 
     @cached_property
     def baskets_in_order(self) -> tuple[NDArray[np.intp], NDArray[np.int32] | None]:
@@ -98,13 +99,12 @@ class Survey:
         tallies = {}
         for role, pieces in self._tallies.items():
             pairs, n_lines = map(np.concatenate, zip(*pieces, strict=True))
-            pairs, places = np.unique(pairs, return_inverse=True)
+            pairs, n_lines = summed_by_key(pairs, n_lines, merges=True)
             values = pa.concat_arrays([pa.array([""]), self._reading.values[role]])
-            summed = np.bincount(places, n_lines).astype(np.int64)
-            tallies[role] = Tally(pairs >> 32, values.take(pairs & 0xFFFFFFFF), summed)
+            tallies[role] = Tally(pairs >> 32, values.take(pairs & 0xFFFFFFFF), n_lines)
         return tallies
 
-    def _survey(self, chunk: Chunk) -> Run:
+    def _survey(self, chunk: Chunk) -> SortedLines:
         lines = {role: load() for role, load in chunk.items()}
         if not (usable := (lines["basket"] | lines["item"]) >= 0).all():
             self._note_dropped(~usable, lines.get("date"))
@@ -127,7 +127,7 @@ class Survey:
         baskets: NDArray[np.integer],
         items: NDArray[np.int64],
         amounts: NDArray[np.int64] | None,
-    ) -> Run:
+    ) -> SortedLines:
         lines = baskets.astype(np.int64) << 32 | items
         if (baskets[1:] < baskets[:-1]).any():  # Most stores give their lines in this order.
             if amounts is None:
@@ -135,14 +135,14 @@ class Survey:
             else:
                 lines, amounts = lines.take(order := np.argsort(lines)), amounts.take(order)
         put = self._scratch.put
-        return Run(put(lines), None if amounts is None else put(amounts))
+        return SortedLines(put(lines), None if amounts is None else put(amounts))
 
     def _note_dropped(self, dropped: NDArray[np.bool_], days: NDArray[np.int32] | None) -> None:
         own = [] if days is None else days[dropped & (days != NO_DAY)]
         with self._lock:
             self.n_dropped += int(dropped.sum())
             for day, n_rows in zip(*np.unique(own, return_counts=True), strict=True):
-                self.dropped_by_day[_EPOCH + timedelta(int(day))] += int(n_rows)
+                self.dropped_by_day[EPOCH + timedelta(int(day))] += int(n_rows)
 
     def _note_customers(
         self, known: NDArray[np.int32], baskets: NDArray[np.int32], customers: NDArray[np.int32]
@@ -156,11 +156,8 @@ class Survey:
             raise several_customers(self._reading.values["basket"][baskets[differs][0]].as_py())
 
 
-_EPOCH = date(1970, 1, 1)
-
-
 def as_day(number: Any) -> date | None:
-    return None if number == NO_DAY else _EPOCH + timedelta(int(number))
+    return None if number == NO_DAY else EPOCH + timedelta(int(number))
 
 
 def _changes(baskets: NDArray[np.int32], values: NDArray[Any]) -> tuple[NDArray[Any], NDArray[Any]]:

@@ -7,7 +7,10 @@ from dataclasses import dataclass, field
 from datetime import date
 from typing import TypeAlias
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
 from sqlalchemy import Connection
 
 from apriori_db.advice import DoubtError
@@ -34,6 +37,21 @@ def batch_of(**columns: Sequence[str | None]) -> Batch:
         return pa.record_batch({role: pa.array(own, pa.string()) for role, own in columns.items()})
     except UnicodeEncodeError as error:
         raise SourceError(f"A value is not valid Unicode text ({error.reason}).") from error
+
+
+def stretches_of(column: pa.Array) -> tuple[pa.Array, NDArray[np.integer]]:
+    """Give the value and the length of each stretch of equal values."""
+    if pa.types.is_dictionary(column.type):
+        places, lengths = stretches_of(column.indices)
+        return column.dictionary.take(places), lengths
+    encoded = pc.run_end_encode(column)
+    return encoded.values, np.diff(encoded.run_ends.to_numpy(), prepend=0)
+
+
+def repeated(values: pa.Array, times: NDArray[np.integer]) -> pa.Array:
+    """Repeat each value, as a dictionary's entry."""
+    places = np.arange(len(values), dtype=np.int32).repeat(times)
+    return pa.DictionaryArray.from_arrays(places, values, safe=False)
 
 
 Sink = Callable[[Batch], None]

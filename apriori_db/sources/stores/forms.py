@@ -3,7 +3,8 @@
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from numpy.typing import NDArray
+
+from apriori_db.sources.lines import repeated, stretches_of
 
 TEXTS = (",", "\x1f")
 """Texts, with one of these between them."""
@@ -45,8 +46,8 @@ def _as_amounts(cut_off: pa.Array) -> pa.Array | None:
 
 
 def _as_uuids(sent: bytes) -> pa.Array:
-    """Format each run of equal values once."""
-    values, lengths = runs_of(_of_width(16, sent))
+    """Format each stretch of equal values once."""
+    values, lengths = stretches_of(_of_width(16, sent))
     digits = values.buffers()[1][: 16 * len(values)].to_pybytes().hex().encode()
     rows = np.frombuffer(digits, np.uint8).reshape(-1, 32)
     texts = _of_width(36, np.insert(rows, [8, 12, 16, 20], ord("-"), axis=1).tobytes())
@@ -55,18 +56,3 @@ def _as_uuids(sent: bytes) -> pa.Array:
 
 def _of_width(width: int, data: bytes) -> pa.Array:
     return pa.Array.from_buffers(pa.binary(width), len(data) // width, [None, pa.py_buffer(data)])
-
-
-def runs_of(column: pa.Array) -> tuple[pa.Array, NDArray[np.integer]]:
-    """Give the value and the length of each run of equal values."""
-    if pa.types.is_dictionary(column.type):
-        places, lengths = runs_of(column.indices)
-        return column.dictionary.take(places), lengths
-    runs = pc.run_end_encode(column)
-    return runs.values, np.diff(runs.run_ends.to_numpy(), prepend=0)
-
-
-def repeated(values: pa.Array, times: NDArray[np.integer]) -> pa.Array:
-    """Repeat each value, as a dictionary's entry."""
-    places = np.arange(len(values), dtype=np.int32).repeat(times)
-    return pa.DictionaryArray.from_arrays(places, values, safe=False)

@@ -6,8 +6,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from apriori_db.sources.lines import Batch
-from apriori_db.sources.stores.forms import repeated, runs_of
+from apriori_db.sources.lines import Batch, repeated, stretches_of
 from apriori_db.sources.values.days import cast_iso
 
 Keys = NDArray[np.int64] | NDArray[np.bytes_]
@@ -37,17 +36,17 @@ class Orders:
 
     def joined(self, lines: Batch) -> Batch:
         """Give the lines that pass. Each role's dictionary has just the values of their orders."""
-        baskets, lengths = runs_of(lines["basket"])
+        baskets, lengths = stretches_of(lines["basket"])
         places = self._places(baskets)
         if not (passes := self._passes[places]).all():
             lines = lines.filter(passes.repeat(lengths))
             baskets, places, lengths = baskets.filter(passes), places[passes], lengths[passes]
         own = pa.array(places, mask=places < 0)
-        of_runs = {role: values.take(own) for role, values in self._roles.items()}
+        of_baskets = {role: values.take(own) for role, values in self._roles.items()}
         if not pa.types.is_integer(baskets.type):
-            of_runs["basket"] = baskets
+            of_baskets["basket"] = baskets
         columns = dict(zip(lines.schema.names, lines.columns, strict=True))
-        return pa.record_batch(columns | {r: repeated(v, lengths) for r, v in of_runs.items()})
+        return pa.record_batch(columns | {r: repeated(v, lengths) for r, v in of_baskets.items()})
 
     def _places(self, baskets: pa.Array) -> NDArray[np.intp]:
         """Give each basket's place among the orders, or -1."""
