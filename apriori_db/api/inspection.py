@@ -14,8 +14,8 @@ from apriori_db.databases.urls import is_url
 from apriori_db.datasets.figures import BasketSizes, TopItem, sizes_and_threshold, top_items
 from apriori_db.datasets.packing import packed
 from apriori_db.discovery.distortions import Distortion
-from apriori_db.discovery.finding import Choice, Finding, discover, is_laid_out, with_details
 from apriori_db.discovery.plausibility import Witness, refuse_misreading
+from apriori_db.discovery.search import Choice, Discovery, Search, with_option
 from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Guide
 from apriori_db.sources.opening import SourceLike, open_source
@@ -81,23 +81,21 @@ def inspect(
 def _inspect(
     source: SourceLike, given: Selection, progress: ProgressCallback | None, *, dated: bool
 ) -> Inspection:
-    findings: dict[str, Finding] = {}
+    discoveries: dict[str, Discovery] = {}
 
     def choose(connection: Connection, own: Selection, location: str) -> Selection:
         if isinstance(source, str | PathLike) and not is_url(source):
             location = str(source)  # The command names a file as it was typed.
         own = replace(own, layout=given.layout)
-        if is_laid_out(connection):
-            own = replace(own, basket=given.basket, item=given.item)
-            findings[location] = Finding(Choice(own, ()), (), is_settled=True)
+        if (search := Search(connection, own, location)).is_laid_out():
+            found = Discovery(Choice(replace(own, basket=given.basket, item=given.item)))
         else:
-            findings[location] = discover(
-                connection, own, location, watch, examine=True, detailed=True
-            )
-        return chosen(findings[location])
+            found = search.discover(watch, examine=True, detailed=True)
+        discoveries[location] = found
+        return chosen(found)
 
-    def chosen(finding: Finding) -> Selection:
-        return with_details(finding.best.filtered, finding.details, *["date"] * dated)
+    def chosen(found: Discovery) -> Selection:
+        return _with_details(found.best.filtered, found, ["date"] if dated else [])
 
     try:
         # Read as `mine` reads, so that the figures are the ones it will give.
@@ -110,26 +108,28 @@ def _inspect(
             sizes, min_support = sizes_and_threshold(dataset, watch)
     except SourceError as error:
         if isinstance(error, DoubtError) or not any(
-            chosen(each).date != given.date for each in findings.values()
+            chosen(each).date != given.date for each in discoveries.values()
         ):
             raise
         undated = _inspect(source, given, progress, dated=False)
         log.warning("The command has no date. %s", error)
         return undated
-    [(location, finding)] = findings.items()
-    selection = chosen(finding)
-    fuller = with_details(selection, finding.details, "amount", "customer", "category")
+    [(location, found)] = discoveries.items()
+    selection = chosen(found)
+    more = ["customer"] if selection.is_spread else ["amount", "customer", "category"]
+    fuller = _with_details(selection, found, more)
     # Categories are in so many baskets that nearly every few of them are frequent together.
     bound = {"max_size": "2"} if fuller.category else {}
+    fuller_command = _command(location, fuller, min_support=min_support, **bound)
     days = [segment.day for segment in dataset.segments if segment.day]
-    distortions = finding.best.distortions
+    distortions = found.best.distortions
     if dataset.n_rows_dropped:
         blank = "lines with a NULL or blank basket or item, which are always left out"
         distortions += (Distortion(blank, dataset.n_rows_dropped),)
     return Inspection(
         source=location,
         selection=selection,
-        is_settled=finding.is_settled,
+        is_settled=found.is_settled,
         n_baskets=dataset.n_baskets,
         n_items=len(dataset.items.texts),
         basket_sizes=sizes,
@@ -141,12 +141,19 @@ def _inspect(
         amount=fuller.amount,
         customer=fuller.customer,
         category=fuller.category,
-        fuller_command=None
-        if fuller == selection
-        else _command(location, fuller, min_support=min_support, **bound),
         command=_command(location, selection, min_support=min_support),
-        other_commands=tuple(_command(location, other.filtered) for other in finding.others),
+        fuller_command=None if fuller == selection else fuller_command,
+        other_commands=tuple(_command(location, other.filtered) for other in found.others),
     )
+
+
+def _with_details(selection: Selection, found: Discovery, options: list[str]) -> Selection:
+    """Add those of some options that were found, and are not given."""
+    for option in options:
+        phrase = found.details.get(option)
+        if phrase and phrase.value != selection.item and not getattr(selection, option):
+            selection = with_option(selection, option, phrase)
+    return selection
 
 
 def _command(location: str, selection: Selection, **more: str) -> str:

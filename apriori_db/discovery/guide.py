@@ -11,7 +11,7 @@ def cautious_guide(watch: Watch) -> Guide:
     """Fill in what the options leave open, and stop where there is doubt."""
 
     def choose(connection: Connection, given: Selection, location: str) -> Selection:
-        from apriori_db.discovery.finding import complete_selection  # Most runs never need it.
+        from apriori_db.discovery.search import complete_selection  # Most runs never need it.
 
         return complete_selection(connection, given, location, watch)
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 
 from apriori_db.advice import DoubtError, Options
 from apriori_db.datasets.dataset import Dataset
-from apriori_db.discovery import names
+from apriori_db.discovery import hints
 from apriori_db.sources.cells import separator_in, without_count
 from apriori_db.sources.lines import Batch, Catalog, Sink, Source
 from apriori_db.sources.shape import NULL_WORDS
@@ -22,7 +22,7 @@ _AS_IS: Options = {"as_is": True}
 _ROUNDED = r"\d([.,]\d{1,5})?E\+[1-9]\d"
 _ODD_KEY = rf"(^|\|) *({_ROUNDED}|{'|'.join(map(re.escape, NULL_WORDS))}) *($|\|)"
 _CENTS = re.compile(r"-?\d+([.,]\d\d?)?")
-_PRICE = re.compile(rf"{names.CURRENCY} ?-?[\d.,]+|-?[\d., ]+{names.CURRENCY}")
+_PRICE = re.compile(rf"{hints.CURRENCY} ?-?[\d.,]+|-?[\d., ]+{hints.CURRENCY}")
 _HEADING = re.compile(r"(?i)(order|basket|transaction|item|product)\W?s?\W?( ?\d+|_?id|_?name)?")
 
 
@@ -120,11 +120,11 @@ class _Check:
     def _whole_cells(self) -> Iterator[DoubtError]:
         if self._selection.split:
             return
-        as_split = dict.fromkeys({"label", "category", "amount"} & vars(self._selection).keys())
         if not self._has_pairs and (separator := separator_in(self._some)):
             example = max(self._some[:_MANY], key=len)[:80]
             cause = f"No basket of {self._place} holds two items, but {example!r} may be several."
-            yield DoubtError(cause, {**as_split, "split": separator}, _AS_IS)
+            of_one_item = dict.fromkeys(("label", "category", "amount"))
+            yield DoubtError(cause, {**of_one_item, "split": separator}, _AS_IS)
         if self._selection.layout == "baskets":
             known = set(self._some)
             for item in (i for i in self._some if "=" in i and i != without_count(i) in known):
@@ -169,11 +169,10 @@ class _Check:
     def _prices(self) -> Iterator[DoubtError]:
         item, label = self._selection.item or "", self._selection.label
         column = item.rpartition(".")[2]
-        is_named = column in names.MONEY and column not in names.KEY
+        is_named = column in hints.MONEY and column not in hints.KEY
         form = _CENTS if is_named and not _PRICE.fullmatch(self._some[0]) else _PRICE
-        if item and 10 * sum(bool(form.fullmatch(text)) for text in self._some) > 9 * len(
-            self._some
-        ):
+        n_prices = sum(bool(form.fullmatch(text)) for text in self._some)
+        if item and n_prices > 0.9 * len(self._some):
             cause = f"The item {item!r} of {self._place} is a price, such as {self._some[0]!r}."
             yield DoubtError(cause, {"item": label, "label": None}, _AS_IS)
 

@@ -1,4 +1,4 @@
-"""The first rows of a table, and what their values say of each column."""
+"""Some values of a column, and what they say of it."""
 
 import re
 from collections import Counter, defaultdict
@@ -6,13 +6,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from itertools import count, pairwise
 from statistics import median
-from typing import Any
 
-from sqlalchemy import ColumnElement, Connection, select
-
-from apriori_db.discovery import names
-from apriori_db.discovery.schema import Link, Table, as_text, first_rows
-from apriori_db.watch import Watch
+from apriori_db.discovery import hints
 
 _COMPARISONS = 1000
 CURRENCIES = "$€£"
@@ -20,11 +15,11 @@ MINUSES = "\N{MINUS SIGN}("
 """What may stand for a hyphen before a negative number. One may also follow the number."""
 _NUMBER = re.compile(
     rf"""
-    [-+{MINUSES}]? (?: {names.CURRENCY} (?: \s | (?<!\w) | (?=\d+[.,]\d) ) )? -?
+    [-+{MINUSES}]? (?: {hints.CURRENCY} (?: \s | (?<!\w) | (?=\d+[.,]\d) ) )? -?
     (?P<whole> 0 | [1-9]\d* | [1-9]\d{{0,2}} (?:[.,]\d{{3}})+ (?=[.,]\d\d?(?!\d|[.,])) )
     (?: [.,] (?P<fraction>\d+) )?
     (?P<exponent> [eE] (?(fraction)[-+]?|[-+]) \d\d? )?  # 12E4 is likelier a code.
-    (?: \s?{names.CURRENCY} )? [-)]?
+    (?: \s?{hints.CURRENCY} )? [-)]?
     """,
     re.VERBOSE,
 )
@@ -33,17 +28,17 @@ _TIME = re.compile(r"\d\d?:\d\d")
 _WORDS = re.compile(r"(^|\s)[^\W\d_]{2,}[,.']?(\s|$)")
 
 
-class Column:
-    """One column's sampled values as text, with the empty text for NULL."""
+class Sample:
+    """The values are text, with the empty text for NULL."""
 
-    def __init__(self, name: str, values: Sequence[str], table: Table) -> None:
-        self.name = name
-        self.values = values
-        self.link: Link | None = table.links.get(name)
-        self.is_primary_key = table.primary_key == (name,)
+    def __init__(self, name: str, values: Sequence[str]) -> None:
+        self.name, self.values = name, values
         self.counts = Counter(filter(None, values))
         self.n_filled = self.counts.total()
         self.filled = self.n_filled / max(len(values), 1)
+
+    def sounds_like(self, *kinds: hints.Hint) -> bool:
+        return any(self.name in kind for kind in kinds)
 
     def mostly(self, test: Callable[[str], object], share: float = 0.9) -> bool:
         """Whether the test holds for that share of the values."""
@@ -64,7 +59,7 @@ class Column:
     @cached_property
     def is_moment(self) -> bool:
         if self.numbers:
-            return self.name in names.MOMENT and median(self.numbers) > 1e7
+            return self.name in hints.MOMENT and median(self.numbers) > 1e7
         return self.mostly(_DAY.match) or self.mostly(_TIME.match)
 
     @cached_property
@@ -74,27 +69,8 @@ class Column:
     @cached_property
     def is_wordy(self) -> bool:
         """Whether it reads as names, not as codes."""
-        if self.name in names.KEY and self.mostly(
-            lambda value: value.isupper() and " " not in value
-        ):
-            return False
-        return not self.is_moment and self.mostly(_WORDS.search, 0.7)
-
-    @cached_property
-    def is_amount(self) -> bool:
-        """Whether it surely measures something, and so identifies nothing."""
-        if self.link or not self.numbers:
-            return False
-        named = any(self.name in hint for hint in (names.QUANTITY, names.MONEY, names.ADJUSTMENT))
-        return named or not all(number.is_integer() for number in self.numbers)
-
-    @cached_property
-    def could_be_quantity(self) -> bool:
-        if self.link or self.is_primary_key or not self.numbers or median(self.numbers) <= 0:
-            return False
-        if self.name in names.QUANTITY:
-            return self.name not in names.VOID
-        return not self.is_amount and median(self.numbers) <= 25 and not self.is_unique
+        is_code = self.name in hints.KEY and self.mostly(lambda v: v.isupper() and " " not in v)
+        return not (is_code or self.is_moment) and self.mostly(_WORDS.search, 0.7)
 
     @property
     def is_unique(self) -> bool:
@@ -131,7 +107,7 @@ class Column:
         same = [values[a] == values[b] for a, b in self.repeats if values[a] and values[b]]
         return sum(same) / len(same) if same else None
 
-    def determines(self, other: "Column", share: float = 0.9) -> bool:
+    def determines(self, other: "Sample", share: float = 0.9) -> bool:
         return other is not self and (self.agreement(other.values) or 0) >= share
 
 
@@ -140,33 +116,3 @@ def _number(found: re.Match[str]) -> float:
     size = float(f"{whole}.{found['fraction'] or 0}{found['exponent'] or ''}")
     signs = found[0][: found.start("whole")] + found[0][-1]
     return size if set(signs).isdisjoint(f"-{MINUSES}") else -size
-
-
-Sample = dict[str, Column]
-
-
-class Sampler:
-    """Reads each table's first rows once. They keep baskets whole, as random rows would not."""
-
-    def __init__(self, connection: Connection, watch: Watch, size: int) -> None:
-        self.connection = connection
-        self._watch = watch
-        self._size = size
-        self._samples: dict[Table, Sample] = {}
-
-    def of(self, table: Table) -> Sample:
-        if table not in self._samples:
-            self._samples[table] = self.where(table)
-        return self._samples[table]
-
-    def where(self, table: Table, *conditions: ColumnElement[Any]) -> Sample:
-        self._watch.check()
-        wanted = [name for name in table.columns if name not in table.opaque_columns]
-        if not wanted:
-            return {}
-        query = select(*(as_text(table, name) for name in wanted)).where(*conditions)
-        rows = first_rows(self.connection, query.limit(self._size))
-        return {
-            name: Column(name, [(row[place] or "").strip() for row in rows], table)
-            for place, name in enumerate(wanted)
-        }

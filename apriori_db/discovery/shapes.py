@@ -4,39 +4,44 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
+from statistics import median_high
 
 from apriori_db.advice import DoubtError, Options
-from apriori_db.discovery import names
-from apriori_db.discovery.roles import could_be_key, is_named
-from apriori_db.discovery.sample import Column, Sample
+from apriori_db.discovery import hints
+from apriori_db.discovery.tables import Column, Table
 from apriori_db.sources.cells import separator_in
 from apriori_db.sources.selection import Selection
 
 
 def refuse_other_shapes(
-    sample: Sample, place: str, given: Selection, kept: Options, *, is_file: bool
+    table: Table, place: str, given: Selection, *, is_file: bool, is_alone: bool
 ) -> None:
     """Stop and offer the options for the shape, if there is a sign of one."""
-    columns = list(sample.values())
-    keys = [c for c in columns if is_named(c, names.BASKET) and c.counts and not c.is_amount]
+    if not (columns := list(table) if is_alone else _named_as_sales(table)):
+        return
+    keys = [c for c in columns if c.is_named(hints.BASKET) and c.counts and not c.is_amount]
     keys = [c for c in keys if not (c.is_moment or separator_in(c.values))] or columns[:1]
-    keys = [sample[name] for name in given.basket if name in sample] or keys
+    keys = [c for c in columns if c.name in given.basket] or keys
     key = max(keys, key=lambda column: len(column.counts))
-    if (
-        key.repeats
-        and could_be_key(key)
-        and (is_named(key, names.BASKET) or key.togetherness >= 0.9)
-    ):
+    if key.repeats and key.could_be_key and (key.is_named(hints.BASKET) or key.togetherness >= 0.9):
         return  # An order has several rows already.
     is_key = key.is_unique and not (key.is_amount or key.is_moment)
     others = [column for column in columns if column is not key or not is_key]
-    found = [*_lists(others), *(_item_columns(others, sample) if is_file else ())]
+    found = [*_lists(others), *(_item_columns(others, table) if is_file else ())]
     if is_file and is_key:
         found = [*_first_lines(key, others), *found, *_quantities(others)]
     if found and (is_key or is_file):
         basket = {"basket": given.basket or key.name} if is_key else {}
-        remedies = ({**kept, **basket, **remedy} for _, remedy in found)
+        remedies = ({"table": given.table, **basket, **remedy} for _, remedy in found)
         raise DoubtError(f"In {place}, {found[0][0]}.", *remedies)
+
+
+def _named_as_sales(table: Table) -> list[Column]:
+    """Among several tables a list is as likely to be an address, so names have to tell."""
+    is_sale = any(name in hints.BASKET for name in (table.name, *table.columns))
+    if not (is_sale and any(name in hints.ITEM for name in table.columns)):
+        return []
+    return [c for c in table if c.sounds_like(hints.ITEM, hints.BASKET) or c.is_primary_key]
 
 
 def _first_lines(key: Column, others: list[Column]) -> Iterator[tuple[str, Options]]:
@@ -45,33 +50,32 @@ def _first_lines(key: Column, others: list[Column]) -> Iterator[tuple[str, Optio
         return bool(column.repeats) and 50 * n_bare < len(key.values)
 
     if key.values[0] and key.filled < 0.95 and (found := list(filter(fills_gaps, others))):
-        item = max(found, key=lambda column: (column.name in names.ITEM, len(column.counts)))
+        item = max(found, key=lambda column: (column.name in hints.ITEM, len(column.counts)))
         # Where the key has a row to itself, the item has too many gaps to be found unnamed.
         remedy = {"fill_down": True, **({} if item.values[0] else {"item": item.name})}
         yield f"{key.name!r} seems to be on each order's first line only", remedy
 
 
 def _lists(columns: list[Column]) -> Iterator[tuple[str, Options]]:
-    for column in sorted(columns, key=lambda column: column.name not in names.ITEM):
-        is_other = column.is_moment or column.name in names.PERSON or column.is_amount
+    for column in sorted(columns, key=lambda column: column.name not in hints.ITEM):
+        is_other = column.is_moment or column.name in hints.PERSON or column.is_amount
         if not is_other and column.filled > 0.5 and (separator := separator_in(column.values)):
             reason = f"each cell of {column.name!r} seems to hold a whole order's items"
             yield reason, {"item": column.name, "split": separator}
 
 
-def _item_columns(columns: list[Column], sample: Sample) -> Iterator[tuple[str, Options]]:
+def _item_columns(columns: list[Column], table: Table) -> Iterator[tuple[str, Options]]:
     """Find columns whose names differ only by a number, and that draw on the same values."""
     families = defaultdict(list)
     for column in columns:
-        if not column.is_amount and column.name not in names.QUANTITY:
+        if not column.is_amount and column.name not in hints.QUANTITY:
             families[re.sub(r"\d+", "*", column.name)].append(column)
-    for pattern in sorted(families, key=lambda pattern: pattern not in names.ITEM):
+    for pattern in sorted(families, key=lambda pattern: pattern not in hints.ITEM):
         first, *rest = family = families[pattern]
-        if any(first.counts.keys() & other.counts.keys() for other in rest) and not _are_counts(
-            family
-        ):
+        are_alike = any(first.counts.keys() & other.counts.keys() for other in rest)
+        if are_alike and not _are_counts(family):
             own = [column.name for column in family]
-            is_exact = own == [name for name in sample if fnmatchcase(name, pattern)]
+            is_exact = own == [name for name in table.columns if fnmatchcase(name, pattern)]
             reason = f"the columns {pattern!r} seem to hold each order's items"
             yield reason, {"item_columns": (pattern,) if is_exact else tuple(own)}
 
@@ -88,12 +92,8 @@ def _are_counts(columns: list[Column]) -> bool:
     n_none = sum(c.values.count("") + c.values.count("0") + c.values.count("0.0") for c in columns)
     if not numbers or not all(column.numbers or not column.counts for column in columns):
         return False
-    return (
-        3 * n_none > n_cells
-        and min(numbers) > 0
-        and sorted(numbers)[len(numbers) // 2] <= 25
-        and _repeat_in_rows(columns)
-    )
+    are_small = min(numbers) > 0 and median_high(numbers) <= 25
+    return 3 * n_none > n_cells and are_small and _repeat_in_rows(columns)
 
 
 def _repeat_in_rows(columns: list[Column]) -> bool:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import apriori_db
-from tests.discovery.test_finding import GOODS, build, sales
+from tests.discovery.test_search import GOODS, build, sales
 from tests.harness.support import cli, cli_json
 
 SHOP = """
@@ -42,8 +42,8 @@ def test_a_store(db, declares):
         order_lines=[(o, p, q, p + 0.25, p + 0.5) for o, _, p, q in sales()],
     )
     found = apriori_db.inspect(db)
-    category = "categories.name" if declares else "products.category_id"
-    assert details(found) == ("orders.created_at", "qty * price", "orders.customer_id", category)
+    expected = ("orders.created_at", "qty * price", "orders.customer_id", "categories.name")
+    assert details(found) == expected
     assert (found.first_day, found.last_day) == (date(2024, 3, 1), date(2024, 3, 28))
     assert "--date orders.created_at" in found.command
     assert not {"--amount", "--customer", "--category"} & set(found.command.split())

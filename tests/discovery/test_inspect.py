@@ -14,7 +14,7 @@ import openpyxl
 import pytest
 
 import apriori_db
-from tests.discovery.test_finding import build, sales
+from tests.discovery.test_search import build, sales
 from tests.harness.support import cli, counts, load_rows
 
 LINES = "order,product,qty\n1,a,1\n1,b,2\n1,a,1\n2,a,1\n2,b,1\n2,c,1\n3,a,1\n3,,1\n4,c,-1\n"

@@ -1,6 +1,7 @@
 """A store's tables, columns and foreign keys by name, and the nearest ones to a misspelling."""
 
 import re
+import shlex
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -15,6 +16,7 @@ from apriori_db.databases.connect import backend_of, cause_of, was_interrupted
 from apriori_db.databases.statements import Expression, Query, render, run
 from apriori_db.errors import SourceError, suggest
 from apriori_db.sources.selection import match_name
+from apriori_db.sources.stores.references import references_in
 
 _UNKNOWN_NAME = re.compile(
     r"no such (?:column|table): (.+)$"
@@ -22,6 +24,7 @@ _UNKNOWN_NAME = re.compile(
     r"|Unknown column '(.+?)'|Table '(.+?)' doesn't exist"
     r"|[Cc]olumn \"(.+?)\" (?:was )?not found|Table with name (.+?) does not exist"
     r"|Column '(.+?)' cannot be resolved|Table '(.+?)' does not exist"
+    r"|(?:missing FROM-clause entry for|Referenced) table \"(.+?)\""
 )
 
 
@@ -33,6 +36,20 @@ class Link:
     columns: tuple[str, ...]
     table: TableClause
     keys: tuple[str, ...]
+    is_guess: bool = False
+    """Whether only the names say so."""
+
+    @property
+    def joins(self) -> list[str]:
+        """The values of --join that state it."""
+        pairs = zip(self.columns, self.keys, strict=True)
+        return [f"{name_of(self.start)}.{own}={self.table.fullname}.{key}" for own, key in pairs]
+
+    def as_options(self) -> str:
+        return " ".join(f"--join {shlex.quote(join)}" for join in self.joins)
+
+    def __str__(self) -> str:
+        return " and ".join(self.joins)
 
 
 class Names:
@@ -40,8 +57,19 @@ class Names:
         self.connection, self._place = connection, place
         self._inspector = inspect(connection)
         self._loaded: dict[tuple[str, str | None], TableClause] = {}
-        self.links = cache(lambda start: list(self._declared_links(start)))
+        self.links = cache(lambda start: list(dict.fromkeys(self._declared_links(start))))
         """Give the foreign keys that a table declares."""
+        self.is_unique = cache(self._is_unique)
+        """Say whether a link is sure to find at most one row."""
+
+    @property
+    def default_schema(self) -> str:
+        return self._inspector.default_schema_name or "main"
+
+    def is_called(self, rows: FromClause, name: str) -> bool:
+        """Say whether a table goes by this name, with or without its schema."""
+        schema, own = getattr(rows, "schema", None) or self.default_schema, rows.description
+        return _folded(name) in (_folded(f"{own}"), _folded(f"{schema}.{own}"))
 
     def tables(self, schema: str | None = None) -> list[str]:
         return self._inspector.get_table_names(schema) + self.views(schema)
@@ -67,7 +95,7 @@ class Names:
         elsewhere = [
             f"{schema}.{other}"
             for schema in schemas[:200]
-            if schema not in (self._inspector.default_schema_name, "information_schema")
+            if schema not in (self.default_schema, "information_schema")
             for other in self.tables(schema)
         ]
         known = [other for other in self.tables() + elsewhere if "apriori_" not in other]
@@ -106,8 +134,7 @@ class Names:
             return tuple(self._inspector.get_pk_constraint(name, schema)["constrained_columns"])
         return ()  # A virtual table's module may be missing.
 
-    def is_unique(self, link: Link) -> bool:
-        """Say whether a link is sure to find at most one row."""
+    def _is_unique(self, link: Link) -> bool:
         keys = [self.comparable(link.table.c[key]) for key in link.keys]
         # SQLite and MySQL compare text with a number as numbers, so that '7' and '07' are one key.
         loose = [
@@ -152,14 +179,20 @@ class Names:
         """If a database complained of an unknown name in a user's SQL, name the nearest."""
         if not (match := _UNKNOWN_NAME.search(cause)):
             return None
-        name = match[match.lastindex or 0].rpartition(".")[2]
+        prefix, _, name = match[match.lastindex or 0].rpartition(".")
         try:
             known = self.tables()
         except SQLAlchemyError:  # With no `attempt`, a complaint may have ended the snapshot.
             return None
-        if "column" not in match[0].lower():
-            return f"There is no table {name!r} in {self._place}. {suggest(name, known)}"
         tables = [] if own is None else [own]
+        is_table = "column" not in match[0].lower()
+        # SQLite and MySQL blame the column for a misspelt table before it.
+        if is_table or any(each.table == prefix for each in references_in(f"({sql}\n)")):
+            missing = name if is_table else prefix.rpartition(".")[2]
+            if missing.casefold() not in map(str.casefold, [*known, *map(name_of, tables)]):
+                return f"There is no table {missing!r} in {self._place}. {suggest(missing, known)}"
+        if is_table:
+            return None
         with suppress(SQLAlchemyError, SourceError):
             tables += [self.load(other) for other in known if other.casefold() in sql.casefold()]
         columns = [each.name for found in tables for each in found.c]
@@ -192,7 +225,10 @@ def has_column(rows: FromClause, name: str) -> bool:
     return name.casefold() in map(str.casefold, rows.c.keys())
 
 
-def is_called(rows: FromClause, name: str) -> bool:
-    """Say whether a table goes by this name, with or without its schema."""
-    own = str(rows.description)
-    return name.casefold() in (own.casefold(), getattr(rows, "fullname", own).casefold())
+def name_of(rows: FromClause) -> str:
+    """Give the name that options take: with its schema, unless that is the default one."""
+    return rows.fullname if isinstance(rows, TableClause) else str(rows.description)
+
+
+def _folded(name: str) -> str:
+    return name.replace('"', "").casefold()

@@ -197,6 +197,21 @@ def test_a_join_in_doubt_is_refused(flags, words):
     assert words in result.stderr
 
 
+def test_a_misspelt_table_in_a_filter_is_named(store):
+    make_shop(store, declared=True)
+    with pytest.raises(apriori_db.SourceError, match=r"no table 'ordres'.*Did you mean 'orders'"):
+        apriori_db.mine(store, where="ordres.id > 1", **SALES)
+
+
+def test_a_table_is_not_taken_for_its_namesake_in_another_schema(new_postgres):
+    store = new_postgres()
+    make_shop(store, declared=True)
+    execute(store, "CREATE SCHEMA old; ALTER TABLE orders SET SCHEMA old")
+    execute(store, "CREATE TABLE orders (LIKE old.orders)")
+    with pytest.raises(apriori_db.SourceError, match=r"No key leads .* 'public\.orders'"):
+        apriori_db.mine(store, where="public.orders.status = 'paid'", **SALES)
+
+
 def test_a_label_is_not_joined_on_the_id_when_the_code_fits_too(db):
     execute(
         db,

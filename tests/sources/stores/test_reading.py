@@ -21,7 +21,7 @@ from apriori_db.sources.opening import open_source
 from apriori_db.sources.selection import Selection
 from apriori_db.sources.values.amounts import Amounts
 from apriori_db.watch import Watch
-from tests.discovery.test_finding import sales
+from tests.discovery.test_search import sales
 from tests.harness.support import LINES, counts, execute, load_rows, query
 
 SHOP = """

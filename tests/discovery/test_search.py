@@ -17,7 +17,7 @@ import apriori_db
 from apriori_db.advice import command_for
 from apriori_db.databases.connect import open_engine, reading
 from apriori_db.databases.urls import to_url
-from apriori_db.discovery.finding import complete_selection
+from apriori_db.discovery.search import complete_selection
 from apriori_db.errors import SourceError
 from apriori_db.sources.selection import Selection
 from apriori_db.sources.stores.lines import StoreLines
@@ -84,13 +84,6 @@ def sales(seed=0, n_orders=120, n_products=15):
 
 def day(number):
     return f"2024-{number // 28 % 12 + 1:02}-{number % 28 + 1:02}"
-
-
-@pytest.fixture(params=["sqlite", "postgres", "duckdb"])
-def store(request, new_database, tmp_path):
-    if request.param == "duckdb":
-        return f"duckdb:///{tmp_path}/store.duckdb"
-    return new_database(request.param)
 
 
 @pytest.mark.parametrize(

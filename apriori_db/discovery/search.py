@@ -1,0 +1,221 @@
+"""Finding the order lines of a store or file, or saying why that cannot be done."""
+
+import logging
+import shlex
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any
+
+from sqlalchemy import Connection, inspect
+
+from apriori_db.advice import DoubtError, Options, arguments_for
+from apriori_db.databases.connect import explained
+from apriori_db.databases.user_sql import one_expression
+from apriori_db.discovery.details import details_of
+from apriori_db.discovery.distortions import Distortion, Examiner
+from apriori_db.discovery.hints import NOT_SALES
+from apriori_db.discovery.labels import label_of
+from apriori_db.discovery.phrasing import Phrase, Phraser
+from apriori_db.discovery.readings import Reading, finer_readings, is_rival, readings_of
+from apriori_db.discovery.schema import candidate_tables
+from apriori_db.discovery.shapes import refuse_other_shapes
+from apriori_db.discovery.tables import Table
+from apriori_db.errors import SourceError
+from apriori_db.sources.selection import LINES, Selection
+from apriori_db.sources.stores.lines import StoreLines
+from apriori_db.sources.stores.names import Names, has_column
+from apriori_db.sources.stores.paths import Paths
+from apriori_db.watch import Watch
+
+log = logging.getLogger(__name__)
+
+_MOST_OTHERS = 5
+_CLOSE_POINTS = 4
+
+
+@dataclass(frozen=True)
+class Choice:
+    """A reading as options, and what would distort it."""
+
+    selection: Selection
+    distortions: tuple[Distortion, ...] = ()
+
+    @property
+    def filtered(self) -> Selection:
+        """The selection with a `where` that leaves out whatever distorts it."""
+        wheres = [found.where for found in self.distortions if found.where]
+        if not wheres:
+            return self.selection
+        if self.selection.where:
+            wheres.insert(0, f"({one_expression(self.selection.where, '--where')})")
+        joins = tuple(join for found in self.distortions for join in found.joins)
+        return with_option(self.selection, "where", Phrase(" AND ".join(wheres), joins))
+
+
+@dataclass(frozen=True)
+class Discovery:
+    """The likeliest choice, the ones that come close, and whether the evidence rules those out."""
+
+    best: Choice
+    others: tuple[Choice, ...] = ()
+    is_settled: bool = True
+    details: Mapping[str, Phrase] = field(default_factory=dict)
+    """For the best choice, those of `date`, `amount`, `customer` and `category` that were found."""
+
+
+def with_option(selection: Selection, option: str, phrase: Phrase) -> Selection:
+    change: dict[str, Any] = {option: phrase.value}
+    return replace(selection, join=tuple(dict.fromkeys(selection.join + phrase.joins)), **change)
+
+
+def complete_selection(
+    connection: Connection, given: Selection, place: str, watch: Watch
+) -> Selection:
+    """Fill in the table, basket, item and label, unless the result could be a wrong one."""
+    found = Search(connection, given, place).discover(watch, examine=not given.where)
+    chosen, distortions = found.best.selection, found.best.distortions
+    if not found.is_settled:
+        offers = (_changes(given, choice.filtered) for choice in (found.best, *found.others))
+        raise DoubtError(f"It is not clear where the baskets are in {place}.", *offers)
+    if distortions:
+        listed = "".join(f"\n  {each.description}: {each.n_rows:,}" for each in distortions)
+        raise DoubtError(
+            f"{place} holds rows that would distort the result:{listed}\n"
+            "What follows leaves them out. To keep them, drop its --where.",
+            _changes(given, found.best.filtered),
+        )
+    log.info("Chose %s", shlex.join(arguments_for(_changes(given, chosen))))
+    return chosen if chosen.query or chosen.table else replace(chosen, table=LINES)
+
+
+def _changes(given: Selection, chosen: Selection) -> Options:
+    return {name: value for name, value in asdict(chosen).items() if value != getattr(given, name)}
+
+
+class Search:
+    """Ranks the readings that agree with the given options."""
+
+    def __init__(self, connection: Connection, given: Selection, place: str) -> None:
+        self._connection, self._given, self._place = connection, given, place
+        self._inspector = inspect(connection)
+        is_scratch = str(connection.engine.url) == "sqlite://"
+        self._is_file = is_scratch and self._inspector.get_table_names() == [LINES]
+        self._examined: dict[tuple[Table, tuple[str, ...]], tuple[Distortion, ...]] = {}
+
+    def is_laid_out(self) -> bool:
+        """Whether it is a file of whole baskets, which shows as two columns that need no naming."""
+        columns = self._inspector.get_columns(LINES) if self._is_file else []
+        return [column["name"] for column in columns] == ["basket", "item"]
+
+    def discover(self, watch: Watch, *, examine: bool, detailed: bool = False) -> Discovery:
+        """With `examine`, seek distortions too."""
+        given = self._given
+        watch.stage("Looking for the order lines")
+        with explained(SourceError, f"Cannot inspect {self._place}"):
+            tables = candidate_tables(Names(self._connection, self._place), given, self._place)
+            best, *rest = self._ranked(tables)
+            rivals = [reading for reading in rest if is_rival(reading, best)]
+            close = [reading for reading in rest if best.points - reading.points < _CLOSE_POINTS]
+            is_cart = len(tables) > 1 and best.table.name in NOT_SALES
+            is_sure = bool(given.basket and given.item) or (best.is_convincing and not is_cart)
+            first, *others = (
+                Choice(self._completed(each), self._distortions(each, best) if examine else ())
+                for each in (best, *(rivals or close)[:_MOST_OTHERS])
+            )
+            details = details_of(best, Phraser(best, given.join)) if detailed else {}
+            return Discovery(first, tuple(others), is_sure and not rivals, details)
+
+    def _ranked(self, tables: list[Table]) -> list[Reading]:
+        readings = [each for t in tables if not t.is_view for each in self._readings(t)]
+        if not any(reading.is_convincing for reading in readings):
+            readings += [each for t in tables if t.is_view for each in self._readings(t)]
+        readings.sort(key=lambda reading: -reading.points)
+        if not self._given.item:
+            self._refuse_other_shapes(tables, readings[0] if readings else None)
+        if not readings:
+            self._refuse_misspelling(tables)
+            raise self._nothing_found(tables)
+        return readings if self._given.basket else [*finer_readings(readings[0]), *readings]
+
+    def _readings(self, table: Table) -> list[Reading]:
+        given = self._given
+        try:
+            paths = Paths(table.store, table.rows, given.join)
+            basket, item = paths.of_keys(given.basket, given.item)
+        except SourceError:
+            if given.table or table.name == LINES:
+                raise
+            return []
+        if not any(column.values for column in table):
+            return []
+        own = tuple(dict.fromkeys(name for each in basket for name in each.own_columns))
+        return readings_of(table, own, item.own_columns[-1] if item else None)
+
+    def _refuse_other_shapes(self, tables: list[Table], best: Reading | None) -> None:
+        """Unless the best reading's rows group into baskets, look for a row to each order."""
+        is_alone = len(tables) == 1
+        if best and best.is_convincing:
+            key, tables = best.basket, [best.table]
+            if key.repeats and (not is_alone or key.link or key.togetherness >= 0.9):
+                return
+        is_file = self._is_file and not self._given.query
+        for table in tables:
+            given = replace(self._given, table=self._table_option(table))
+            refuse_other_shapes(table, self._place, given, is_file=is_file, is_alone=is_alone)
+
+    def _completed(self, reading: Reading) -> Selection:
+        """Fill in the options, keeping as they were typed the columns that are in other tables."""
+        given = self._given
+
+        def is_elsewhere(name: str | None) -> bool:
+            return name is not None and not has_column(reading.table.rows, name)
+
+        basket = given.basket if any(map(is_elsewhere, given.basket)) else reading.basket.parts
+        item = given.item if is_elsewhere(given.item) else reading.item.name
+        chosen = replace(given, table=self._table_option(reading.table), basket=basket, item=item)
+        if given.label or item != reading.item.name:
+            return chosen
+        label = Phraser(reading, given.join).option(label_of(reading.item))
+        return with_option(chosen, "label", label) if label else chosen
+
+    def _distortions(self, reading: Reading, best: Reading) -> tuple[Distortion, ...]:
+        given, key = self._given, (reading.table, reading.basket.parts)
+        if key not in self._examined:
+            own = Selection(
+                table=None if given.query else reading.table.name,
+                query=given.query,
+                basket=reading.basket.parts,
+                item=reading.item.name,
+                join=given.join,
+                # A --where was written for one table, and may not run on another.
+                where=given.where if reading.table is best.table else None,
+            )
+            lines = StoreLines(self._connection, own, self._place)
+            examiner = Examiner(reading, Phraser(reading, given.join), lines.select)
+            self._examined[key] = tuple(examiner.distortions())
+        return self._examined[key]
+
+    def _table_option(self, table: Table) -> str | None:
+        """A query or a file has no table to name, but a workbook keeps its sheet."""
+        if self._given.query or self._is_file:
+            return None if self._given.table == LINES else self._given.table
+        return table.name
+
+    def _refuse_misspelling(self, tables: list[Table]) -> None:
+        """A wrong TABLE.COLUMN rules out every table, and is then the cause to name."""
+        given = self._given
+        sides = (side.strip() for join in given.join for side in join.split("=", 1))
+        for name in (*given.basket, given.item or "", *sides):
+            if "." in name and not any(has_column(table.rows, name) for table in tables):
+                Paths(tables[0].store, tables[0].rows, ()).locate(name)
+
+    def _nothing_found(self, tables: list[Table]) -> DoubtError:
+        named = " and ".join(repr(name) for name in (*self._given.basket, self._given.item) if name)
+        way_out, kind, names = "--table, --basket and --item", "tables", [t.name for t in tables]
+        if len(tables) == 1:
+            way_out, kind, names = "--basket and --item", "columns", tables[0].rows.c.keys()
+        return DoubtError(
+            f"Found no order lines{f' with {named}' if named else ''} in {self._place}: no rows "
+            f"group into baskets of several items. Name them with {way_out}. The {kind} are: "
+            f"{', '.join(names[:30])}{', ...' if names[30:] else '.'}"
+        )
