@@ -7,7 +7,7 @@ from apriori_db.options import flag_of, option
 
 MINERS = ("fimi", "spmf", "arff")
 LAYOUTS = ("lines", "baskets", "onehot", *MINERS)
-NULL_WORDS = ("NULL", "null", r"\N", "NA", "N/A", "#N/A", "<NA>", "None", "nan", "NaN")
+NULL_WORDS = ("NULL", "null", r"\N", "NA", "N/A", "n/a", "#N/A", "<NA>", "None", "nan", "NaN")
 FILE_OPTIONS = ("item_columns", "fill_down", "header", "skip", "separator", "quotes")
 """Those that mean nothing for a store."""
 

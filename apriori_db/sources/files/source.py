@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from apriori_db.errors import UsageError
+from apriori_db.errors import SourceError, UsageError
 from apriori_db.sources.files.columns import as_name, decoded, key_column
 from apriori_db.sources.files.sql.running import FileSql
 from apriori_db.sources.files.sums import noting_sums
@@ -31,6 +31,8 @@ class TableSource(Source):
         self._table, self.description, self.tidies = table, place, table.tidies
         has_columns = selection.layout == "lines"
         if guide.always or (has_columns and not (selection.basket and selection.item)):
+            if not any(map(len, table.batches(table.header[:1]))):
+                raise SourceError(f"There are no baskets in {place}: it has no rows.")
             with FileSql(table, selection, watch).for_discovery() as connection:
                 chosen = guide.choose(connection, selection, place)
             selection = replace(chosen, table=selection.table, layout=selection.layout)

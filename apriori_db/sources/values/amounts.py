@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apriori_db.errors import SourceError
-from apriori_db.sources.values.columns import as_floats, as_text, holds_numbers, map_distinct
+from apriori_db.sources.values.columns import as_floats, cast_to_text, holds_numbers, map_distinct
 
 _LIMIT = 1e14
 _ROUNDING = Context(prec=20, rounding=ROUND_HALF_UP)
@@ -101,7 +101,7 @@ class Amounts:
         """Mark NULL, NaN and blanks."""
         if _is_numeric(values):
             return np.isnan(as_floats(values))
-        return map_distinct(_is_missing, _shapes(as_text(values, "--amount"))).astype(np.bool_)
+        return map_distinct(_is_missing, _shapes(cast_to_text(values, "--amount"))).astype(np.bool_)
 
     def _mark_of(self, shape: _Shape, example: str) -> str:
         if self._given_mark:
@@ -147,7 +147,7 @@ def _shapes(text: pa.Array) -> pa.Array:
 
 def _by_shape(values: pa.Array) -> Iterator[tuple[_Shape, NDArray[np.intp], pa.Array]]:
     """Give each shape with its rows and texts. A million amounts have a few dozen shapes."""
-    text = as_text(values, "--amount")
+    text = cast_to_text(values, "--amount")
     shapes = _shapes(text).dictionary_encode(null_encoding="encode")
     order = np.asarray(pc.sort_indices(shapes.indices)).view(np.intp)
     groups = np.split(order, np.bincount(shapes.indices).cumsum())

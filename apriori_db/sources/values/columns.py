@@ -20,7 +20,7 @@ def as_floats(values: pa.Array) -> NDArray[np.float64]:
     return np.asarray(values.cast(pa.float64(), safe=False).fill_null(np.nan))
 
 
-def as_text(values: pa.Array, option: str) -> pa.Array:
+def cast_to_text(values: pa.Array, option: str) -> pa.Array:
     try:
         return values.cast(pa.string())
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apriori_db.errors import SourceError, UsageError, nearest
-from apriori_db.sources.values.columns import as_floats, as_text, holds_numbers, map_distinct
+from apriori_db.sources.values.columns import as_floats, cast_to_text, holds_numbers, map_distinct
 from apriori_db.sources.values.day_formats import GivenFormat, LearntFormat
 
 NO_DAY = 2**31 - 1
@@ -61,7 +61,7 @@ class Days:
         if isinstance(self._format, GivenFormat) or pa.types.is_temporal(values.type):
             return
         if not holds_numbers(values):
-            text = as_text(values, "--date")
+            text = cast_to_text(values, "--date")
             # ISO text has nothing to teach, and this finds it faster than a pattern does.
             is_iso = pc.and_(pc.equal(pc.find_substring(text, "-"), 4), pc.greater(text, "1"))
             text = pc.utf8_trim_whitespace(text.filter(pc.invert(is_iso)))
@@ -84,7 +84,7 @@ class Days:
         elif holds_numbers(values):
             days = map_distinct(lambda n: self._day_of(f"{n:.16g}"), pa.array(as_floats(values)))
         else:
-            text = as_text(values, "--date")
+            text = cast_to_text(values, "--date")
             moments = cast_iso(text) if self._format.reads_iso else None
             days = self._of_text(text) if moments is None else self._of_moments(moments)
         if len(beyond := days[(days < _FIRST_DAY) | (days > _LAST_DAY) & (days != NO_DAY)]):

@@ -1,10 +1,14 @@
 """Faults that users of other miners have met when reading files, mined end to end."""
 
+import re
+import shlex
+from pathlib import Path
+
 import pytest
 
 import apriori_db
 from apriori_db.errors import SourceError, UsageError
-from tests.harness.support import counts
+from tests.harness.support import cli, counts
 from tests.sources.files.test_formats import LINES, ROWS, saved
 
 AB = {("a",): 2, ("b",): 2}
@@ -30,6 +34,18 @@ AB = {("a",): 2, ("b",): 2}
 def test_baskets_with_no_options(text, support, n_baskets, expected):
     run = apriori_db.mine(saved(text, "data.txt"), min_support=support)
     assert (run.n_baskets, run.n_rows_dropped, counts(run)) == (n_baskets, 0, expected)
+
+
+def test_the_example_of_the_manual():
+    page = (Path(__file__).parents[3] / "docs/files.md").read_text()
+    content, session = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    saved(content, "orders.csv")
+    typed, *shown = session.splitlines()
+    stopped = cli(*shlex.split(typed)[2:])
+    assert stopped.stderr.replace(f"{Path.cwd()}/", "").splitlines() == shown
+    assert cli(*shlex.split(shown[1])[1:]).exit_code == 0
+    run = apriori_db.open_ledger().run()
+    assert (run.n_baskets, counts(run)["Latte", "Scone"]) == (3, 2)
 
 
 def test_a_quantity_is_not_a_count():

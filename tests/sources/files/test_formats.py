@@ -176,6 +176,7 @@ def test_a_first_basket_of_one_rare_item_is_no_title(first, last):
     ("name", "content", "options", "message"),
     [
         ("a.csv", "", {}, "empty"),
+        ("a.csv", "order,item\n", {"layout": "lines"}, "no rows"),
         ("a.csv", f"```csv\n{ROWS}```", {}, "Markdown"),
         ("a.csv", b"a,b\n" * 5000 + b"caf\xe9\n", {}, "(?s)line 5001 .*encoding='cp1252'"),
         ("a.csv", "a,b\na".encode("utf-16-le"), {}, "encoding='utf-16'"),

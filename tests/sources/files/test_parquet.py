@@ -68,6 +68,12 @@ def test_a_table_with_a_log_is_refused(log):
         read(Path("t"), **NAMED)
 
 
+def test_a_file_with_no_rows_says_so():
+    nothing = pa.array([], pa.string())
+    with pytest.raises(SourceError, match="no rows"):
+        read(written("a.parquet", order=nothing, item=nothing))
+
+
 def test_a_broken_file_is_named():
     written("t/a.parquet", order=[1], item=["a"])
     Path("t/b.parquet").write_bytes(b"PAR1 cut short")
