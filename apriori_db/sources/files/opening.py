@@ -104,9 +104,8 @@ class _Files:
             return tables
         named, others = _named(tables, selection.table, "table", str(folder))
         is_told = selection.item or selection.item_columns or selection.layout
-        return (
-            named if is_told and not names_other_tables(selection, others) else {**named, **others}
-        )
+        is_alone = is_told and not names_other_tables(selection, others)
+        return named if is_alone else {**named, **others}
 
     def _text(self, file: File, selection: Selection) -> LaidOut:
         head = file.head()

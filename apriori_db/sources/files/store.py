@@ -123,12 +123,13 @@ def _refuse_a_part(
     """Stop if the likeliest table that discovery has found holds only a part of the lines."""
     if given.table or not choices:
         return
-    chosen = replace(given, **choices[0])
-    if isinstance(chosen.basket, str):
-        chosen = replace(chosen, basket=(chosen.basket,))
+    likeliest = dict(choices[0])
+    if isinstance(key := likeliest.get("basket"), str):
+        likeliest["basket"] = (key,)
+    chosen = replace(given, **likeliest)
     if for_all := options_for_all(tables, chosen):
         # Plain lines are left to discovery again, so that it looks for returns in every part.
-        shape = choices[0] if chosen.is_spread or chosen.fill_down else {}
+        shape = likeliest if chosen.is_spread or chosen.fill_down else {}
         cause = f"Several tables of {place} have the columns of {chosen.table!r}."
         raise DoubtError(f"{cause} They can be mined as one.", {**shape, **for_all}, *choices)
 

@@ -189,7 +189,7 @@ def test_orders_in_two_exports_count_once():
     "write",
     [
         lambda orders: [basket for _, basket in orders],
-        lambda orders: [("order_id", "items"), *((key, "|".join(b)) for key, b in orders)],
+        lambda orders: [("items_order_id", "items"), *((key, "|".join(b)) for key, b in orders)],
     ],
     ids=["a basket in each row", "a basket in each cell"],
 )
