@@ -12,7 +12,7 @@ from apriori_db.counting import queries
 from apriori_db.counting.bitmaps import Bitmaps
 from apriori_db.counting.costs import Costs
 from apriori_db.counting.totals.itemsets import CodedItemsets
-from apriori_db.counting.totals.queries import totals_by_rows
+from apriori_db.counting.totals.queries import summed_lines, totals_by_rows
 from apriori_db.counting.totals.sales import NOBODY, Sales
 from apriori_db.databases.statements import Expression, Query
 from apriori_db.databases.work_tables.base import Columns, Integers, ServerTables, WorkTables
@@ -109,16 +109,26 @@ class Primitives(ABC, Generic[Tables]):
         """Narrow the lines, since a hash join reads them all once for each item."""
         return tables.create_as(role, select(lines).where(lines.c.item < code))
 
+    def derive_lines(self, tables: Tables, role: str, query: Query) -> FromClause:
+        """Store (id, basket, amount) for some prefixes."""
+        return tables.create_as(role, query)
+
     def totals_of_lines(
         self, tables: Tables, lines: FromClause, baskets: FromClause, itemsets: CodedItemsets
     ) -> TotalRows:
-        """Give the totals by the textbook join."""
-        found = []
-        for size, level in enumerate(itemsets.levels, 1):
-            if size > 1 and (n_codes := itemsets.n_codes(size)) < itemsets.n_codes(size - 1):
+        """Give the totals by joins of rows. An itemset joins its prefix to its last item."""
+        items = self.load_listed(tables, "itemsets_1", itemsets.levels[0])
+        found, earlier = [fetch_totals(tables, totals_by_rows(items, [lines], baskets))], None
+        for size, step in enumerate(itemsets.steps, 2):
+            if (n_codes := itemsets.n_codes(size)) < itemsets.n_codes(size - 1):
                 lines = self.lines_below(tables, f"lines_{size}", lines, n_codes)
-            listed = self.load_listed(tables, f"itemsets_{size}", level)
-            found.append(fetch_totals(tables, totals_by_rows(listed, lines, baskets)))
+            joined = [lines if earlier is None else earlier, lines]
+            listed = self.load_listed(tables, f"itemsets_{size}", step.itemsets)
+            found.append(fetch_totals(tables, totals_by_rows(listed, joined, baskets)))
+            if len(step.prefixes):
+                listed = self.load_listed(tables, f"prefixes_{size}", step.prefixes)
+                summed = summed_lines(listed, joined)
+                earlier = self.derive_lines(tables, f"prefix_lines_{size}", summed)
         return found
 
     def totals_of_sales(self, tables: Tables, sales: Sales, itemsets: CodedItemsets) -> TotalRows:

@@ -52,6 +52,14 @@ class _Tables(WorkTables):
     def execute(self, sql: str, values: Sequence[Any]) -> list[Any]:
         return self.database.execute(sql, values).fetchall()
 
+    def create_keyed(self, role: str, *keys: str) -> TableClause:
+        """Make a table that has an `amount` under these keys."""
+        table = self.named(role, [*keys, "amount"])
+        columns = ", ".join(f"{each.name} INTEGER" for each in table.c)
+        key = f"PRIMARY KEY ({', '.join(keys)})"
+        self.run(f"CREATE TABLE {table.name} ({columns}, {key}) WITHOUT ROWID")
+        return table
+
     def insert_each(self, table: TableClause, row: str, values: Iterable[Sequence[Any]]) -> None:
         self.database.executemany(self.recorded(f"INSERT INTO {table.name} {row}"), values)
 
@@ -154,15 +162,16 @@ class SQLiteEngine(CountingEngine):
     def load_amounts(
         self, tables: _Tables, role: str, keys: dict[str, Integers], amounts: Counts
     ) -> FromClause:
-        table = tables.named(role, [*keys, "amount"])
-        columns = ", ".join(f"{each.name} INTEGER" for each in table.c)
-        key = f"PRIMARY KEY ({', '.join(keys)})"
-        tables.run(f"CREATE TABLE {table.name} ({columns}, {key}) WITHOUT ROWID")
+        table = tables.create_keyed(role, *keys)
         tables.append(table, np.column_stack((*keys.values(), amounts)))
         return table
 
     def lines_below(self, tables: _Tables, role: str, lines: FromClause, code: int) -> FromClause:
         return lines  # They are looked up by their key.
+
+    def derive_lines(self, tables: _Tables, role: str, query: Query) -> FromClause:
+        tables.insert(table := tables.create_keyed(role, "id", "basket"), query)
+        return table
 
     def totals_of_sales(self, tables: _Tables, sales: Sales, itemsets: CodedItemsets) -> TotalRows:
         tables.database.create_function("array_sum", -1, array_sum)

@@ -4,7 +4,9 @@
     baskets(basket, customer, amount)    a basket's own facts; its amount is that of all its lines
     postings(item, baskets, amounts, basket_amounts, customers)
                                          the two joined, with an item's values in arrays
-    itemsets(id, item_1, ...)            the frequent itemsets of one size, the rarest item first
+    itemsets(id, item_1, ...)            the frequent itemsets of one size, the rarest item first.
+                                         In a join of rows, item_1 may be the id of a prefix
+    prefix_lines(id, basket, amount)     the lines of what several itemsets start with, summed
 
 Each query of totals selects (id, revenue, basket_revenue, n_customers).
 """
@@ -18,14 +20,21 @@ from apriori_db.counting.queries import Bits, joined_by_item
 from apriori_db.databases.statements import Expression, Query
 
 
-def totals_by_rows(itemsets: FromClause, lines: FromClause, baskets: FromClause) -> Query:
+def summed_lines(itemsets: FromClause, lines: list[FromClause]) -> Query:
+    """Select (id, basket, amount), given the table of lines that each column refers to."""
+    found, copies = joined_by_item(itemsets, lines, "basket")
+    amount = reduce(add, [copy.c.amount for copy in copies]).label("amount")
+    return found.add_columns(copies[0].c.basket, amount)
+
+
+def totals_by_rows(itemsets: FromClause, lines: list[FromClause], baskets: FromClause) -> Query:
     """Group by customer first: `count(DISTINCT)` would make Postgres sort every row."""
-    found, copies = joined_by_item(itemsets, [lines] * (len(itemsets.c) - 1), "basket")
-    basket = baskets.alias("basket")
-    own_lines = reduce(add, [copy.c.amount for copy in copies])
-    found = found.join(basket, basket.c.basket == copies[0].c.basket).add_columns(basket.c.customer)
+    own, basket = summed_lines(itemsets, lines).subquery("own"), baskets.alias("basket")
+    found = select(own.c.id, basket.c.customer).join_from(
+        own, basket, basket.c.basket == own.c.basket
+    )
     by_customer = (
-        found.add_columns(_sum(own_lines, "revenue"), _sum(basket.c.amount, "basket_revenue"))
+        found.add_columns(_sum(own.c.amount, "revenue"), _sum(basket.c.amount, "basket_revenue"))
         .group_by(*found.selected_columns)
         .subquery("by_customer")
     ).c
