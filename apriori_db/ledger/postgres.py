@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from itertools import repeat
+from io import BytesIO
 from typing import Any
 
+import pyarrow as pa
+from pyarrow import csv
 from sqlalchemy import (
     URL,
     BigInteger,
@@ -82,11 +84,15 @@ class PostgresLedger(LedgerDatabase):
         return connection.exec_driver_sql(sql, (name,)).first() is not None
 
     def insert(self, connection: Connection, into: Table, /, **columns: Values) -> None:
-        values = [repeat(each) if isinstance(each, int) else each for each in columns.values()]
-        sql = f"COPY {into.name} ({', '.join(columns)}) FROM STDIN"
+        n_rows = min(len(own) for own in columns.values() if not isinstance(own, int))
+        arrays = [
+            pa.repeat(own, n_rows) if isinstance(own, int) else own for own in columns.values()
+        ]
+        # Arrow quotes every text and no NULL, which is how Postgres tells "" from NULL.
+        csv.write_csv(pa.table(arrays, list(columns)), text := BytesIO())
+        sql = f"COPY {into.name} ({', '.join(columns)}) FROM STDIN CSV HEADER ENCODING 'UTF8'"
         with driver_of(connection).cursor().copy(sql) as copy:
-            for row in zip(*values, strict=False):
-                copy.write_row(row)
+            copy.write(text.getbuffer())
 
     def fetch_columns(self, connection: Connection, query: Query) -> list[list[Any]]:
         arrays = select(*map(func.json_agg, query.subquery().c))
