@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
+from itertools import pairwise
 from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, event, literal_column, text
@@ -81,8 +82,23 @@ def pages_of(connection: Connection, table: TableClause) -> int | None:
     return pages
 
 
-def page_range(first: int, n_pages: int) -> Expression:
-    return literal_column(f"(ctid >= '({first},0)' AND ctid < '({first + n_pages},0)')")
+def page_ranges(n_pages: int, step: int) -> list[Expression]:
+    """Give conditions that cover every page there can be, whatever the size was said to be."""
+    bounds = [0, *range(step, n_pages, step), 2**32 - 1]
+    return [
+        literal_column(f"(ctid >= '({first},0)' AND ctid < '({after},0)')")
+        for first, after in pairwise(bounds)
+    ]
+
+
+def export_snapshot(connection: Connection) -> str:
+    """Give the SQL by which another transaction sees what this one sees.
+
+    An ALTER that waits for this one makes the other wait too, and we wait for the other. The
+    server cannot see that circle, so a time limit breaks it.
+    """
+    snapshot = run(connection, "SELECT pg_export_snapshot()").scalar()
+    return f"SET TRANSACTION SNAPSHOT '{snapshot}'; SET LOCAL lock_timeout = '5s'"
 
 
 BACKEND = Postgres()

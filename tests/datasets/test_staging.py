@@ -149,6 +149,29 @@ def test_more_notations(store_of, caplog, notation, money, casts, options):
     assert_as_packed(store_of(rows, **casts), caplog, **DETAILS, **options)
 
 
+@pytest.mark.slow
+@on_postgres
+@pytest.mark.parametrize("where", [None, "orders.state IS DISTINCT FROM 'void' AND shop <> 'y'"])
+@pytest.mark.parametrize("key", ["VARCHAR", "NUMERIC"])
+def test_scattered_lines_and_their_orders_in_slices(store_of, caplog, monkeypatch, key, where):
+    monkeypatch.setattr("apriori_db.datasets.staging.bundles._SHARED_FROM_PAGES", 0)
+    monkeypatch.setattr("apriori_db.datasets.staging.bundles._PAGES_BUNDLED_AT_ONCE", 1)
+    monkeypatch.setattr("apriori_db.datasets.dataset._SHARED_FROM_LINES", 0)
+    chance = random.Random(key)
+    keys = [None, *map(str, range(60)), *(f"{n}.0" for n in range(20))]
+    values = keys, TEXTS, "xy", [None], MONEY, [None]
+    rows = [tuple(map(chance.choice, values)) for _ in range(900)]
+    url, _ = store = store_of(rows, basket=key, paid="NUMERIC")
+    execute(url, f"CREATE TABLE orders (id {key} PRIMARY KEY, state TEXT, at DATE, who INTEGER)")
+    execute(
+        url,
+        "INSERT INTO orders SELECT n, (ARRAY['paid', 'void'])[mod(n, 3)], "
+        "DATE '2024-03-29' + mod(n, 5), n / 2 FROM generate_series(0, 50) AS n",
+    )
+    options = {"date": "orders.at", "customer": "orders.who", "amount": "paid", "label": "shop"}
+    assert_as_packed(store, caplog, join=("lines.basket=orders.id",), where=where, **options)
+
+
 _TEXT = st.none() | st.text(' ab1"\\,[\t\xe9', max_size=2)
 _MOMENTS = st.datetimes(datetime(2024, 10, 26), datetime(2024, 10, 29))
 _ZONES = st.sampled_from(["", "Z", "+02", "-0330", "+05:45", "+00:20"])

@@ -1,24 +1,27 @@
 """Baskets that are staged in the server: narrowed there by SQL, as each slice is read."""
 
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
-from sqlalchemy import FromClause, func, literal_column, select
+from sqlalchemy import FromClause, func, select
 
 from apriori_db.counting import queries
 from apriori_db.counting.baskets.base import Baskets, Bounds
 from apriori_db.counting.costs import Shape
 from apriori_db.counting.primitives import Primitives
 from apriori_db.counting.recoding import Marks, Recoding
-from apriori_db.databases.statements import Expression, Query
+from apriori_db.databases.statements import Query, within_bounds
 from apriori_db.databases.work_tables.base import Columns, WorkTables
 from apriori_db.mining.levels import Counts
+from apriori_db.watch import WORKERS
 
 # Setting one bit in SQL copies the whole bitmap, so those that a server makes are short.
 _SPAN_BASKETS = 2048
+_LINES_AT_ONCE, _PAIRS_AT_ONCE, _ROWS_AT_ONCE = 3_000_000, 50_000_000, 10_000_000
 
 
 class StagedBaskets(Baskets):
@@ -48,6 +51,15 @@ class StagedBaskets(Baskets):
         first, last = (basket // self._span for basket in self._first_and_last)
         step = (last - first) // int(n_slices) + 1  # No span may lie in two slices.
         return [(at * self._span, (at + step) * self._span) for at in range(first, last + 1, step)]
+
+    def row_slices(self) -> list[Bounds]:
+        """Cut few slices, since each sends its own count of nearly every pair that occurs."""
+        n_pairs, n_possible = self.shape.n_pairs, len(self.recoding) ** 2 // 2
+        n_needed = max(self.shape.n_lines / _LINES_AT_ONCE, n_pairs / _PAIRS_AT_ONCE)
+        slices = super().row_slices()
+        if n_possible > _ROWS_AT_ONCE or len(slices) <= WORKERS:
+            return slices
+        return self.cut(WORKERS * math.ceil(n_needed / WORKERS))
 
     def code_counts(self) -> Counts:
         counts = np.zeros(len(self.recoding), np.int64)
@@ -86,8 +98,9 @@ class StagedBaskets(Baskets):
             return tables.create_as("bitmaps", self._made_bitmaps(tables, bounds, used), *bounds)
         (kept,), wanted = self._lasting.made, self._codes(tables, used)
         query = select(kept).where(kept.c.item.in_(select(wanted.c.code)))
-        spans = [basket // self._span for basket in bounds]
-        return tables.create_as("bitmaps", query.where(*_within(kept.c.span, bounds)), *spans)
+        if bounds:
+            query = query.where(*within_bounds(kept.c.span))
+        return tables.create_as("bitmaps", query, *(basket // self._span for basket in bounds))
 
     @cached_property
     def _first_and_last(self) -> list[int]:
@@ -114,13 +127,9 @@ class StagedBaskets(Baskets):
         recoding, codes, unpacked = self.recoding, self._codes(tables, used), self.engine.unpacked
         baskets: FromClause = self._staged
         if bounds:
-            baskets = select(baskets).where(*_within(baskets.c.basket, bounds)).subquery("slice")
+            baskets = select(baskets).where(*within_bounds(baskets.c.basket)).subquery("slice")
         if recoding.n_firsts < len(recoding):
             held = queries.baskets_with_firsts(baskets, unpacked(baskets), codes, recoding.n_firsts)
             baskets = held.subquery("holding")
         lines = queries.coded_lines(unpacked(baskets), codes, may_repeat=recoding.has_categories)
         return lines.subquery("lines")
-
-
-def _within(number: Expression, bounds: Bounds) -> list[Expression]:
-    return [number >= literal_column("$1"), number < literal_column("$2")] if bounds else []

@@ -158,10 +158,8 @@ class PostgresEngine(CountingEngine):
         n_firsts: int,
     ) -> Columns:
         width = _code_bytes(n_codes)
-        tables.set(enable_sort="on")
-        baskets = tables.create_as("baskets", queries.packed_baskets(lines, width), *bounds)
-        tables.set(enable_sort="off")
-        return tables.fetch(queries.pairs_by_packed_baskets(baskets, width, n_firsts))
+        baskets = queries.packed_baskets(lines, width).subquery("baskets")
+        return tables.fetch(queries.pairs_by_packed_baskets(baskets, width, n_firsts), *bounds)
 
 
 def _code_bytes(n_codes: int) -> int:

@@ -17,6 +17,7 @@ from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import spare_connections
+from apriori_db.databases.postgres import export_snapshot
 from apriori_db.databases.statements import Query
 from apriori_db.databases.work_tables.base import PREFIX, Columns, Integers, ServerTables
 from apriori_db.errors import EngineError
@@ -26,18 +27,23 @@ Slice = TypeVar("Slice")
 Found = TypeVar("Found")
 
 TEMPORARY_SCHEMA = "pg_temp"
-PLANNING = {
-    "work_mem": "128MB",
-    "default_statistics_target": "10",
-    "jit": "off",
+_JOINING = {
     "enable_mergejoin": "off",
     "enable_memoize": "off",
     "enable_nestloop": "off",
-    "enable_parallel_hash": "off",  # It needs more shared memory than a container has.
     "join_collapse_limit": "1",
+}
+"""Our own joins are written in their best order, and all are best hashed."""
+_SETTINGS = {
+    **_JOINING,
+    "work_mem": "128MB",
+    "default_statistics_target": "10",
+    "jit": "off",
+    "enable_parallel_hash": "off",  # It needs more shared memory than a container has.
     "parallel_setup_cost": "100",
-    "parallel_tuple_cost": "0.001",
     "min_parallel_table_scan_size": "256kB",
+    "synchronous_commit": "off",
+    "idle_in_transaction_session_timeout": "0",
 }
 _UNANALYSED = ("items", "amounts", "bits", "key")  # Their statistics are slow and of no use.
 _COPY_START, _COPY_END = b"PGCOPY\n\xff\r\n\0" + bytes(8), b"\xff\xff"
@@ -55,11 +61,11 @@ class PostgresTables(ServerTables):
         self.sentinel: TableClause | None = None
         """A table that has rows, unless a crash has emptied it and all other unlogged ones."""
 
-    def begin(self) -> None:
+    def begin(self, snapshot_sql: str = "") -> None:
         self.connection.begin()
         self.recorded("BEGIN")
-        self.run("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
-        self.set(**PLANNING, synchronous_commit="off", idle_in_transaction_session_timeout="0")
+        self.run(f"SET TRANSACTION ISOLATION LEVEL REPEATABLE READ{snapshot_sql}")
+        self.set(**_SETTINGS)
         # A pooler keeps our connection open while the server restarts.
         if self.sentinel is not None and not self.execute(
             f"SELECT 1 FROM {self.quoted(self.sentinel)} LIMIT 1", ()
@@ -70,19 +76,32 @@ class PostgresTables(ServerTables):
             )
 
     @contextmanager
-    def transaction(self) -> Iterator[None]:
+    def transaction(self, snapshot_sql: str = "") -> Iterator[None]:
         """Work in a transaction of one snapshot, or go on in the one that is open."""
         if self.connection.in_transaction():
             yield
             return
         try:
-            self.begin()
+            self.begin(snapshot_sql)
             yield
             self.connection.commit()
             self.recorded("COMMIT")
         finally:
             with suppress(SQLAlchemyError):  # The server may be gone.
                 self.connection.rollback()
+
+    @contextmanager
+    def read_only(self) -> Iterator[None]:
+        with self.connection.begin_nested():  # READ ONLY ends with the savepoint.
+            self.run("SET TRANSACTION READ ONLY")
+            yield
+
+    @contextmanager
+    def usual_plans(self) -> Iterator[None]:
+        """Let the planner choose the joins, as it would for the store's own queries."""
+        self.run("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in _JOINING))
+        yield
+        self.set(**_JOINING)
 
     def set(self, **settings: str) -> None:
         self.run("; ".join(f"SET LOCAL {name} = {value!r}" for name, value in settings.items()))
@@ -100,6 +119,14 @@ class PostgresTables(ServerTables):
     def close(self) -> None:
         self.sentinel = None
         super().close()
+
+    def create_like(self, role: str, query: Query, *values: int) -> TableClause:
+        """Make an empty table with a query's columns, without running it."""
+        table = self.named(role, query.selected_columns.keys())
+        self.run(
+            f"CREATE {self.kind} {self.quoted(table)} AS {self.sql(query)} WITH NO DATA", *values
+        )
+        return table
 
     def append(self, table: TableClause, rows: Integers) -> None:
         self.copy(table, rows)
@@ -131,8 +158,8 @@ class PostgresTables(ServerTables):
         with self.transaction(), driver_of(self.connection).cursor().copy(sql) as copy:
             copy.write(b"".join((_COPY_START, words.tobytes(), _COPY_END)))
 
-    def filled(self, table: TableClause) -> None:
-        names = [f'"{each.name}"' for each in table.c if each.name not in _UNANALYSED]
+    def filled(self, table: TableClause, *columns: str) -> None:
+        names = [f'"{name}"' for name in columns or table.c.keys() if name not in _UNANALYSED]
         self.run(f"ANALYZE {self.quoted(table)} ({', '.join(names)})")
 
     def index(self, table: TableClause, *columns: str) -> None:
@@ -166,7 +193,10 @@ class Connections:
         ((self._has_temporary,),) = tables.run(may_create)
 
     def each_slice(
-        self, work: Callable[[PostgresTables, Slice], Found], slices: Sequence[Slice]
+        self,
+        work: Callable[[PostgresTables, Slice], Found],
+        slices: Sequence[Slice],
+        snapshot_sql: str = "",
     ) -> Iterable[Found]:
         """Work on each slice in a transaction, with tables that end with it."""
         first = self.tables.connection
@@ -174,7 +204,7 @@ class Connections:
             self._spares = spare_connections(first.engine, self.watch, self._held)
 
         def on_one_core(numbered: tuple[int, Connection], own: Slice) -> Found:
-            with self._slice_tables(*numbered) as tables:
+            with self._slice_tables(*numbered, snapshot_sql) as tables:
                 tables.set(max_parallel_workers_per_gather="0")
                 return work(tables, own)
 
@@ -182,11 +212,16 @@ class Connections:
 
     def each_filling(
         self, work: Callable[[PostgresTables, Slice], Found], slices: Sequence[Slice]
-    ) -> Iterable[Found]:
-        """Work on each slice so that the rows which it adds to a lasting table stay."""
+    ) -> list[Found]:
+        """Work on each slice so that the rows which it adds to a lasting table stay.
+
+        If a transaction of ours is open, every slice sees what that sees.
+        """
+        first = self.tables.connection
         if self._is_alone:
             return [work(self.tables, own) for own in slices]
-        return self.each_slice(work, slices)
+        snapshot_sql = f"; {export_snapshot(first)}" if first.in_transaction() else ""
+        return list(self.each_slice(work, slices, snapshot_sql))
 
     def release(self) -> None:
         """Close the spare connections, since the ledger may need their places."""
@@ -195,7 +230,9 @@ class Connections:
             self._held.close()
 
     @contextmanager
-    def _slice_tables(self, number: int, connection: Connection) -> Iterator[PostgresTables]:
+    def _slice_tables(
+        self, number: int, connection: Connection, snapshot_sql: str
+    ) -> Iterator[PostgresTables]:
         tables = PostgresTables(connection, PREFIX, TEMPORARY_SCHEMA)
         if not self._has_temporary:
             tables = PostgresTables(
@@ -207,6 +244,6 @@ class Connections:
                 yield tables
                 savepoint.rollback()  # Unlike a DROP, this frees the locks.
         else:
-            with tables.transaction():
+            with tables.transaction(snapshot_sql):
                 yield tables
                 tables.drop(*tables.made)

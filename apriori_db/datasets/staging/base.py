@@ -10,6 +10,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date
+from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -31,7 +32,7 @@ from sqlalchemy import (
     tuple_,
 )
 
-from apriori_db.databases.statements import Expression, Query
+from apriori_db.databases.statements import Expression
 from apriori_db.databases.work_tables.base import ServerTables
 from apriori_db.datasets.blocks import BLOCK_BASKETS
 from apriori_db.datasets.dataset import (
@@ -48,7 +49,6 @@ from apriori_db.datasets.staging.baskets import BasketTable
 from apriori_db.datasets.staging.groups import Groups
 from apriori_db.datasets.staging.measures import Conversion, Measured, coarse_date
 from apriori_db.datasets.survey import as_day
-from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
 from apriori_db.sources.stores.source import StoreSource
 from apriori_db.sources.values.days import NO_DAY, Days
@@ -56,6 +56,8 @@ from apriori_db.watch import Watch
 
 Spans = dict[date | None, range]
 """The numbers of a group's baskets on each of its days, in order."""
+Roles = dict[str, list[Expression]]
+"""The labelled columns that stand for each role, starting with the parts of the basket's key."""
 
 
 @dataclass(eq=False)
@@ -98,41 +100,33 @@ class Staging(ABC):
 
     def datasets(self) -> list[Dataset]:
         self.watch.stage("Grouping lines into baskets")
-        with self.snapshot(self._lines()) as (rows, catalog):
+        n_before = len(self.tables.made)
+        with self.snapshot(self._roles()) as (rows, catalog):
             measures = self._measures(rows)
             groups = Groups(self.tables, rows, self.has_key(_key_of(rows)), self.source, catalog)
             if "date" in measures:
-                self._note_dropped(rows, measures["date"], groups)
-            items = groups.store_ids()
-            lines = self._usable(rows, items, measures, catalog)
+                self._note_dropped(measures["date"].applied(rows), groups)
+            usable = partial(self._usable, groups.store_ids(), measures, catalog)
             if "amount" in measures:
-                self._check_total(lines, measures["amount"].most)
-            baskets = self.numbered(self._grouped(lines))
-            self.tables.drop(items)
-            for measure in measures.values():
-                measure.close()
+                self._check_total(usable(rows))
+            grouped = self._grouped(usable(self.slice_of(rows)))
+            baskets = self.numbered(grouped, groups.n_lines)
+        self.tables.drop(*(own for own in self.tables.made[n_before:] if own is not baskets.table))
         return self._described(baskets, groups)
 
     @abstractmethod
-    def snapshot(self, lines: Query) -> AbstractContextManager[tuple[FromClause, Catalog]]:
-        """Give the selected lines so that every reading of them sees the same rows."""
+    def snapshot(self, roles: Roles) -> AbstractContextManager[tuple[FromClause, Catalog]]:
+        """Give these columns of the lines, so that every reading of them sees the same rows."""
 
     @abstractmethod
     def matches(self, text: Expression, pattern: str) -> Expression: ...
 
     @abstractmethod
-    def amount(self, value: Expression, text: Expression) -> Measured: ...
+    def amount(self, value: Expression, text: Expression) -> Measured:
+        """Convert a column by SQL, as far as its type allows."""
 
     @abstractmethod
-    def item_list(self, item: Expression) -> Expression:
-        """Give the aggregate that lists a basket's distinct items in order."""
-
-    @abstractmethod
-    def listed(self, value: Expression, order: Expression) -> Expression:
-        """Give the aggregate that lists values in some order."""
-
-    @abstractmethod
-    def numbered(self, grouped: FromClause) -> BasketTable:
+    def numbered(self, grouped: FromClause, n_lines: int) -> BasketTable:
         """Store baskets with `basket`: their place by `group_id`, `day` and the order of `key`."""
 
     @abstractmethod
@@ -147,6 +141,14 @@ class Staging(ABC):
         """Give what `Home.written` does, where baskets reach the ledger."""
         return None
 
+    def slice_of(self, rows: FromClause) -> FromClause:
+        """Give the lines of some whole baskets, if `numbered` is to take them a slice at a time."""
+        return rows
+
+    def item_list(self, item: Expression) -> Expression:
+        """Give the aggregate that lists a basket's distinct items in order."""
+        return _listed(item.distinct(), item)
+
     def day(self, value: Expression, text: Expression) -> Measured:
         return coarse_date(text, self.matches)
 
@@ -159,25 +161,25 @@ class Staging(ABC):
             return and_(*(part.is_not(None) for part in parts))
         return self.reader.is_filled(self.reader.key(parts))
 
-    def _lines(self) -> Query:
-        lines, texts = self.source.lines, self.reader.texts()
-        key = lines.columns["basket"]
-        columns: list[Expression] = [part.label(f"key_{place}") for place, part in enumerate(key)]
-        for role, (value, *_) in lines.columns.items():
-            text = texts[role]
-            if role == "date":
+    def _roles(self) -> Roles:
+        columns: Roles = {}
+        for role, (value, *others) in self.source.lines.columns.items():
+            text = self.reader.text([value, *others])
+            if role == "basket":
+                columns[role] = [part.label(f"key_{n}") for n, part in enumerate([value, *others])]
+            elif role == "date":
                 is_given = self.source.selection.date_format
                 day = Measured.of_text(text) if is_given else self.day(value, text)
-                columns += day.columns(role)
+                columns[role] = day.columns(role)
             elif role == "amount":
-                columns += self.amount(value, text).columns(role)
+                columns[role] = self.amount(value, text).columns(role)
             elif role in ("item", "customer") and self.is_integer(value):
-                columns.append(value.label(role))
+                columns[role] = [value.label(role)]
             elif role == "customer":
-                columns.append(case((self.reader.is_filled(text), text)).label(role))
-            elif role != "basket":
-                columns.append(text.label(role))
-        return lines.select(*columns)
+                columns[role] = [case((self.reader.is_filled(text), text)).label(role)]
+            else:
+                columns[role] = [text.label(role)]
+        return columns
 
     def _measures(self, rows: FromClause) -> dict[str, Conversion]:
         chosen, measures = self.source.selection, {}
@@ -192,13 +194,13 @@ class Staging(ABC):
             measures["date"] = Conversion(self.tables, rows, "date", days)
         return measures
 
-    def _note_dropped(self, rows: FromClause, days: Conversion, groups: Groups) -> None:
+    def _note_dropped(self, rows: FromClause, groups: Groups) -> None:
         if not any(group.n_rows_dropped for group in groups.filled):
             return
         has_item = self.reader.is_filled(cast(rows.c.item, String))
         is_usable = func.coalesce(and_(self.has_key(_key_of(rows)), has_item), False)
-        dropped = select(days.number.label("day"), rows.c.get("group", null()).label("by_value"))
-        own = dropped.select_from(days.joined(rows)).where(~is_usable).subquery("dropped")
+        dropped = select(rows.c.date.label("day"), rows.c.get("group", null()).label("by_value"))
+        own = dropped.where(~is_usable).subquery("dropped")
         counted = select(own, func.count()).where(own.c.day != NO_DAY).group_by(*own.c)
         for number, value, n_rows in self.tables.rows(counted):
             if day := as_day(number):
@@ -206,37 +208,32 @@ class Staging(ABC):
 
     def _usable(
         self,
-        rows: FromClause,
         items: FromClause,
         measures: Mapping[str, Conversion],
         catalog: Catalog,
+        rows: FromClause,
     ) -> FromClause:
+        for measure in measures.values():
+            rows = measure.applied(rows)
         parts = _key_of(rows)
         written = [rows.c[role] == items.c[role] for role in ("group", "item") if role in rows.c]
         joined: FromClause = rows.join(items, and_(*written))
-        columns = [*parts, items.c.group_id, items.c.id]
-        if catalog.equals.get(
-            "basket"
-        ):  # The least spelling stands for all, even a dropped line's.
+        columns = [*parts, items.c.group_id, items.c.id, *(rows.c[role] for role in measures)]
+        if catalog.equals.get("basket"):
+            # The least spelling stands for all, even a dropped line's.
             values = [part.label(f"value_{place}") for place, part in enumerate(parts)]
             least = func.min(self.reader.key(parts)).label("spelling")
             keys = select(least, *values).group_by(*parts).subquery("spellings")
             joined = joined.join(keys, tuple_(*parts) == tuple_(*list(keys.c)[1:]))
             columns.append(keys.c.spelling)
-        for measure in measures.values():
-            joined = measure.joined(joined)
-        columns += [measure.number.label(role) for role, measure in measures.items()]
         if "customer" in rows.c:
             columns += [rows.c.customer, rows.c.customer.label("rival")]
         return select(*columns).select_from(joined).where(self.has_key(parts)).subquery("usable")
 
-    def _check_total(self, lines: FromClause, most: float) -> None:
-        try:
-            check_total(most)
-        except SourceError:  # Only then is the true total worth a pass.
-            total = func.sum(func.abs(cast(lines.c.amount, Double)))
-            for (own,) in self.tables.rows(select(total).group_by(lines.c.group_id)):
-                check_total(own)
+    def _check_total(self, lines: FromClause) -> None:
+        total = func.sum(func.abs(cast(lines.c.amount, Double)))
+        for (own,) in self.tables.rows(select(total).group_by(lines.c.group_id)):
+            check_total(own or 0)
 
     def _grouped(self, lines: FromClause) -> FromClause:
         """A basket has its earliest day. `rival` is its other customer, if it has several."""
@@ -260,7 +257,7 @@ class Staging(ABC):
         own = lines.c
         amounts: Expression = literal_column(f"CAST(NULL AS {self.amounts_type})")
         if "amount" in own:
-            amounts = self.listed(own.amount, own.id)
+            amounts = _listed(own.amount, own.id)
         if "customer" not in own:
             return amounts, cast(null(), String), cast(null(), String)
         least, greatest = func.min(own.customer), func.max(own.rival)
@@ -273,7 +270,7 @@ class Staging(ABC):
         digests = self.hash_blocks(baskets, spans, groups)
         datasets = []
         for group, counts, own_spans in zip(groups.filled, supports, spans, strict=True):
-            items, segments = group.items(groups.book, counts), []
+            items, segments = groups.items(group, counts), []
             home = _Staged(groups.book.texts.take(group.ranks), self, baskets, own_spans)
             for day, span in own_spans.items():
                 own = [digests[first] for first in span[::BLOCK_BASKETS]]
@@ -314,8 +311,8 @@ class Staging(ABC):
     def _supports(
         self, baskets: BasketTable, groups: Groups, n_lines: int
     ) -> list[NDArray[np.int64]]:
-        supports = [group.lines_by_item() for group in groups.filled]
-        if n_lines < sum(own.sum() for own in supports):
+        supports = list(map(groups.lines_by_item, groups.filled))
+        if n_lines < groups.n_lines:
             # Some baskets repeat an item, so lines are not supports.
             lines = baskets.lines_of(baskets.table)
             item = lines.c.group_id, lines.c.item
@@ -332,6 +329,10 @@ def _summed(lines: FromClause) -> FromClause:
     columns = [merge(own[name]).label(name) for name, merge in merges.items() if name in own]
     amount = cast(func.sum(own.amount), BigInteger).label("amount")
     return select(*alike, amount, *columns).group_by(*alike).subquery("summed")
+
+
+def _listed(value: Expression, order: Expression) -> Expression:
+    return func.array_agg(value.op("ORDER BY")(order))
 
 
 def _key_of(rows: FromClause) -> list[Expression]:

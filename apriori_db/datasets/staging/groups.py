@@ -1,10 +1,9 @@
 """The groups and items of staged lines, settled from the distinct kinds of line."""
 
-from collections import Counter
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date
-from functools import cached_property
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -24,34 +23,14 @@ from apriori_db.sources.lines import Catalog, Source
 @dataclass
 class Group:
     name: str | None
-    n_rows_dropped: int = 0
+    kinds: NDArray[np.intp]
+    """The places of its kinds of line that have an item and a basket."""
+    ranks: NDArray[np.int32]
+    """The rank of each of its items, by id."""
+    ids: NDArray[np.intp]
+    """The item's id for each of the `kinds`."""
+    n_rows_dropped: int
     dropped_by_day: Counter[date] = field(default_factory=Counter)
-    usable: list[dict[str, Any]] = field(default_factory=list)
-    """Each kind of its lines that has an item and a basket, with the item's `rank`."""
-
-    def column(self, name: str) -> list[Any]:
-        return [kind[name] for kind in self.usable]
-
-    @cached_property
-    def ranks(self) -> NDArray[np.intp]:
-        """The rank of each of its items, by id."""
-        return np.unique(self.column("rank"))
-
-    def item_ids(self) -> NDArray[np.intp]:
-        return self.ranks.searchsorted(np.array(self.column("rank")))
-
-    def lines_by_item(self) -> NDArray[np.int64]:
-        return np.bincount(self.item_ids(), self.column("n_keyed")).astype(np.int64)
-
-    def items(self, book: ItemBook, support_counts: NDArray[np.int64]) -> Items:
-        ranks, n_keyed = np.array(self.column("rank")), np.array(self.column("n_keyed"))
-        tallies = {
-            role: Tally(ranks, pa.array(self.column(role)), n_keyed)
-            for role in ATTRIBUTES
-            if role in self.usable[0]
-        }
-        present = np.bincount(ranks, minlength=len(book.texts)) > 0
-        return book.describe(dense_ids(present), support_counts, tallies)
 
 
 class Groups:
@@ -72,45 +51,64 @@ class Groups:
             func.count(case((has_key, 1))).label("n_keyed"),
             func.count().label("n_rows"),
         )
-        self._kinds = kinds = tables.create_as("kinds", counted.group_by(*alike))
-        self.by_value = self._by_value()
+        self._table = tables.create_as("kinds", counted.group_by(*alike))
+        if not (found := tables.rows(select(self._table))):
+            raise no_baskets(source, 0)
+        self._kinds = kinds = dict(zip(self._table.c.keys(), zip(*found, strict=True), strict=True))
+        spellings = pa.array(kinds["spelling"], pa.string()).dictionary_encode()
+        self.book = ItemBook(spellings.dictionary, source, catalog)
+        self._ranks = self.book.ranks[spellings.indices.to_numpy()]
+        self._n_lines = np.where(self._ranks >= 0, kinds["n_keyed"], 0)
+        self.n_lines = int(self._n_lines.sum())
+        """How many have an item and a basket."""
+        if not self.n_lines:
+            raise no_baskets(source, sum(kinds["n_rows"]))
+        self.by_value = self._by_value(kinds.get("group", [None] * len(found)))
         """The group that each way of writing a `--by` value stands for."""
-        names = kinds.c.keys()
-        found = [dict(zip(names, row, strict=True)) for row in tables.rows(select(kinds))]
-        spellings = list({kind["spelling"] for kind in found})
-        self.book = ItemBook(pa.array(spellings, pa.string()), source, catalog)
-        rank_of = dict(zip(spellings, self.book.ranks.tolist(), strict=True))
-        for kind in found:
-            group, kind["rank"] = self.by_value[kind.get("group")], rank_of[kind["spelling"]]
-            n_usable = kind["n_keyed"] if kind["rank"] >= 0 else 0
-            group.n_rows_dropped += kind["n_rows"] - n_usable
-            if n_usable:
-                group.usable.append(kind)
-        filled = {group.name: group for group in self.by_value.values() if group.usable}
-        if not filled:
-            raise no_baskets(source, sum(kind["n_rows"] for kind in found))
+        filled = {group.name: group for group in self.by_value.values() if len(group.kinds)}
         self.filled = [filled[name] for name in sorted(filled, key=str)]
         """Those that have a basket. A group's place here is its `group_id`."""
 
     def store_ids(self) -> TableClause:
         """Store the `group_id` and the item's `id` for each way that lines write the two."""
-        tables, kinds = self._tables, self._kinds
-        numbers = [
-            np.broadcast_arrays(group.column("kind"), group_id, group.item_ids())
+        tables, kinds, numbers = self._tables, self._table, np.array(self._kinds["kind"])
+        rows = [
+            np.broadcast_arrays(numbers[group.kinds], group_id, group.ids)
             for group_id, group in enumerate(self.filled)
         ]
-        ids = tables.upload("ids", ["kind", "group_id", "id"], np.hstack(numbers).T)
+        ids = tables.upload("ids", ["kind", "group_id", "id"], np.hstack(rows).T)
         written = [kinds.c[role] for role in ("group", "item") if role in kinds.c]
         query = select(*written, ids.c.group_id, ids.c.id).distinct()
-        items = tables.create_as("items", query.join_from(kinds, ids, kinds.c.kind == ids.c.kind))
-        tables.drop(ids, kinds)
-        return items
+        return tables.create_as("items", query.join_from(kinds, ids, kinds.c.kind == ids.c.kind))
 
-    def _by_value(self) -> dict[str | None, Group]:
-        if "group" not in self._kinds.c:
-            return {None: Group(None)}
-        values = self._tables.rows(select(self._kinds.c.group).distinct())
-        name_of = {value: respeller(False, ())(value) for (value,) in values}
-        groups = {name: Group(name) for name in name_of.values()}
-        check_groups(len(groups))
+    def lines_by_item(self, group: Group) -> NDArray[np.int64]:
+        return np.bincount(group.ids, self._n_lines[group.kinds]).astype(np.int64)
+
+    def items(self, group: Group, support_counts: NDArray[np.int64]) -> Items:
+        own, book = group.kinds, self.book
+        tallies = {
+            role: Tally(
+                self._ranks[own],
+                pa.array([self._kinds[role][place] for place in own.tolist()]),
+                self._n_lines[own],
+            )
+            for role in ATTRIBUTES
+            if role in self._kinds
+        }
+        present = np.bincount(group.ranks, minlength=len(book.texts)) > 0
+        return book.describe(dense_ids(present), support_counts, tallies)
+
+    def _by_value(self, values: Sequence[str | None]) -> dict[str | None, Group]:
+        """Give each group its share of the kinds, given the `--by` value of each."""
+        respell, places = respeller(False, ()), defaultdict(list)
+        name_of = {value: value and respell(value) for value in set(values)}
+        check_groups(len(set(name_of.values())))
+        for place, value in enumerate(values):
+            places[name_of[value]].append(place)
+        n_dropped, groups = np.array(self._kinds["n_rows"]) - self._n_lines, {}
+        for name, listed in places.items():
+            own = np.array(listed)
+            usable = own[self._n_lines[own] > 0]
+            ranks, ids = np.unique(self._ranks[usable], return_inverse=True)
+            groups[name] = Group(name, usable, ranks, ids, int(n_dropped[own].sum()))
         return {value: groups[name] for value, name in name_of.items()}

@@ -9,10 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-from numpy.typing import NDArray
 from sqlalchemy import (
     BigInteger,
-    Double,
     FromClause,
     Integer,
     Numeric,
@@ -23,7 +21,6 @@ from sqlalchemy import (
     null,
     select,
 )
-from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.statements import Expression
 from apriori_db.databases.work_tables.base import ServerTables
@@ -77,54 +74,37 @@ def coarse_date(text: Expression, matches: Callable[[Expression, str], Expressio
 
 
 class Conversion:
-    """One role's numbers for all the lines, which have its `Measured.columns`."""
+    """The numbers for one role's texts, in lines that have its `Measured.columns`."""
 
     def __init__(
         self, tables: ServerTables, rows: FromClause, role: str, converter: Converter
     ) -> None:
-        self._tables, self._text = tables, rows.c[f"{role}_text"]
-        self.number: Expression = rows.c[role]
-        """A line's number, once the lines are `joined`."""
-        distinct = select(
-            cast(func.row_number().over(), Integer).label("place"),
-            self._text.label("written"),
-            func.count().label("n_lines"),
-            func.max(func.abs(cast(self.number, Double))).label("largest"),
+        self._role, text = role, rows.c[f"{role}_text"]
+        place = cast(func.row_number().over(), Integer).label("place")
+        distinct = select(place, text.label("written"), func.count().label("n_lines"))
+        values = tables.create_as(
+            f"{role}_values", distinct.where(text.is_not(None)).group_by(text)
         )
-        values = tables.create_as(f"{role}_values", distinct.group_by(self._text))
         found = tables.rows(select(values))
-        unsure = [row for row in found if row[1] is not None]
-        self.texts = pa.array([text for _, text, _, _ in unsure], pa.string())
-        self.n_lines = np.array([n_lines for _, _, n_lines, _ in unsure], np.int64)
-        self.most = sum(n_lines * (largest or 0.0) for _, _, n_lines, largest in found)
-        """The numbers' sizes add up to no more than this."""
+        self.texts = pa.array([written for _, written, _ in found], pa.string())
+        self.n_lines = np.array([n_lines for _, _, n_lines in found], np.int64)
         self._numbers = None
-        if unsure:
+        if found:
             converter.learn(self.texts)
             numbers = converter.convert(self.texts).astype(np.int64)
-            self.most += float(np.abs(numbers).astype(float) @ self.n_lines)
-            self._numbers = self._stored(role, values, [place for place, *_ in unsure], numbers)
-            self.number = func.coalesce(self.number, self._numbers.c.number)
-        tables.drop(values)
+            listed = np.column_stack(([row[0] for row in found], *np.divmod(numbers, 1 << 31)))
+            halves = tables.upload(f"{role}_halves", ["place", "high", "low"], listed)
+            number = cast(halves.c.high, BigInteger) * (1 << 31) + halves.c.low
+            query = select(values.c.written, number.label("number"))
+            query = query.join_from(values, halves, values.c.place == halves.c.place)
+            self._numbers = tables.create_as(f"{role}_numbers", query)
 
-    def joined(self, lines: FromClause) -> FromClause:
+    def applied(self, rows: FromClause) -> FromClause:
+        """Give the lines with a number for each text too."""
         if self._numbers is None:
-            return lines
-        return lines.outerjoin(self._numbers, self._text == self._numbers.c.written)
-
-    def close(self) -> None:
-        if self._numbers is not None:
-            self._tables.drop(self._numbers)
-
-    def _stored(
-        self, role: str, values: FromClause, places: list[int], numbers: NDArray[np.int64]
-    ) -> TableClause:
-        rows = np.column_stack((places, *np.divmod(numbers, 1 << 31)))
-        halves = self._tables.upload(f"{role}_halves", ["place", "high", "low"], rows)
-        number = cast(halves.c.high, BigInteger) * (1 << 31) + halves.c.low
-        query = select(values.c.written, number.label("number"))
-        stored = self._tables.create_as(
-            f"{role}_numbers", query.join_from(values, halves, values.c.place == halves.c.place)
-        )
-        self._tables.drop(halves)
-        return stored
+            return rows
+        role, numbers = self._role, self._numbers
+        number = func.coalesce(rows.c[role], numbers.c.number).label(role)
+        query = select(*(number if each.name == role else each for each in rows.c))
+        written = rows.c[f"{role}_text"] == numbers.c.written
+        return query.outerjoin_from(rows, numbers, written).subquery(f"with_{role}")

@@ -1,7 +1,6 @@
 """Staging inside Postgres, when the ledger is the store's own database."""
 
 import json
-import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC
@@ -21,26 +20,22 @@ from sqlalchemy import (
     func,
     literal_column,
     select,
-    table,
 )
-from sqlalchemy.dialects.postgresql import aggregate_order_by
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.statements import Expression, Query
 from apriori_db.databases.user_sql import verbatim
-from apriori_db.databases.work_tables.base import PREFIX
 from apriori_db.databases.work_tables.postgres import (
-    PLANNING,
     Connections,
     PostgresTables,
     integers,
 )
 from apriori_db.datasets.blocks import BLOCK_BASKETS, as_strings
-from apriori_db.datasets.staging.base import Spans, Staging
+from apriori_db.datasets.staging.base import Roles, Spans, Staging
 from apriori_db.datasets.staging.baskets import BasketTable, is_identity
+from apriori_db.datasets.staging.bundles import Bundles
 from apriori_db.datasets.staging.groups import Groups
 from apriori_db.datasets.staging.measures import Measured, exact_amount
-from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Catalog
 from apriori_db.sources.stores.postgres import Reader
 from apriori_db.sources.stores.postgres_text import INTEGER_TYPES
@@ -48,11 +43,8 @@ from apriori_db.sources.stores.source import StoreSource
 from apriori_db.sources.values.days import zone_named
 from apriori_db.watch import WORKERS
 
-# A read-only transaction may still change these, and ours has to commit.
-_LARGE_OBJECT_CHANGES = (
-    "SELECT sum(n_tup_ins + n_tup_upd + n_tup_del) FROM pg_stat_xact_sys_tables "
-    "WHERE relname LIKE 'pg_largeobject%'"
-)
+_CODES = "array_to_string(items, ',')"
+_EACH_CODE = "(SELECT unnest(items)) AS line (code)"  # In FROM itself, unnest would store its rows.
 
 
 class PostgresBaskets(BasketTable):
@@ -71,7 +63,8 @@ class PostgresBaskets(BasketTable):
         assert self._mappings is not None
         # A slice is a copy in memory. The stored array would be fetched again for each item.
         stored = f"SELECT ids[:] FROM {self.tables.quoted(self._mappings)} WHERE mapping = {number}"
-        return query.add_columns(literal_column(_mapped(f"({stored})[code + 1]")).label("items"))
+        items = f"ARRAY(SELECT ({stored})[code + 1] FROM {_EACH_CODE})"
+        return query.add_columns(literal_column(items).label("items"))
 
 
 class PostgresStaging(Staging):
@@ -83,37 +76,29 @@ class PostgresStaging(Staging):
     def __init__(self, source: StoreSource, connections: Connections) -> None:
         super().__init__(source, connections.tables, connections.watch)
         self._connections = connections
+        self._bundles: Bundles | None = None
         self._blocks: TableClause | None = None
         """An undated dataset's blocks, which the ledger stores just as they were hashed."""
 
     @contextmanager
-    def snapshot(self, lines: Query) -> Iterator[tuple[FromClause, Catalog]]:
-        connection = self.tables.connection
+    def snapshot(self, roles: Roles) -> Iterator[tuple[FromClause, Catalog]]:
+        """One table's own columns are read where they are, as often as need be."""
+        lines, connection = self.source.lines, self.tables.connection
         with self.tables.transaction():
-            # A window's lines are best found once, and by the store's own choice of plan.
-            is_chosen = self.source.lines.has_user_sql or self.source.lines.window
-            if is_chosen or self.reader.pages(connection) is None:
-                yield self._copied(lines)
-            else:
-                yield lines.subquery("lines"), self.reader.catalog(connection)
+            is_plain = not (lines.has_user_sql or lines.window or lines.joined_columns)
+            if is_plain and self.reader.pages(connection) is not None:
+                rows = lines.select(*chain(*roles.values())).subquery("lines")
+                yield rows, self.reader.catalog(connection)
+                return
+        self._bundles = Bundles(self.reader, self._connections, roles)
+        yield self._as_copy(self._bundles.lines()), self._bundles.catalog
 
-    def _copied(self, lines: Query) -> tuple[FromClause, Catalog]:
-        """Run a user's SQL, or a view's, read-only. Then only a temporary table can be filled."""
-        tables, name = self.tables, f"{PREFIX}source_{secrets.token_hex(4)}"
-        copy = table(name, *map(column, lines.selected_columns.keys()))
-        empty = f"{tables.sql(lines)} WITH NO DATA"
-        tables.run(f"CREATE TEMPORARY TABLE {copy.name} ON COMMIT DROP AS {empty}")
-        tables.run("; ".join(f"SET LOCAL {name} TO DEFAULT" for name in PLANNING))
-        with tables.connection.begin_nested():  # READ ONLY ends with the savepoint.
-            tables.run("SET TRANSACTION READ ONLY")
-            tables.insert(copy, lines)
-            catalog = self.reader.catalog(tables.connection)
-            if tables.run(_LARGE_OBJECT_CHANGES)[0][0]:
-                raise SourceError("The source's SQL changes large objects, and it may only read.")
-        tables.set(**PLANNING)
-        tables.run(f"ANALYZE {copy.name}")
-        self.reader.note_copy(copy)
-        return copy, catalog
+    def slice_of(self, rows: FromClause) -> FromClause:
+        return self._as_copy(self._bundles.slice_of_lines()) if self._bundles else rows
+
+    def _as_copy(self, lines: Query) -> FromClause:
+        self.reader.note_copy(rows := lines.subquery("lines"))
+        return rows
 
     def is_integer(self, value: Expression) -> bool:
         return self.reader.type_of(value) in INTEGER_TYPES
@@ -138,20 +123,19 @@ class PostgresStaging(Staging):
             return exact_amount(cast(self.reader.spelling(value), Numeric), text)
         return Measured.of_text(text)
 
-    def item_list(self, item: Expression) -> Expression:
-        return self.listed(item.distinct(), item)
-
-    def listed(self, value: Expression, order: Expression) -> Expression:
-        return func.array_agg(aggregate_order_by(value, order))
-
-    def numbered(self, grouped: FromClause) -> BasketTable:
+    def numbered(self, grouped: FromClause, n_lines: int) -> BasketTable:
+        tables = self.tables
+        if self._bundles:
+            grouped = self._bundles.store("unnumbered", select(grouped), n_lines)
         utf8 = func.convert_to(grouped.c.key, "UTF8")  # The database may have another encoding.
         order = grouped.c.group_id, grouped.c.day, func.length(utf8), utf8
         place = cast(func.row_number().over(order_by=order) - 1, Integer)
-        baskets = self.tables.create_as("dataset", select(place.label("basket"), grouped))
-        self.tables.index(baskets, "basket")
-        self.tables.sentinel = baskets
-        return PostgresBaskets(self.tables, baskets)
+        with tables.transaction():
+            tables.set(parallel_tuple_cost="0.001")  # Or no worker would help to sort.
+            baskets = tables.create_as("dataset", select(place.label("basket"), grouped))
+        tables.sentinel = baskets
+        tables.index(baskets, "basket")
+        return PostgresBaskets(tables, baskets)
 
     def hash_blocks(
         self, baskets: BasketTable, spans: Sequence[Spans], groups: Groups
@@ -167,7 +151,7 @@ class PostgresStaging(Staging):
         listed, values = f"unnest({arrays}) AS listed (first, after, start)", []
         if self.is_dated:
             # Unlike an array of texts, these two find an element without passing those before it.
-            names = _mapped("$5::jsonb ->> ($4::integer[])[start + code + 1]")
+            names = _joined("$5::jsonb ->> ($4::integer[])[start + code + 1]")
             values.append(integers(chain.from_iterable(group.ranks for group in groups.filled)))
             values.append(json.dumps(as_strings(groups.book.texts).to_pylist(), ensure_ascii=False))
             sql = f"SELECT first, {_sha256(self._block(baskets, names))} FROM {listed}"
@@ -177,7 +161,7 @@ class PostgresStaging(Staging):
             self.tables.run(f"ALTER TABLE {name} ALTER baskets SET STORAGE EXTERNAL")
             self.tables.index(self._blocks, "first")
             sql = (
-                f"INSERT INTO {name} SELECT first, {self._block(baskets, 'items')} FROM {listed} "
+                f"INSERT INTO {name} SELECT first, {self._block(baskets, _CODES)} FROM {listed} "
                 f"RETURNING first, {_sha256('baskets')}"
             )
 
@@ -197,7 +181,9 @@ class PostgresStaging(Staging):
         ]
         arrays = ", ".join(map(_array, zip(*blocks, strict=True)))
         if self._blocks is None:
-            recoded = "items" if is_identity(codes) else _mapped(f"({_array(codes)})[code + 1]")
+            recoded = (
+                _CODES if is_identity(codes) else _joined(f"({_array(codes)})[code + 1]::text")
+            )
             text = self._block(baskets, recoded)
         else:
             hashed = self.tables.quoted(self._blocks)
@@ -210,9 +196,8 @@ class PostgresStaging(Staging):
             verbatim(sql).columns(*map(column, ("place", "block", "baskets"))).subquery("written")
         )
 
-    def _block(self, baskets: BasketTable, items: str) -> str:
+    def _block(self, baskets: BasketTable, inner: str) -> str:
         """Write the block of the baskets from `first` until `after`, given SQL for their items."""
-        inner = f"array_to_string({items}, ',')"
         if "amounts" in baskets.table.c:
             inner = (
                 f"'[' || {inner} || '],[' || coalesce(array_to_string(amounts, ','), '') || '],' "
@@ -236,8 +221,8 @@ def _array(numbers: Iterable[int]) -> str:
     return f"CAST('{integers(numbers)}' AS integer[])"
 
 
-def _mapped(of_code: str) -> str:
-    return f"ARRAY(SELECT {of_code} FROM unnest(items) AS code)"
+def _joined(of_code: str) -> str:
+    return f"(SELECT string_agg({of_code}, ',') FROM {_EACH_CODE})"
 
 
 def _sha256(text: str) -> str:

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -23,7 +24,7 @@ from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.databases.work_tables.trino import TrinoTables
 from apriori_db.datasets.blocks import BLOCK_BASKETS, as_strings
 from apriori_db.datasets.items import ATTRIBUTES
-from apriori_db.datasets.staging.base import Spans, Staging
+from apriori_db.datasets.staging.base import Roles, Spans, Staging
 from apriori_db.datasets.staging.baskets import BasketTable
 from apriori_db.datasets.staging.groups import Groups
 from apriori_db.datasets.staging.measures import Measured, exact_amount
@@ -65,9 +66,9 @@ class TrinoStaging(Staging):
     tables: TrinoTables
 
     @contextmanager
-    def snapshot(self, lines: Query) -> Iterator[tuple[FromClause, Catalog]]:
+    def snapshot(self, roles: Roles) -> Iterator[tuple[FromClause, Catalog]]:
         """Copy the lines, as two statements share no snapshot."""
-        tables = self.tables
+        tables, lines = self.tables, self.source.lines.select(*chain(*roles.values()))
         copy = tables.named("source", lines.selected_columns.keys())
         place = str(tables.connection.engine.url.database).split("/")
         quote = tables.connection.dialect.identifier_preparer.quote_identifier
@@ -82,13 +83,9 @@ class TrinoStaging(Staging):
             list(copy.c)[: len(keys)], [copy.c[role] for role in _TEXTS if role in copy.c]
         )
         yield copy, catalog
-        tables.drop(copy)
 
     def item_list(self, item: Expression) -> Expression:
         return func.array_sort(func.array_distinct(func.array_agg(item)))
-
-    def listed(self, value: Expression, order: Expression) -> Expression:
-        return func.array_agg(value.op("ORDER BY")(order))
 
     def matches(self, text: Expression, pattern: str) -> Expression:
         return func.regexp_like(text, pattern)
@@ -98,7 +95,7 @@ class TrinoStaging(Staging):
             return exact_amount(value, text)
         return Measured.of_text(text)
 
-    def numbered(self, grouped: FromClause) -> BasketTable:
+    def numbered(self, grouped: FromClause, n_lines: int) -> BasketTable:
         """Number within ranges between sampled keys: one ordering would all be on one worker."""
         utf8 = func.to_utf8(grouped.c.key)
         numbers = (
@@ -122,9 +119,7 @@ class TrinoStaging(Staging):
         query = select(number, *ranged.c[tuple(grouped.c.keys())]).join_from(
             ranged, start, start.c.key_range == ranged.c.key_range
         )
-        numbered = self.tables.create_as("dataset", query)
-        self.tables.drop(baskets)
-        return TrinoBaskets(self.tables, numbered)
+        return TrinoBaskets(self.tables, self.tables.create_as("dataset", query))
 
     def hash_blocks(
         self, baskets: BasketTable, spans: Sequence[Spans], groups: Groups

@@ -14,12 +14,17 @@ MONEY = "money"
 MONEY_SCALE, MOST_MONEY = 100_000, 10**8
 UUIDS = "uuids"
 """Sixteen bytes for each, with nothing between."""
+BINARY = (">i2", ">i4", ">i8")
+"""Integers, in the bytes of NumPy's type of that name."""
 
 
 def split_column(sent: bytes, form: str, size: int) -> pa.Array | None:
     """Give a column's values, unless they turn out not to suit the form."""
     if form == UUIDS:
         return _as_uuids(sent) if len(sent) == 16 * size else None
+    if form in BINARY:
+        numbers = np.frombuffer(sent, form)
+        return pa.array(numbers.astype(np.int64)) if len(numbers) == size else None
     whole = pa.array([sent], pa.binary())
     values = pc.split_pattern(whole, form if form in TEXTS else ",").values.view(pa.string())
     if len(values) != size or b"\0" in sent:

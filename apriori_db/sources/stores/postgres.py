@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import islice, pairwise
+from itertools import islice
 from typing import Any
 
 import pyarrow as pa
@@ -13,10 +13,10 @@ from sqlalchemy.sql.compiler import IdentifierPreparer
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import spare_connections
-from apriori_db.databases.postgres import BACKEND, page_range, pages_of
+from apriori_db.databases.postgres import BACKEND, export_snapshot, page_ranges, pages_of
 from apriori_db.databases.statements import Expression, run
 from apriori_db.sources.lines import BATCH_LINES, BLANKS, Batch, Sink
-from apriori_db.sources.stores.forms import INTEGERS, TEXTS, UUIDS
+from apriori_db.sources.stores.forms import BINARY, INTEGERS, TEXTS, UUIDS
 from apriori_db.sources.stores.lines import Scan
 from apriori_db.sources.stores.names import Link
 from apriori_db.sources.stores.postgres_text import (
@@ -35,7 +35,6 @@ from apriori_db.watch import Watch
 _PAGES_AT_ONCE = 2400
 _ROWS_AT_ONCE = 20_000
 _DIGITS_OF_FLOAT = 15
-_PAST_ALL_PAGES = 2**32 - 1
 # A parallel plan would scan the whole table for each range; a cursor's would expect to stop early.
 _PLAIN_PLANS = (
     "SET LOCAL max_parallel_workers_per_gather = 0; SET LOCAL jit = off; "
@@ -97,17 +96,20 @@ class Reader(RangeReader):
             return False
         key, (own,) = link.table.c[link.keys[0]], self.lines.columns["basket"]
         kinds = {self.type_of(key), self.type_of(own)}
-        is_alike = len(kinds) == 1 or kinds <= INTEGER_TYPES or kinds <= TEXT_TYPES
+        is_alike = len(kinds) == 1 or kinds <= {*INTEGER_TYPES} or kinds <= TEXT_TYPES
         return is_alike and self.is_exact(connection, key) and self.is_exact(connection, own)
 
     def forms(self, role: str, parts: Sequence[Expression]) -> Sequence[str]:
         if role == "basket" and [*map(self.type_of, parts)] == [UUID]:
             return (UUIDS, *TEXTS)
-        return (INTEGERS, *TEXTS) if self._is_integer(parts) else TEXTS
+        if self._is_integer(parts):  # The binary form has no place for a NULL.
+            return (f">i{INTEGER_TYPES[self.type_of(parts[0])]}", INTEGERS, *TEXTS)
+        return TEXTS
 
     def concatenated(self, parts: Sequence[Expression], form: str) -> Expression:
-        if form == UUIDS:
-            return func.coalesce(func.string_agg(func.uuid_send(parts[0]), ""), "")
+        if form == UUIDS or form in BINARY:
+            send = func.uuid_send if form == UUIDS else getattr(func, f"int{form[-1]}send")
+            return func.coalesce(func.string_agg(send(parts[0]), ""), "")
         joined = func.string_agg(self.text(parts), "," if form == INTEGERS else form)
         return func.convert_to(joined, "UTF8")
 
@@ -129,19 +131,17 @@ class Reader(RangeReader):
             return super().read_scan(connection, scan, sink, watch)
         if (pages := self._pages_scanned(connection, scan)) is None:
             return self._read_cursor(connection, scan, sink)
-        # The ranges cover every page there can be, whatever the table's size was said to be.
-        bounds = [0, *range(_PAGES_AT_ONCE, pages, _PAGES_AT_ONCE), _PAST_ALL_PAGES]
-        within = (page_range(first, after - first) for first, after in pairwise(bounds))
+        within = page_ranges(pages, _PAGES_AT_ONCE)
         ranges = (replace(scan, conditions=[each, *scan.conditions]) for each in within)
         with ExitStack() as stack:
             spares = self.spares(connection, stack, watch) if pages > _PAGES_AT_ONCE else []
             return self.read_ranges([connection, *spares], ranges, sink, watch)
 
     def spares(self, connection: Connection, stack: ExitStack, watch: Watch) -> list[Connection]:
-        snapshot = run(connection, "SELECT pg_export_snapshot()").scalar()
+        same_snapshot = export_snapshot(connection)
         for spare in (spares := spare_connections(connection.engine, watch, stack)):
             stack.enter_context(BACKEND.snapshot(spare))
-            run(spare, f"SET TRANSACTION SNAPSHOT '{snapshot}'; {_PLAIN_PLANS}")
+            run(spare, f"{same_snapshot}; {_PLAIN_PLANS}")
         return spares
 
     def pages(self, connection: Connection) -> int | None:

@@ -1,0 +1,127 @@
+"""Copying the lines of a Postgres store, so that its joins and a user's SQL run only once.
+
+The copy has a row for each bundle: lines that agree in their basket, group, date and customer,
+with their other values in arrays. Those are quicker to write and to share out than a row a line.
+"""
+
+import math
+import secrets
+from itertools import chain
+
+from sqlalchemy import column, func, literal_column, select, table
+from sqlalchemy.sql.expression import TableClause
+
+from apriori_db.databases.postgres import page_ranges
+from apriori_db.databases.statements import Expression, Query, within_bounds
+from apriori_db.databases.work_tables.base import PREFIX
+from apriori_db.databases.work_tables.postgres import Connections, PostgresTables
+from apriori_db.datasets.dataset import n_parts_for
+from apriori_db.datasets.staging.base import Roles
+from apriori_db.errors import SourceError
+from apriori_db.sources.stores.lines import Scan
+from apriori_db.sources.stores.postgres import Reader
+from apriori_db.watch import WORKERS
+
+_SHARED_ROLES = ("basket", "group", "date", "customer")
+_N_LOTS = 1024
+_MOST_SLICES = 16  # Each one scans all the bundles, and a sort can spill to disk.
+_SHARED_FROM_PAGES = 500
+# An array holds a gigabyte, so the lines of more pages than this are bundled a million at a time.
+_PAGES_BUNDLED_AT_ONCE = 50_000
+# A read-only transaction may still change these, and ours has to commit.
+_LARGE_OBJECT_CHANGES = (
+    "SELECT sum(n_tup_ins + n_tup_upd + n_tup_del) FROM pg_stat_xact_sys_tables "
+    "WHERE relname LIKE 'pg_largeobject%'"
+)
+
+
+class Bundles:
+    """Each has a `lot`, which is a hash of its basket's key."""
+
+    def __init__(self, reader: Reader, connections: Connections, roles: Roles) -> None:
+        self._reader, self._connections, self._roles = reader, connections, roles
+        lines, tables = reader.lines, connections.tables
+        connection, key = tables.connection, lines.columns["basket"]
+        with tables.transaction(), tables.read_only():
+            pages = reader.pages(connection)
+            self._is_exact = all(reader.is_exact(connection, part) for part in key)
+            # A window's lines are best found once, and by the store's own choice of plan.
+            self._split = None if lines.window else lines.by_order(connection)
+        scans = [self._split.lines if self._split else lines.scan]
+        if pages and pages > _SHARED_FROM_PAGES and not lines.window:
+            scans = list(map(scans[0].where, page_ranges(pages, math.ceil(pages / WORKERS))))
+        is_long = pages is None or pages > _PAGES_BUNDLED_AT_ONCE * len(scans)
+        queries = [self._bundles_of(scan, is_long=is_long) for scan in scans]
+        self.table = tables.create_like("source", queries[0])
+        self._may_write = lines.has_user_sql or pages is None
+        with tables.transaction():
+            connections.each_filling(self._copy, queries)
+            with tables.usual_plans(), tables.read_only():
+                self.catalog = reader.catalog(connection)
+                _refuse_changes(tables)
+        tables.filled(self.table, "key_0", "lot")
+
+    def lines(self) -> Query:
+        def of_line(role: str, name: str) -> Expression:
+            value = self.table.c[name]
+            return value if role in _SHARED_ROLES else func.unnest(value).label(name)
+
+        return select(*(of_line(role, c.name) for role, own in self._roles.items() for c in own))
+
+    def slice_of_lines(self) -> Query:
+        """Select the lines of some lots, for `store`. In order, they are soon sorted again."""
+        own = self.table.c
+        key = [own[part.name] for part in self._roles["basket"]]
+        return self.lines().where(*within_bounds(own.lot)).order_by(*key)
+
+    def store(self, role: str, query: Query, n_lines: int) -> TableClause:
+        """Store what a query makes of each slice."""
+        tables, n_slices = self._connections.tables, min(n_parts_for(n_lines), _MOST_SLICES)
+        step = math.ceil(_N_LOTS / n_slices)
+        tables.sentinel, stored = self.table, tables.create_like(role, query, 0, 0)
+
+        def fill(own: PostgresTables, first: int) -> None:
+            own.insert(stored, query, first, first + step)
+
+        self._connections.each_filling(fill, range(0, _N_LOTS, step))
+        return stored
+
+    def _bundles_of(self, scan: Scan, *, is_long: bool) -> Query:
+        """Where the lines have been parted from their orders, a whole bundle is joined to one."""
+        roles, reader = {role: self._roles[role] for role in scan.columns}, self._reader
+        apart = [] if self._is_exact else [reader.key(scan.columns["basket"]).label("spelling")]
+        if is_long:
+            apart.append(literal_column("row_number() OVER () / 1000000").label("million"))
+        own = scan.select(*chain(*roles.values()), *apart).subquery("lines").c
+        key = [own[part.name] for part in roles["basket"]]
+        shared = [own[each.name] for role in _SHARED_ROLES for each in roles.pop(role, ())]
+        arrays = [func.array_agg(own[c.name]).label(c.name) for c in chain(*roles.values())]
+        # Keys that are equal in several spellings all go to one lot.
+        spelling = func.concat(*key).collate("C") if self._is_exact else ""
+        lot = func.hashtext(spelling).bitwise_and(_N_LOTS - 1).label("lot")
+        query = select(*shared, *arrays, lot).group_by(*shared, *(own[c.name] for c in apart))
+        if self._split is None:
+            return query
+        bundles, orders = query.subquery("bundles"), self._split.orders
+        joined = bundles.outerjoin(orders.rows, orders.columns["basket"][0] == bundles.c.key_0)
+        query = select(bundles, *chain(*(self._roles[role] for role in self._split.roles)))
+        # The order makes the planner see that a merge join is cheaper.
+        return query.select_from(joined).where(*self._split.conditions).order_by(bundles.c.key_0)
+
+    def _copy(self, tables: PostgresTables, query: Query) -> None:
+        """Run a user's SQL, or a view's, read-only. Then only a temporary table can be filled."""
+        if self._may_write:
+            name = f"{PREFIX}source_{secrets.token_hex(4)}"
+            copy, model = table(name, *map(column, self.table.c.keys())), tables.quoted(self.table)
+            tables.run(f"CREATE TEMPORARY TABLE {name} (LIKE {model}) ON COMMIT DROP")
+            with tables.usual_plans(), tables.read_only():
+                tables.insert(copy, query)
+                _refuse_changes(tables)
+            query = select(copy)
+        with tables.usual_plans():
+            tables.insert(self.table, query)
+
+
+def _refuse_changes(tables: PostgresTables) -> None:
+    if tables.run(_LARGE_OBJECT_CHANGES)[0][0]:
+        raise SourceError("The source's SQL changes large objects, and it may only read.")
