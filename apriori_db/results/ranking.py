@@ -49,7 +49,7 @@ class Ranking:
     """The bounds that rows must keep, and their order: by `sort`, unless another is wanted."""
 
     def __init__(self, wanted: Mapping[str, Any], measures: Collection[str], sort: str = "g"):
-        at_least, at_most = wanted.get("at_least", {}), wanted.get("at_most", {})
+        at_least, at_most = wanted.get("at_least") or {}, wanted.get("at_most") or {}
         self.sort: str = wanted.get("sort") or sort
         for name in (self.sort, *at_least, *at_most):
             if name not in measures:

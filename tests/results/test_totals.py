@@ -66,6 +66,20 @@ def test_rows_show_sort_and_filter_by_totals(baskets, floor, sort):
         )
 
 
+def test_either_ledger_ranks_itemsets(db):
+    baskets = [("x", {"a": 1, "b": 5}), ("y", {"a": 1}), ("y", {"a": 1, "c": 2})]
+    run = mined([*baskets, *[("z", {"d": 0})] * 7], db=db)
+
+    def listed(**wanted):
+        return ["".join(row.items) for row in run.itemsets(**wanted)]
+
+    assert listed(sort="revenue", at_least=None) == ["ab", "b", "a", "ac", "c", "d"]
+    assert listed(ascending=True, limit=3) == ["b", "c", "ab"]
+    assert listed(at_least={"support": "30%"}, at_most={"support": 0.3}) == ["a"]
+    assert listed(at_most={"revenue": "inf"}, min_customers=2) == ["a"]
+    assert listed(at_least={"revenue": 1e30}) == listed(min_customers=2**40) == []
+
+
 def test_money_is_exact_and_customers_stay_private(db, monkeypatch):
     monkeypatch.setenv("APRIORI_DB", db)
     large = Decimal("12345678901234.5677")
