@@ -2,7 +2,7 @@
 
 import json
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -235,8 +235,13 @@ class StoredRun:
         pairs = np.column_stack((self.frequent_items[first], self.frequent_items[second]))
         return Counted(pairs, counts).where((counts > 0) & (counts < self.record.min_count))
 
-    def candidate_pairs(self) -> Iterator[Counted]:
-        """Yield all of level 2 in order, some at a time, with 0 for the pairs that never occur."""
+    def candidate_pairs(
+        self, is_wanted: Callable[[Itemsets, Itemsets, Counts], NDArray[np.bool_]]
+    ) -> Iterator[Counted]:
+        """Yield level 2's wanted pairs in order, some at a time, even those that never occur.
+
+        `is_wanted` marks a grid of counts, given the items of its rows and of its columns.
+        """
         ids, frequent = self.frequent_items, self.frequent(2)
         step = max(1, _PAIRS_AT_ONCE // max(1, len(ids)))
         for start in range(0, len(ids), step):
@@ -248,9 +253,10 @@ class StoredRun:
             ):
                 rows, columns = ids.searchsorted(stored.itemsets.T)
                 counts[rows - start, columns] = stored.counts
-            is_candidate = (firsts < ids) & self.universe.may_pair(firsts, ids)
-            sides = [side[is_candidate] for side in np.broadcast_arrays(firsts, ids)]
-            yield Counted(np.column_stack(sides), counts[is_candidate])
+            kept = (firsts < ids) & self.universe.may_pair(firsts, ids)
+            kept &= is_wanted(firsts, ids, counts)
+            sides = [side[kept] for side in np.broadcast_arrays(firsts, ids)]
+            yield Counted(np.column_stack(sides), counts[kept])
 
     def _frequent_ids(self, size: int) -> range:
         return range(self.first_id(size), self.first_id(size + 1))

@@ -62,8 +62,12 @@ def p_value(table: Table) -> Floats:
 
 
 def _log_factorial(values: Counts) -> Floats:
-    distinct, inverse = np.unique(values, return_inverse=True)
-    return np.array([math.lgamma(value + 1) for value in distinct.tolist()])[inverse]
+    """Work out each distinct value once. Marking them is far quicker than sorting them."""
+    least = int(values.min()) if len(values) else 0
+    is_used = np.bincount(offsets := values - least) > 0
+    logs = np.empty(len(is_used))
+    logs[is_used] = [math.lgamma(least + each + 1) for each in np.flatnonzero(is_used).tolist()]
+    return logs[offsets]
 
 
 def g(table: Table) -> Floats:

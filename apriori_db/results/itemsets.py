@@ -131,7 +131,8 @@ def select_candidates(
         if frequent is not True:
             yield run.rejected(size), False
             if size == 2:
-                yield from ((some.where(some.counts == 0), False) for some in run.candidate_pairs())
+                unseen = run.candidate_pairs(lambda _, __, counts: counts == 0)
+                yield from ((some, False) for some in unseen)
 
     def pages(wanted: int) -> Iterator[Page]:
         for size in (each.level for each in levels):

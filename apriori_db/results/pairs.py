@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from apriori_db.errors import UsageError
 from apriori_db.ledger.reading import StoredRun
-from apriori_db.mining.levels import Counted, Itemsets
+from apriori_db.mining.levels import Counted, Counts, Itemsets
 from apriori_db.mining.lookup import stacked
 from apriori_db.mining.measures import Table, measure
 from apriori_db.mining.universe import category_value
@@ -66,14 +66,14 @@ def select_pairs(run: StoredRun, wanted: PairFilter) -> Rows[Pair]:
     if run.options["max_size"] == 1:
         raise UsageError(f"Run {run.run_id} stopped at --max-size 1, so it counted no pair.")
 
-    def table(pairs: Counted) -> Table:
-        first, second = items.counts[pairs.itemsets.T]
-        return Table(run.record.n_baskets, first, second, pairs.counts)
+    def table(firsts: Itemsets, seconds: Itemsets, counts: Counts) -> Table:
+        return Table(run.record.n_baskets, items.counts[firsts], items.counts[seconds], counts)
 
     def values(pairs: Counted, name: str) -> NDArray[Any]:
         if name in TOTALS:
             return total_of(run, name, pair_ids(run, frequent, pairs.itemsets))
-        return measure("max_confidence" if name == "confidence" else name, table(pairs))
+        own = table(pairs.itemsets[:, 0], pairs.itemsets[:, 1], pairs.counts)
+        return measure("max_confidence" if name == "confidence" else name, own)
 
     def page(pairs: Counted) -> Page:
         return (
@@ -86,7 +86,7 @@ def select_pairs(run: StoredRun, wanted: PairFilter) -> Rows[Pair]:
 
     pieces: Iterable[Counted] = [frequent]
     if wanted.get("substitutes"):
-        pieces = (some.where(table(some).excess < 0) for some in run.candidate_pairs())
+        pieces = run.candidate_pairs(lambda *grid: table(*grid).excess < 0)
     n_tested = sum(level.n_candidates for level in run.levels[1:2])
     total, kept = 0, [frequent.where(np.arange(0))]
     for some in pieces:
