@@ -15,7 +15,7 @@ from apriori_db.datasets.figures import BasketSizes, TopItem, sizes_and_threshol
 from apriori_db.datasets.packing import packed
 from apriori_db.discovery.distortions import Distortion
 from apriori_db.discovery.plausibility import Witness, refuse_misreading
-from apriori_db.discovery.search import Choice, Discovery, Search, with_option
+from apriori_db.discovery.search import Choice, Discovery, Search
 from apriori_db.errors import SourceError
 from apriori_db.sources.lines import Guide
 from apriori_db.sources.opening import SourceLike, open_source
@@ -82,6 +82,7 @@ def _inspect(
     source: SourceLike, given: Selection, progress: ProgressCallback | None, *, dated: bool
 ) -> Inspection:
     discoveries: dict[str, Discovery] = {}
+    date_option = ["date"] if dated else []
 
     def choose(connection: Connection, own: Selection, location: str) -> Selection:
         if isinstance(source, str | PathLike) and not is_url(source):
@@ -92,10 +93,7 @@ def _inspect(
         else:
             found = search.discover(watch, examine=True, detailed=True)
         discoveries[location] = found
-        return chosen(found)
-
-    def chosen(found: Discovery) -> Selection:
-        return _with_details(found.best.filtered, found, ["date"] if dated else [])
+        return found.selection_with(*date_option)
 
     try:
         # Read as `mine` reads, so that the figures are the ones it will give.
@@ -107,17 +105,15 @@ def _inspect(
             refuse_misreading(witness, [dataset])
             sizes, min_support = sizes_and_threshold(dataset, watch)
     except SourceError as error:
-        if isinstance(error, DoubtError) or not any(
-            chosen(each).date != given.date for each in discoveries.values()
-        ):
+        chose_date = dated and any("date" in each.details for each in discoveries.values())
+        if isinstance(error, DoubtError) or not chose_date:
             raise
         undated = _inspect(source, given, progress, dated=False)
         log.warning("The command has no date. %s", error)
         return undated
     [(location, found)] = discoveries.items()
-    selection = chosen(found)
-    more = ["customer"] if selection.is_spread else ["amount", "customer", "category"]
-    fuller = _with_details(selection, found, more)
+    selection = found.selection_with(*date_option)
+    fuller = found.selection_with(*date_option, "amount", "customer", "category")
     # Categories are in so many baskets that nearly every few of them are frequent together.
     bound = {"max_size": "2"} if fuller.category else {}
     fuller_command = _command(location, fuller, min_support=min_support, **bound)
@@ -145,15 +141,6 @@ def _inspect(
         fuller_command=None if fuller == selection else fuller_command,
         other_commands=tuple(_command(location, other.filtered) for other in found.others),
     )
-
-
-def _with_details(selection: Selection, found: Discovery, options: list[str]) -> Selection:
-    """Add those of some options that were found, and are not given."""
-    for option in options:
-        phrase = found.details.get(option)
-        if phrase and phrase.value != selection.item and not getattr(selection, option):
-            selection = with_option(selection, option, phrase)
-    return selection
 
 
 def _command(location: str, selection: Selection, **more: str) -> str:

@@ -3,31 +3,32 @@
 A name has to say what a column is, but for a date; its values only have to allow it.
 """
 
-import re
 from collections.abc import Callable, Iterator
-from statistics import median
 
 from apriori_db.discovery import hints
+from apriori_db.discovery.amounts import amount_of
 from apriori_db.discovery.labels import is_nearly_as_fine
 from apriori_db.discovery.phrasing import Phrase, Phraser
 from apriori_db.discovery.readings import Reading
 from apriori_db.discovery.schema import is_vague
 from apriori_db.discovery.tables import Column, Found
+from apriori_db.sources.selection import Selection
 from apriori_db.sources.stores.paths import Path
 
-_PLAIN_NUMBER = re.compile(r"-?\d+([.,]\d\d?|\.\d{4,})?")
 
-
-def details_of(reading: Reading, phraser: Phraser) -> dict[str, Phrase]:
-    """Give those of the four options that were found."""
+def details_of(reading: Reading, given: Selection) -> dict[str, Phrase]:
+    """Give those of the four options that were found, are not given, and suit the rest."""
+    phraser = Phraser(reading, given.join)
     of_order, of_item = list(_of_order(reading)), list(_of_item(reading.item))
-    found = {
-        "date": phraser.option(_best([*of_order, *_of_calendars(of_order)], _as_date)),
-        "amount": _amount(reading, phraser),
-        "customer": phraser.option(_best(of_order, _as_customer)),
-        "category": phraser.option(_by_its_name(_best(of_item, _as_category))),
+    columns = {
+        "date": _best([*of_order, *_of_calendars(of_order)], _as_date),
+        "customer": _best(of_order, _as_customer),
+        "category": None if given.is_spread else _by_its_name(_best(of_item, _as_category)),
     }
-    return {option: phrase for option, phrase in found.items() if phrase}
+    found = {name: phraser.option(c) for name, c in columns.items() if not getattr(given, name)}
+    if not (given.amount or given.is_spread):
+        found["amount"] = amount_of(reading, phraser)
+    return {name: phrase for name, phrase in found.items() if phrase and phrase.value != given.item}
 
 
 def _of_order(reading: Reading) -> Iterator[Found]:
@@ -66,22 +67,6 @@ def _one_step_on(path: Path, key: Column) -> Iterator[Found]:
         yield from ((path + step, column) for step, column in key.beyond(1))
 
 
-def _amount(reading: Reading, phraser: Phraser) -> Phrase | None:
-    """Take the line's own total, or else its quantity times its price."""
-    others = [c for c in reading.table if c is not reading.item]
-    # What is the same on all lines of an order is the order's total.
-    money = [c for c in others if _is_money(c) and not reading.basket.determines(c, 0.99)]
-    if totals := [c for c in money if c.name in hints.TOTAL]:
-        return Phrase(totals[0].name)
-    quantities = [c for c in others if c.could_be_quantity and c.name in hints.QUANTITY]
-    if not money or not quantities:
-        return Phrase(money[0].name) if money else None
-    factors = quantities[0], money[0]
-    if all(factor.mostly(_PLAIN_NUMBER.fullmatch, 1) for factor in factors):
-        return Phrase(" * ".join(map(phraser.number, factors)))
-    return None
-
-
 def _best(found: list[Found], points: Callable[[Column], int]) -> Found | None:
     """Of those with the most points, and any at all, take the first."""
     return max((f for f in found if points(f[1])), key=lambda f: points(f[1]), default=None)
@@ -110,11 +95,3 @@ def _as_category(column: Column) -> int:
     if column.name not in hints.CATEGORY or column.name in hints.PERSON or len(column.counts) < 2:
         return 0
     return 1 + bool(column.link or not column.numbers)
-
-
-def _is_money(column: Column) -> bool:
-    unlike = (hints.NOT_TAKINGS, hints.ADJUSTMENT, hints.QUANTITY, hints.KEY)
-    if not (column.is_amount and column.name in hints.MONEY) or column.sounds_like(*unlike):
-        return False
-    is_count = all(map(float.is_integer, column.numbers)) and median(column.numbers) <= 25
-    return not (is_count and column.name in hints.TOTAL)

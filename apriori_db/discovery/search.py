@@ -49,7 +49,7 @@ class Choice:
         if self.selection.where:
             wheres.insert(0, f"({one_expression(self.selection.where, '--where')})")
         joins = tuple(join for found in self.distortions for join in found.joins)
-        return with_option(self.selection, "where", Phrase(" AND ".join(wheres), joins))
+        return _with_option(self.selection, "where", Phrase(" AND ".join(wheres), joins))
 
 
 @dataclass(frozen=True)
@@ -62,8 +62,15 @@ class Discovery:
     details: Mapping[str, Phrase] = field(default_factory=dict)
     """For the best choice, those of `date`, `amount`, `customer` and `category` that were found."""
 
+    def selection_with(self, *details: str) -> Selection:
+        """Give the best choice, filtered, with some of the details."""
+        selection = self.best.filtered
+        for option in filter(self.details.__contains__, details):
+            selection = _with_option(selection, option, self.details[option])
+        return selection
 
-def with_option(selection: Selection, option: str, phrase: Phrase) -> Selection:
+
+def _with_option(selection: Selection, option: str, phrase: Phrase) -> Selection:
     change: dict[str, Any] = {option: phrase.value}
     return replace(selection, join=tuple(dict.fromkeys(selection.join + phrase.joins)), **change)
 
@@ -122,7 +129,7 @@ class Search:
                 Choice(self._completed(each), self._distortions(each, best) if examine else ())
                 for each in (best, *(rivals or close)[:_MOST_OTHERS])
             )
-            details = details_of(best, Phraser(best, given.join)) if detailed else {}
+            details = details_of(best, given) if detailed else {}
             return Discovery(first, tuple(others), is_sure and not rivals, details)
 
     def _ranked(self, tables: list[Table]) -> list[Reading]:
@@ -176,7 +183,7 @@ class Search:
         if given.label or item != reading.item.name:
             return chosen
         label = Phraser(reading, given.join).option(label_of(reading.item))
-        return with_option(chosen, "label", label) if label else chosen
+        return _with_option(chosen, "label", label) if label else chosen
 
     def _distortions(self, reading: Reading, best: Reading) -> tuple[Distortion, ...]:
         given, key = self._given, (reading.table, reading.basket.parts)

@@ -51,6 +51,56 @@ def test_a_store(db, declares):
     assert not apriori_db.mine(db, min_count=5).info.first_day
 
 
+def off(order, place):
+    """The share taken off a line."""
+    return (order + place) % 3 / 8
+
+
+DISCOUNTS = {
+    "discount real": lambda off, gross: [off or None],
+    "discount_pct real": lambda off, gross: [100 * off],
+    "discount_amount real": lambda off, gross: [gross * off],
+    "discount_amount real, row_total real": lambda off, gross: [gross * off, gross],
+    "discount real, total real": lambda off, gross: [100 * off, gross * (1 - off)],
+    "discount text, discount_code text": lambda off, gross: [str(off), "SPRING"],
+}
+
+
+def discounted(store, columns, values):
+    rows = [(o, p, q, p + 0.5, *values(off(o, n), q * (p + 0.5))) for o, n, p, q in sales()]
+    script = f"CREATE TABLE t (order_id int, sku int, qty int, price real, {columns})"
+    return apriori_db.inspect(build(store, script, t=rows))
+
+
+@pytest.mark.parametrize("columns", DISCOUNTS)
+def test_the_amount_is_what_is_left_after_a_discount(store, columns):
+    found = discounted(store, columns, DISCOUNTS[columns])
+    run = apriori_db.mine(store, amount=found.amount, min_count=1, max_size=1)
+    earned = sum(q * (p + 0.5) * (1 - off(o, n)) for o, n, p, q in sales())
+    assert sum(each.revenue for each in run.itemsets()) == earned
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        ("discount", lambda off, gross: [100 * off]),
+        ("discount", lambda off, gross: [f"{off:.0%}"]),
+        ("discount_amount", lambda off, gross: [-gross * off]),
+        ("discount_amount", lambda off, gross: [5]),
+        ("discounted_price", lambda off, gross: [gross * (1 - off)]),
+    ],
+)
+def test_a_discount_that_reads_several_ways_leaves_no_amount(column, value, caplog):
+    assert discounted("store.db", column, value).amount is None
+    assert f"how {column!r} counts" in caplog.text
+
+
+@pytest.mark.parametrize("nothing", [0, None])
+def test_a_discount_that_is_never_given_is_passed_over(store, nothing):
+    found = discounted(store, "discount real", lambda *_: [nothing])
+    assert found.amount.replace('"', "") == "qty * price"
+
+
 def export(day):
     rows = [
         f"{o},{day(o)},{GOODS[p - 1]},{q},{q * p}.50,{o}.99,c{o % 9}@x.si,{'ABC'[p % 3]}"
@@ -83,7 +133,7 @@ def test_a_date_that_reads_two_ways_is_left_out(caplog):
             "northwind.sqlite",
             (
                 "Orders.OrderDate",
-                "Quantity * UnitPrice",
+                "Quantity * UnitPrice * (1 - coalesce(Discount, 0))",
                 "Orders.CustomerID",
                 "Categories.CategoryName",
             ),

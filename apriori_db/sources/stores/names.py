@@ -18,6 +18,8 @@ from apriori_db.errors import SourceError, suggest
 from apriori_db.sources.selection import match_name
 from apriori_db.sources.stores.references import references_in
 
+_MOST_SEARCHED = 200
+"""So many schemas or tables are searched for what a wrong name may have meant."""
 _UNKNOWN_NAME = re.compile(
     r"no such (?:column|table): (.+)$"
     r"|(?:column|relation) \"?(.+?)\"? does not exist"
@@ -61,6 +63,7 @@ class Names:
         """Give the foreign keys that a table declares."""
         self.is_unique = cache(self._is_unique)
         """Say whether a link is sure to find at most one row."""
+        self._with_columns = cache(self._load_all)
 
     @property
     def default_schema(self) -> str:
@@ -94,7 +97,7 @@ class Names:
             return self.load(rest.strip('"'), schema)
         elsewhere = [
             f"{schema}.{other}"
-            for schema in schemas[:200]
+            for schema in schemas[:_MOST_SEARCHED]
             if schema not in (self.default_schema, "information_schema")
             for other in self.tables(schema)
         ]
@@ -110,6 +113,30 @@ class Names:
             found = self.try_out(everything, f"the table {name!r}")
             self._loaded[name, schema] = table(name, *map(column, found), schema=schema)
         return self._loaded[name, schema]
+
+    def own_column(self, lines: FromClause, name: str) -> str:
+        """Find a column of the lines. A bare name may have been meant for another table."""
+        try:
+            return column_of(lines, name)
+        except SourceError as error:
+            if elsewhere := self._elsewhere(lines, name):
+                raise SourceError(f"{error} {elsewhere}") from None
+            raise
+
+    def _elsewhere(self, lines: FromClause, name: str) -> str | None:
+        """Offer the columns of that name, in the tables that the lines point to if any has one."""
+        near = [link.table for link in self.links(lines) if has_column(link.table, name)]
+        tables = near or self._with_columns(getattr(lines, "schema", None))
+        found = (f"{t.fullname}.{column_of(t, name)}" for t in tables if has_column(t, name))
+        listed = " or ".join(list(dict.fromkeys(found))[:3])
+        return f"Name another table's as TABLE.COLUMN: {listed}" if listed else None
+
+    def _load_all(self, schema: str | None) -> list[TableClause]:
+        tables = []
+        for name in self._inspector.get_table_names(schema)[:_MOST_SEARCHED]:
+            with suppress(SourceError):  # It may be forbidden.
+                tables += [] if name.startswith("apriori_") else [self.load(name, schema)]
+        return tables
 
     def try_out(
         self, probe: Query, subject: str, sql: str = "", own: FromClause | None = None
@@ -194,6 +221,9 @@ class Names:
         if is_table:
             return None
         with suppress(SQLAlchemyError, SourceError):
+            is_bare = not prefix and not any(has_column(rows, name) for rows in tables)
+            if own is not None and is_bare and (elsewhere := self._elsewhere(own, name)):
+                return f"The lines have no column {name!r}. {elsewhere}"
             tables += [self.load(other) for other in known if other.casefold() in sql.casefold()]
         columns = [each.name for found in tables for each in found.c]
         if name in columns:

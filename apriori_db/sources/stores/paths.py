@@ -62,7 +62,9 @@ class Paths:
     ) -> tuple[list[Reached], Reached | None]:
         """Find the basket and the item. Their own columns point to the order and the product."""
         keys = map(self._split, filter(None, (*basket, item)))
-        self._own_keys = {column_of(self._rows, key) for table, key in keys if not table}
+        self._own_keys = {
+            self._names.own_column(self._rows, key) for table, key in keys if not table
+        }
         return [self.reach(name) for name in basket], self.reach(item) if item else None
 
     def reach(self, name: str) -> Reached:
@@ -101,6 +103,12 @@ class Paths:
             return self._table(name) is not None
         return self._leads_to(name)
 
+    def locate(self, name: str) -> tuple[FromClause, str]:
+        """Find a column's table, whether or not a way leads there."""
+        table, column = self._split(name)
+        rows = self._table(table) if table else self._rows
+        return rows, column_of(rows, column)
+
     def _split(self, name: str) -> tuple[str, str]:
         """Part TABLE.COLUMN, either of which may hold dots. The line's own table is left blank."""
         if has_column(self._rows, name) or "." not in name:
@@ -115,12 +123,6 @@ class Paths:
 
     def _leads_to(self, table: str) -> bool:
         return self._names.is_called(self._rows, table) or bool(self._shortest(table, ()))
-
-    def locate(self, name: str) -> tuple[FromClause, str]:
-        """Find a column's table, whether or not a way leads there."""
-        table, column = self._split(name)
-        rows = self._table(table) if table else self._rows
-        return rows, column_of(rows, column)
 
     def _oriented(self, pairs: list[dict[FromClause, str]]) -> Link:
         """Make a link of equal columns, towards the table in which they are unique."""
@@ -166,10 +168,12 @@ class Paths:
         return next((way for way in ways if self._names.is_called(way[-1].table, table)), ())
 
     def _ending(self, path: Path, column: str) -> Reached:
+        if not path:
+            return Reached((), self._names.own_column(self._rows, column))
         for link in path:
             if not self._names.is_unique(link):
                 raise _repeating(link)
-        return Reached(path, column_of(path[-1].table if path else self._rows, column))
+        return Reached(path, column_of(path[-1].table, column))
 
 
 def _repeating(link: Link) -> SourceError:

@@ -203,6 +203,19 @@ def test_a_misspelt_table_in_a_filter_is_named(store):
         apriori_db.mine(store, where="ordres.id > 1", **SALES)
 
 
+@pytest.mark.parametrize("declared", [False, True])
+def test_a_bare_name_of_another_table_s_column_is_completed(store, declared):
+    make_shop(store, declared)
+    for given, meant in [
+        ({"item": "sku"}, "products.sku"),
+        ({"customer": "SHOP"}, "orders.shop"),
+        ({"where": "shop = 1"}, "orders.shop"),
+        ({"by": "shop"}, "orders.shop"),
+    ]:
+        with pytest.raises(apriori_db.SourceError, match=f"TABLE.COLUMN: {meant}$"):
+            (apriori_db.mine_by if "by" in given else apriori_db.mine)(store, **SALES | given)
+
+
 def test_a_table_is_not_taken_for_its_namesake_in_another_schema(new_postgres):
     store = new_postgres()
     make_shop(store, declared=True)
