@@ -5,7 +5,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from concurrent.futures import Future
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from queue import SimpleQueue
@@ -91,42 +91,55 @@ class Watch:
                 self._cancellers.remove(cancel)
 
     def map(self, work: Callable[[Piece], Answer], pieces: Iterable[Piece]) -> Iterator[Answer]:
-        """Do the pieces on worker threads, only a few ahead, and yield their answers in order."""
-        pending: deque[Future[Answer]] = deque()
+        """Do the pieces on worker threads, only a few ahead, and yield their answers in order.
 
-        # Ctrl-C inside `submit` can lose track of a future or a thread, so each piece signs in.
+        Ctrl-C inside a thread pool's own code can leave one of its locks held, and the pool then
+        never shuts down. So this thread waits only on queues written in C, and joins no worker.
+        """
+        waiting: SimpleQueue[tuple[Piece, SimpleQueue[Future[Answer]]] | None] = SimpleQueue()
+        pending: deque[SimpleQueue[Future[Answer]]] = deque()
         # None may be left running: the caller is about to close the connections that they use.
         running: list[None] = []
-        stopped = threading.Event()
+        stopped = False
 
-        def signed_in(piece: Piece) -> Answer:
+        def do(piece: Piece, reply: SimpleQueue[Future[Answer]]) -> None:
+            outcome: Future[Answer] = Future()
             running.append(None)
             try:
-                if stopped.is_set():
-                    raise CancelledError
-                return work(piece)
-            finally:
-                running.pop()
+                if not stopped:
+                    outcome.set_result(work(piece))
+            except BaseException as error:
+                outcome.set_exception(error)
+            running.pop()
+            reply.put(outcome)
+
+        def serve() -> None:
+            while order := waiting.get():
+                do(*order)
+                del order  # An idle worker must not keep a piece in memory.
 
         def oldest() -> Answer:
-            answer = pending[0].result()
-            pending.popleft()
+            answer = pending.popleft().get().result()
             self.check()
             return answer
 
-        with ThreadPoolExecutor(WORKERS) as pool:
-            try:
-                for piece in pieces:
-                    pending.append(pool.submit(signed_in, piece))
-                    if len(pending) > WORKERS:
-                        yield oldest()
-                while pending:
+        try:
+            for number, piece in enumerate(pieces):
+                pending.append(SimpleQueue())
+                waiting.put((piece, pending[-1]))
+                if number < WORKERS:
+                    threading.Thread(target=serve, daemon=True).start()
+                if len(pending) > WORKERS:
                     yield oldest()
-            finally:
-                stopped.set()
-                while running:
-                    self._cancel_statements()
-                    time.sleep(0.02)
+            while pending:
+                yield oldest()
+        finally:
+            stopped = True
+            for _ in range(WORKERS):
+                waiting.put(None)
+            while running:
+                self._cancel_statements()
+                time.sleep(0.02)
 
     def map_with(
         self, tools: Iterable[Tool], work: Callable[[Tool, Piece], Answer], pieces: Iterable[Piece]
