@@ -162,6 +162,18 @@ def test_the_printed_query_runs_on_mariadb(new_mariadb):
     assert run_script(store, printed_sql(*AWKWARD).strip()) == [(1,)]
 
 
+def test_the_recount_query_merges_the_baskets_that_mysql_calls_equal(new_mysql):
+    store = new_mysql(
+        "CREATE TABLE `lines` (basket VARCHAR(9), item TEXT);"
+        "INSERT INTO `lines` VALUES ('x', 'a'), ('X', 'b'), ('y', 'a')"
+    )
+    fate = apriori_db.mine(store, **LINES, min_count=1).why(["a", "b"])
+    if run_script(store, "SELECT version()")[0][0].startswith("5."):
+        assert query(fate.sql_runs_on, fate.sql) == [(1,)]
+    else:
+        assert run_script(store, fate.sql) == [(1,)]
+
+
 def test_the_printed_query_runs_on_duckdb():
     with duckdb.connect("store.duckdb") as store:
         store.execute("CREATE TABLE lines AS SELECT 1 AS basket, unnest(?) AS item", [AWKWARD])

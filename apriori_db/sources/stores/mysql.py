@@ -4,6 +4,7 @@ from sqlalchemy import Connection, Integer, case, cast, false, func, inspect, li
 from sqlalchemy.dialects.mysql import BINARY, CHAR
 
 from apriori_db.databases.statements import Expression, Query, run
+from apriori_db.sources.lines import Catalog
 from apriori_db.sources.stores.lines import Scan
 from apriori_db.sources.stores.reader import StoreReader
 
@@ -21,6 +22,7 @@ class Reader(StoreReader):
     def check(self, connection: Connection) -> None:
         known = set(run(connection, "SHOW COLLATION LIKE 'utf8mb4%bin'").scalars())
         self._collation = next(name for name in _COLLATIONS if name in known)
+        self._has_windows = (connection.dialect.server_version_info or ()) >= (8,)
         self.types = self.described(connection)
         self._integers: set[Expression] = set()
         self._binaries = {value for value in self.types if self._holds_bytes(connection, value)}
@@ -65,6 +67,12 @@ class Reader(StoreReader):
 
     def is_exact(self, connection: Connection, value: Expression) -> bool:
         return not self._integers.isdisjoint(value.proxy_set)
+
+    def lines_sql(self, catalog: Catalog) -> str | None:
+        """Merging a basket's spellings takes a window function. Without, the ledger recounts."""
+        if catalog.equals.get("basket") and not self._has_windows:
+            return None
+        return super().lines_sql(catalog)
 
     def _equal_spellings(self, role: str, lines: Scan) -> Query:
         # MySQL 5.7 has no window functions, and tells trailing spaces apart only in bytes.
