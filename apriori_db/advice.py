@@ -19,7 +19,7 @@ Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
 _COMMANDS = {"estimate": "mine --dry-run"}
-_ON_BY_DEFAULT = ("header", "quotes", "snapshot")
+_ON_BY_DEFAULT = ("header", "quotes", "prune", "snapshot")
 _FIRST = ("table", "query", "basket", "item", "label", "join", "where", "date")
 _FLAG = re.compile(r"(?<= )--([a-z][a-z-]+)")
 

@@ -16,7 +16,7 @@ MINUSES = "\N{MINUS SIGN}("
 _NUMBER = re.compile(
     rf"""
     [-+{MINUSES}]? (?: {hints.CURRENCY} (?: \s | (?<!\w) | (?=\d+[.,]\d) ) )? -?
-    (?P<whole> 0 | [1-9]\d* | [1-9]\d{{0,2}} (?:[.,]\d{{3}})+ (?=[.,]\d\d?(?!\d|[.,])) )
+    (?P<whole> 0 | [1-9]\d* | [1-9]\d{{0,2}} (?:[.,\s]\d{{3}})+ (?=[.,]\d\d?(?!\d|[.,])) )
     (?: [.,] (?P<fraction>\d+) )?
     (?P<exponent> [eE] (?(fraction)[-+]?|[-+]) \d\d? )?  # 12E4 is likelier a code.
     (?: \s?{hints.CURRENCY} )? [-)]?
@@ -112,7 +112,7 @@ class Sample:
 
 
 def _number(found: re.Match[str]) -> float:
-    whole = re.sub("[.,]", "", found["whole"])
+    whole = re.sub(r"\D", "", found["whole"])
     size = float(f"{whole}.{found['fraction'] or 0}{found['exponent'] or ''}")
     signs = found[0][: found.start("whole")] + found[0][-1]
     return size if set(signs).isdisjoint(f"-{MINUSES}") else -size

@@ -105,8 +105,8 @@ class Search:
     def __init__(self, connection: Connection, given: Selection, place: str) -> None:
         self._connection, self._given, self._place = connection, given, place
         self._inspector = inspect(connection)
-        is_scratch = str(connection.engine.url) == "sqlite://"
-        self._is_file = is_scratch and self._inspector.get_table_names() == [LINES]
+        self._is_copy = str(connection.engine.url) == "sqlite://"
+        self._is_file = self._is_copy and self._inspector.get_table_names() == [LINES]
         self._examined: dict[tuple[Table, tuple[str, ...]], tuple[Distortion, ...]] = {}
 
     def is_laid_out(self) -> bool:
@@ -165,7 +165,7 @@ class Search:
             key, tables = best.basket, [best.table]
             if key.repeats and (not is_alone or key.link or key.togetherness >= 0.9):
                 return
-        is_file = self._is_file and not self._given.query
+        is_file = self._is_copy and not self._given.query
         for table in tables:
             given = replace(self._given, table=self._table_option(table))
             refuse_other_shapes(table, self._place, given, is_file=is_file, is_alone=is_alone)

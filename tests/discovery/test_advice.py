@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from dataclasses import fields
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +11,8 @@ import pandas as pd
 import pytest
 
 import apriori_db
-from apriori_db.advice import DoubtError
+from apriori_db.advice import DoubtError, arguments_for
+from apriori_db.api.plan import Plan
 from tests.harness.support import brute_force, cli, counts, load_rows
 
 MENU = ["ham", "rye", "egg", "jam", "tea", "oil"]
@@ -108,6 +110,11 @@ SHAPES = {
     "prices.csv": text(
         ("order_id", "description", "item_price"),
         *((key, item, f"EUR {MENU.index(item) % 5}.50") for key, item in LINES),
+    ),
+    "thousands.csv": text(
+        ("order_id", "description", "item_price"),
+        *((k, i, f"{MENU.index(i) % 5 + 1}\N{NO-BREAK SPACE}502,50") for k, i in LINES),
+        separator=";",
     ),
     "inches.tsv": text(
         ("order_id", "item", "note"),
@@ -374,3 +381,23 @@ def test_the_shared_exports(shared):
         found = sorted(counts(run).items(), key=lambda each: (len(each[0]), -each[1]))
         right = (4, [3, 3, 3]) if "no-break" in path.name else (12, singles + pairs)
         assert (path.name, run.n_baskets, [n for _, n in found]) == (path.name, *right)
+
+
+def test_an_offered_command_keeps_every_flag_that_was_given():
+    flags = [
+        each
+        for part in fields(Plan)
+        for each in fields(part.type)
+        if isinstance(each.default, bool)
+    ]
+    assert len(flags) > 5
+    for flag in flags:
+        assert not arguments_for({flag.name: flag.default})
+        assert len(arguments_for({flag.name: not flag.default})) == 1
+
+
+def test_columns_of_items_are_seen_beside_another_table():
+    Path("shop").mkdir()
+    Path("shop/orders.csv").write_text(SHAPES["item columns.csv"])
+    Path("shop/staff.csv").write_text(text(("desk", "floor"), ("A", 1), ("B", 2)))
+    assert by_label(mined("shop")) == RIGHT
