@@ -137,8 +137,8 @@ class Primitives(ABC, Generic[Tables]):
 
     # For datasets that are staged in a server
 
-    def unpacked(self, baskets: FromClause) -> FromClause:
-        """Give (basket, item) of (basket, items)."""
+    def unpacked(self, baskets: FromClause, *, with_amounts: bool = False) -> FromClause:
+        """Give (basket, item) of (basket, items), and perhaps each line's `amount`."""
         raise NotImplementedError
 
     def pairs_of_staged(

@@ -82,7 +82,8 @@ class TotalsCounter:
             number = engine.dealing_number(staged) if "n_customers" in figures else staged.c.basket
             in_slice = number % n_slices == literal_column("$1")
             staged = select(staged).where(in_slice).subquery("slice")
-        sold = queries.staged_lines(staged, figures)
+        unpacked = engine.unpacked(staged, with_amounts="revenue" in figures)
+        sold = queries.staged_lines(unpacked, figures)
 
         def count(tables: WorkTables, bound: tuple[int, ...]) -> TotalRows:
             every_code = np.ones(len(recoding), bool)

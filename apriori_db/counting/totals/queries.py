@@ -14,7 +14,7 @@ Each query of totals selects (id, revenue, basket_revenue, n_customers).
 from functools import reduce
 from operator import add
 
-from sqlalchemy import BigInteger, FromClause, cast, func, literal, null, select, true
+from sqlalchemy import BigInteger, FromClause, cast, func, literal, null, select
 
 from apriori_db.counting.queries import Bits, joined_by_item
 from apriori_db.databases.statements import Expression, Query
@@ -83,16 +83,13 @@ def totals_by_arrays(
 # Single items' tables, made from a dataset that is staged in the server
 
 
-def staged_lines(staged: FromClause, figures: tuple[str, ...]) -> FromClause:
+def staged_lines(lines: FromClause, figures: tuple[str, ...]) -> FromClause:
     """Select (basket, customer, item, amount), with blanks for what the run does not count."""
-    arrays = {"item": staged.c["items"]}
-    if "revenue" in figures:
-        arrays["amount"] = staged.c.amounts
-    line = func.unnest(*arrays.values()).table_valued(*arrays).render_derived("line")
-    customer = staged.c.customer if "n_customers" in figures else cast(null(), BigInteger)
-    amount = line.c.get("amount", literal(0))
-    query = select(staged.c.basket, customer.label("customer"), line.c.item, amount.label("amount"))
-    return query.join_from(staged, line, true()).subquery("sold")
+    own = lines.c
+    customer = own.customer if "n_customers" in figures else cast(null(), BigInteger)
+    amount = own.amount if "revenue" in figures else literal(0)
+    query = select(own.basket, customer.label("customer"), own.item, amount.label("amount"))
+    return query.subquery("sold")
 
 
 def coded_amounts(sold: FromClause, codes: FromClause, *, may_repeat: bool) -> Query:

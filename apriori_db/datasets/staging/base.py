@@ -10,7 +10,6 @@ from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from datetime import date
-from functools import partial
 from typing import ClassVar
 
 import numpy as np
@@ -18,7 +17,6 @@ import pyarrow as pa
 from numpy.typing import NDArray
 from sqlalchemy import (
     BigInteger,
-    Double,
     FromClause,
     String,
     and_,
@@ -44,7 +42,7 @@ from apriori_db.datasets.dataset import (
     day_digest,
     fingerprint,
 )
-from apriori_db.datasets.reading import check_total, note_missing_amounts, several_customers
+from apriori_db.datasets.reading import note_missing_amounts, several_customers
 from apriori_db.datasets.staging.baskets import BasketTable
 from apriori_db.datasets.staging.groups import Groups
 from apriori_db.datasets.staging.measures import Conversion, Measured, coarse_date
@@ -103,14 +101,12 @@ class Staging(ABC):
         n_before = len(self.tables.made)
         with self.snapshot(self._roles()) as (rows, catalog):
             measures = self._measures(rows)
-            groups = Groups(self.tables, rows, self.has_key(_key_of(rows)), self.source, catalog)
+            paid = measures["amount"].applied(rows) if "amount" in measures else rows
+            groups = Groups(self.tables, paid, self.has_key(_key_of(paid)), self.source, catalog)
             if "date" in measures:
                 self._note_dropped(measures["date"].applied(rows), groups)
-            usable = partial(self._usable, groups.store_ids(), measures, catalog)
-            if "amount" in measures:
-                self._check_total(usable(rows))
-            grouped = self._grouped(usable(self.slice_of(rows)))
-            baskets = self.numbered(grouped, groups.n_lines)
+            lines = self._usable(self.slice_of(rows), groups.store_ids(), measures, catalog)
+            baskets = self.numbered(self._grouped(lines), groups.n_lines)
         self.tables.drop(*(own for own in self.tables.made[n_before:] if own is not baskets.table))
         return self._described(baskets, groups)
 
@@ -208,10 +204,10 @@ class Staging(ABC):
 
     def _usable(
         self,
+        rows: FromClause,
         items: FromClause,
         measures: Mapping[str, Conversion],
         catalog: Catalog,
-        rows: FromClause,
     ) -> FromClause:
         for measure in measures.values():
             rows = measure.applied(rows)
@@ -229,11 +225,6 @@ class Staging(ABC):
         if "customer" in rows.c:
             columns += [rows.c.customer, rows.c.customer.label("rival")]
         return select(*columns).select_from(joined).where(self.has_key(parts)).subquery("usable")
-
-    def _check_total(self, lines: FromClause) -> None:
-        total = func.sum(func.abs(cast(lines.c.amount, Double)))
-        for (own,) in self.tables.rows(select(total).group_by(lines.c.group_id)):
-            check_total(own or 0)
 
     def _grouped(self, lines: FromClause) -> FromClause:
         """A basket has its earliest day. `rival` is its other customer, if it has several."""

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from sqlalchemy import FromClause, func, or_, select
 from sqlalchemy.sql.expression import TableClause
 
-from apriori_db.databases.statements import Query
+from apriori_db.databases.statements import Expression, Query
 from apriori_db.databases.work_tables.base import ServerTables
 
 DETAILS = ("amounts", "customer")
@@ -28,8 +28,8 @@ class BasketTable(ABC):
 
     @staticmethod
     @abstractmethod
-    def lines_of(baskets: FromClause) -> FromClause:
-        """Repeat each basket for each of its `items`, as `item`."""
+    def lines_of(baskets: FromClause, *, with_amounts: bool = False) -> FromClause:
+        """Repeat each basket for each of its `items`, as `item`, and perhaps with its `amount`."""
 
     @abstractmethod
     def add_mapping(self, number: int, ids: NDArray[np.integer]) -> None:
@@ -57,6 +57,11 @@ class BasketTable(ABC):
         codes, found = self.tables.fetch(select(item, func.count().label("n")).group_by(item))
         counts[codes] = found
         return counts
+
+
+def arrays_of(baskets: FromClause, with_amounts: bool) -> dict[str, Expression]:
+    """Give the arrays that `lines_of` unpacks, by the name of an element."""
+    return {"item": baskets.c["items"]} | ({"amount": baskets.c.amounts} if with_amounts else {})
 
 
 def is_identity(numbers: NDArray[np.integer]) -> bool:

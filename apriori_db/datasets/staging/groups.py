@@ -8,14 +8,14 @@ from datetime import date
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
-from sqlalchemy import FromClause, Integer, String, case, cast, func, select
+from sqlalchemy import Double, FromClause, Integer, String, case, cast, func, select
 from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.statements import Expression
 from apriori_db.databases.work_tables.base import ServerTables
 from apriori_db.datasets.dataset import Items
 from apriori_db.datasets.items import ATTRIBUTES, ItemBook, Tally, dense_ids
-from apriori_db.datasets.reading import check_groups, no_baskets
+from apriori_db.datasets.reading import check_groups, check_total, no_baskets
 from apriori_db.datasets.spellings import respeller
 from apriori_db.sources.lines import Catalog, Source
 
@@ -51,6 +51,9 @@ class Groups:
             func.count(case((has_key, 1))).label("n_keyed"),
             func.count().label("n_rows"),
         )
+        if "amount" in rows.c:
+            size = case((has_key, func.abs(cast(rows.c.amount, Double))))
+            counted = counted.add_columns(func.coalesce(func.sum(size), 0).label("money"))
         self._table = tables.create_as("kinds", counted.group_by(*alike))
         if not (found := tables.rows(select(self._table))):
             raise no_baskets(source, 0)
@@ -68,6 +71,9 @@ class Groups:
         filled = {group.name: group for group in self.by_value.values() if len(group.kinds)}
         self.filled = [filled[name] for name in sorted(filled, key=str)]
         """Those that have a basket. A group's place here is its `group_id`."""
+        if "money" in kinds:
+            money = np.array(kinds["money"])
+            check_total(max(money[group.kinds].sum() for group in self.filled))
 
     def store_ids(self) -> TableClause:
         """Store the `group_id` and the item's `id` for each way that lines write the two."""

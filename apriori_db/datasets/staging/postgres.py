@@ -32,7 +32,7 @@ from apriori_db.databases.work_tables.postgres import (
 )
 from apriori_db.datasets.blocks import BLOCK_BASKETS, as_strings
 from apriori_db.datasets.staging.base import Roles, Spans, Staging
-from apriori_db.datasets.staging.baskets import BasketTable, is_identity
+from apriori_db.datasets.staging.baskets import BasketTable, arrays_of, is_identity
 from apriori_db.datasets.staging.bundles import Bundles
 from apriori_db.datasets.staging.groups import Groups
 from apriori_db.datasets.staging.measures import Measured, exact_amount
@@ -49,9 +49,10 @@ _EACH_CODE = "(SELECT unnest(items)) AS line (code)"  # In FROM itself, unnest w
 
 class PostgresBaskets(BasketTable):
     @staticmethod
-    def lines_of(baskets: FromClause) -> FromClause:
-        own = [each for each in baskets.c if each.name != "items"]
-        return select(*own, func.unnest(baskets.c["items"]).label("item")).subquery("unpacked")
+    def lines_of(baskets: FromClause, *, with_amounts: bool = False) -> FromClause:
+        arrays = arrays_of(baskets, with_amounts)
+        line = [func.unnest(array).label(name) for name, array in arrays.items()]
+        return select(baskets, *line).subquery("unpacked")
 
     def add_mapping(self, number: int, ids: NDArray[np.integer]) -> None:
         if self._mappings is None:

@@ -25,7 +25,7 @@ from apriori_db.databases.work_tables.trino import TrinoTables
 from apriori_db.datasets.blocks import BLOCK_BASKETS, as_strings
 from apriori_db.datasets.items import ATTRIBUTES
 from apriori_db.datasets.staging.base import Roles, Spans, Staging
-from apriori_db.datasets.staging.baskets import BasketTable
+from apriori_db.datasets.staging.baskets import BasketTable, arrays_of
 from apriori_db.datasets.staging.groups import Groups
 from apriori_db.datasets.staging.measures import Measured, exact_amount
 from apriori_db.errors import SourceError
@@ -39,10 +39,10 @@ _BEFORE_ALL_DAYS = -(1 << 20)
 
 class TrinoBaskets(BasketTable):
     @staticmethod
-    def lines_of(baskets: FromClause) -> FromClause:
-        line = func.unnest(baskets.c["items"]).table_valued("item").render_derived("line")
-        own = [each for each in baskets.c if each.name != "items"]
-        return select(*own, line.c.item).join_from(baskets, line, true()).subquery("unpacked")
+    def lines_of(baskets: FromClause, *, with_amounts: bool = False) -> FromClause:
+        arrays = arrays_of(baskets, with_amounts)
+        line = func.unnest(*arrays.values()).table_valued(*arrays).render_derived("line")
+        return select(baskets, line).join_from(baskets, line, true()).subquery("unpacked")
 
     def add_mapping(self, number: int, ids: NDArray[np.integer]) -> None:
         if self._mappings is None:
