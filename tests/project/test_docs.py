@@ -33,6 +33,7 @@ PAGES = [
             "offers",
             "sharing",
             "python",
+            "engines",
         ]
     ),
 ]

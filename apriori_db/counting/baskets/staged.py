@@ -1,6 +1,5 @@
 """Baskets that are staged in the server: narrowed there by SQL, as each slice is read."""
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
 from functools import cached_property
@@ -17,11 +16,9 @@ from apriori_db.counting.recoding import Marks, Recoding
 from apriori_db.databases.statements import Query, within_bounds
 from apriori_db.databases.work_tables.base import Columns, WorkTables
 from apriori_db.mining.levels import Counts
-from apriori_db.watch import WORKERS
 
 # Setting one bit in SQL copies the whole bitmap, so those that a server makes are short.
 _SPAN_BASKETS = 2048
-_LINES_AT_ONCE, _PAIRS_AT_ONCE, _ROWS_AT_ONCE = 3_000_000, 50_000_000, 10_000_000
 
 
 class StagedBaskets(Baskets):
@@ -51,15 +48,6 @@ class StagedBaskets(Baskets):
         first, last = (basket // self._span for basket in self._first_and_last)
         step = (last - first) // int(n_slices) + 1  # No span may lie in two slices.
         return [(at * self._span, (at + step) * self._span) for at in range(first, last + 1, step)]
-
-    def row_slices(self) -> list[Bounds]:
-        """Cut few slices, since each sends its own count of nearly every pair that occurs."""
-        n_pairs, n_possible = self.shape.n_pairs, len(self.recoding) ** 2 // 2
-        n_needed = max(self.shape.n_lines / _LINES_AT_ONCE, n_pairs / _PAIRS_AT_ONCE)
-        slices = super().row_slices()
-        if n_possible > _ROWS_AT_ONCE or len(slices) <= WORKERS:
-            return slices
-        return self.cut(WORKERS * math.ceil(n_needed / WORKERS))
 
     def code_counts(self) -> Counts:
         counts = np.zeros(len(self.recoding), np.int64)
