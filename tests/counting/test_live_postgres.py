@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections import Counter
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -9,6 +10,7 @@ import psycopg
 import pytest
 
 import apriori_db
+from apriori_db.datasets.staging.bundles import Bundles
 from tests.harness.servers import pgbouncer, postgres_server, with_shared_memory
 from tests.harness.support import (
     LINES,
@@ -95,6 +97,20 @@ def test_nothing_stays_on_the_connections_of_a_pooler(new_postgres, monkeypatch)
         for _ in range(10):
             client = held.enter_context(psycopg.connect(pooled))
             assert client.execute(left).fetchall() == []
+
+
+def test_all_connections_read_the_lines_of_one_moment(new_postgres, monkeypatch):
+    baskets = BASKETS * 10  # Enough for several pages.
+    store, copy = load_baskets(new_postgres(), baskets), Bundles._copy
+
+    def copy_after_a_sale(*arguments):
+        execute(store, "INSERT INTO lines VALUES (1, 'late')")
+        copy(*arguments)
+
+    monkeypatch.setattr("apriori_db.datasets.staging.bundles._SHARED_FROM_PAGES", 0)
+    monkeypatch.setattr(Bundles, "_copy", copy_after_a_sale)
+    run = apriori_db.mine(store, db=store, where="item <> ''", min_count=1, max_size=1, **LINES)
+    assert counts(run) == Counter((item,) for basket in baskets for item in set(basket))
 
 
 def test_a_server_that_closes_idle_connections(new_postgres):

@@ -134,6 +134,20 @@ def test_the_documented_commands_keep_the_baskets_on_the_cluster(cluster, work):
 
 
 @on_cluster
+def test_a_stated_join_reaches_the_orders(cluster, work):
+    source = cluster.load_rows(
+        cluster.new_schema(),
+        [(1, "a"), (1, "b"), (2, "a")],
+        "basket INTEGER, item VARCHAR",
+        "lines",
+    )
+    cluster.load_rows(source, [(1, "paid"), (2, "void")], "id INTEGER, state VARCHAR", "orders")
+    options = {"join": "lines.basket=orders.id", "where": "orders.state = 'paid'", **LINES}
+    run = apriori_db.mine(source, min_count=1, engine=work, **options)
+    assert counts(run) == {("a",): 1, ("b",): 1, ("a", "b"): 1}
+
+
+@on_cluster
 def test_staging_and_reading_agree_on_types_and_labels(cluster, work):
     source = cluster.new_schema()
     cluster.query(

@@ -28,6 +28,7 @@ from tests.harness.support import (
     execute,
     is_postgres,
     load_baskets,
+    load_rows,
     query,
 )
 
@@ -238,3 +239,11 @@ def test_a_server_that_is_down_gets_one_plain_message(site):
         assert down in message
         assert "Is the server running" in message
     assert site.runs() == [run.info]
+
+
+def test_texts_that_mean_something_to_a_bulk_load_stay_texts(db):
+    items = ["\\.", "a\n\\.\nb", "\\N", 'q",', "NULL", "c\r\nd", "\xe9"]
+    store = load_rows("store.db", [(1, item) for item in items], "basket INTEGER, item TEXT")
+    run = apriori_db.mine(store, db=db, min_count=1, max_size=1, as_is=True, **LINES)
+    assert {each.items for each in run.itemsets()} == {(item,) for item in items}
+    assert run.verify().ok

@@ -410,3 +410,14 @@ def test_rerun_of_a_group_keeps_its_name(name, group):
     (run,) = apriori_db.mine_by("store.db", "shop", name=name, min_count=1, **LINES)
     assert run.rerun().info.name == run.info.name
     assert run.rerun(name="new").info.name == f"new: {group or '(blank)'}"
+
+
+@pytest.mark.parametrize(("kind", "bits"), [("SMALLINT", 15), ("INTEGER", 31), ("BIGINT", 63)])
+@pytest.mark.parametrize("n_blank", [0, 3])
+def test_postgres_integers_of_every_width(new_postgres, kind, bits, n_blank):
+    least, most = -(2**bits), 2**bits - 1
+    rows = [(least, most), (least, -1), (most, most), *[(most, None)] * n_blank]
+    store = load_rows(new_postgres(), rows, f"basket {kind}, item {kind}")
+    run = apriori_db.mine(store, min_count=1, as_is=True, **LINES)
+    assert counts(run) == {(str(most),): 2, ("-1",): 1, ("-1", str(most)): 1}
+    assert run.n_rows_dropped == n_blank
