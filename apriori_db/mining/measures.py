@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 from apriori_db.mining.levels import Counts
 
 Floats = NDArray[np.float64]
+_ROWS_IN_CACHE = 8192
+"""`g` makes dozens of passing arrays. Short ones stay in the processor's cache."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +74,14 @@ def _log_factorial(values: Counts) -> Floats:
 
 def g(table: Table) -> Floats:
     """Give Dunning's (1993) log-likelihood ratio, negative below chance. An empty cell adds 0."""
+    values = np.empty(len(table.xy))
+    for start in range(0, len(values), _ROWS_IN_CACHE):
+        rows = slice(start, start + _ROWS_IN_CACHE)
+        values[rows] = _g(Table(table.n, table.x[rows], table.y[rows], table.xy[rows]))
+    return values
+
+
+def _g(table: Table) -> Floats:
     # In this order, a rule and its mirror image agree to the last digit.
     n, x, y, xy = table.n, np.minimum(table.x, table.y), np.maximum(table.x, table.y), table.xy
     total, excess = np.zeros(np.shape(xy)), table.excess

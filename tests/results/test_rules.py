@@ -292,3 +292,9 @@ def test_offers_for_baskets_with_new_items(db):
     assert "Did you mean 'beer'" in cli("recommend", "bear", "--db", db).stderr
     with pytest.raises(apriori_db.UsageError):
         apriori_db.open_ledger(db).run().recommend([])
+
+
+def test_g_of_many_rows_is_that_of_each():
+    few = np.array([[120, 40, 5], [250, 30, 8], [60, 0, 5]])
+    many = measure("g", Table(1000, *np.tile(few, 7000)))
+    assert many.tolist() == measure("g", Table(1000, *few)).tolist() * 7000
