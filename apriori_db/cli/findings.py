@@ -6,7 +6,7 @@ import click
 
 import apriori_db
 from apriori_db.cli import filters, options
-from apriori_db.cli.messages import say
+from apriori_db.cli.messages import note, say
 from apriori_db.cli.output import (
     TOTALS,
     Columns,
@@ -14,8 +14,10 @@ from apriori_db.cli.output import (
     measure_columns,
     money,
     page_limit,
+    percent,
     print_rows,
 )
+from apriori_db.results.wording import some
 
 _AGAINST_CHANCE = measure_columns("support_count", "expected_count", "lift", "g")
 BRIEF_PAIR_COLUMNS: Columns = {
@@ -47,7 +49,33 @@ def pairs(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) ->
       apriori-db pairs --substitutes --within --significant
     """
     columns = {**BRIEF_PAIR_COLUMNS, **measure_columns("confidence_ab", "confidence_ba", *TOTALS)}
-    print_rows(run.pairs(limit=page_limit(form, limit), **wanted), form, columns, "pairs", wanted)
+    if wanted["categories"]:
+        columns["pair"] = _plain_categories
+    found = run.pairs(limit=page_limit(form, limit), **wanted)
+    print_rows(found, form, columns, "pairs", wanted)
+    if not (found.total or wanted["substitutes"] or run.pairs(limit=0).total):
+        note(closest_miss(run) or f"No pair of items is in {run.min_count:,} or more baskets.")
+
+
+def _plain_categories(pair: "apriori_db.Pair") -> str:
+    """No item is listed beside them, so they need no `column=` to tell them apart."""
+    from apriori_db.mining.universe import category_value
+    from apriori_db.results.labels import joined
+
+    return joined(map(category_value, (pair.item_a, pair.item_b)))
+
+
+def closest_miss(run: "apriori_db.Run") -> str | None:
+    """Say what came closest, if the run counted pairs or items and found none frequent."""
+    n_items, *n_larger = (level.n_frequent for level in run.levels())
+    if any(n_larger) or not (misses := run.candidates(level=2 if n_items else 1, limit=1)):
+        return None
+    (miss,) = misses.to_arrow(flat=True).to_pylist()
+    return (
+        f"{'No pair' if n_items else 'Nothing'} is frequent. The highest support is "
+        f"{miss['support_count']:,} of {some(run.n_baskets, 'basket')} "
+        f"({percent(miss['support'])}), for {miss['labels']}."
+    )
 
 
 @click.command()
@@ -84,8 +112,7 @@ def _mean_basket(mean: "apriori_db.MeanBasket") -> str:
     if mean.size is None:
         return "no baskets."
     worth = "" if mean.value is None else f" worth {money(mean.value)}"
-    plural = "s" * (mean.n_baskets > 1)
-    return f"{mean.n_baskets:,} basket{plural}, on average of {mean.size:,.1f} items{worth}."
+    return f"{some(mean.n_baskets, 'basket')}, on average of {mean.size:,.1f} items{worth}."
 
 
 @click.command()
@@ -118,4 +145,7 @@ def rules(run: "apriori_db.Run", form: str, limit: int | None, **wanted: Any) ->
         "then": lambda row: Named(row.consequent, row.consequent_labels),
         **measure_columns("support_count", "confidence", "lift", "g", *TOTALS),
     }
-    print_rows(run.rules(limit=page_limit(form, limit), **wanted), form, columns, "rules", wanted)
+    found = run.rules(limit=page_limit(form, limit), **wanted)
+    print_rows(found, form, columns, "rules", wanted)
+    if miss := closest_miss(run):
+        note(miss)

@@ -1,10 +1,11 @@
 """What the mining commands print when they are done."""
 
 import apriori_db
-from apriori_db.cli.findings import BRIEF_PAIR_COLUMNS
+from apriori_db.cli.findings import BRIEF_PAIR_COLUMNS, closest_miss
 from apriori_db.cli.messages import note, say
 from apriori_db.cli.output import Columns, percent, print_data, print_one, print_table
 from apriori_db.cli.reading import CANDIDATE_COLUMNS, ITEMSET_COLUMNS, LEVEL_COLUMNS
+from apriori_db.results.wording import some
 
 _BEST = 10
 _SLOW_COUNTING_SECONDS = 5
@@ -37,8 +38,8 @@ def _print_run(run: "apriori_db.Run") -> None:
         say(f"Days: {info.first_day} to {info.last_day}.{read}{built}")
     share = "more than there are" if (info.min_support or 0) > 1 else percent(info.min_support)
     threshold = f"{info.min_count:,} or more baskets ({share})"
-    rules = "" if info.n_rules is None else f", and {_some(info.n_rules, 'rule')}"
-    say(f"Found {_some(info.n_itemsets, 'itemset')} in {threshold}{rules}.\n")
+    rules = "" if info.n_rules is None else f", and {some(info.n_rules, 'rule')}"
+    say(f"Found {some(info.n_itemsets, 'itemset')} in {threshold}{rules}.\n")
     print_table(levels, LEVEL_COLUMNS)
     say()
     _print_findings(run)
@@ -57,23 +58,14 @@ def _print_findings(run: "apriori_db.Run") -> None:
         print_table(list(pairs), BRIEF_PAIR_COLUMNS, pairs.runs)
         return
     itemsets = run.itemsets(min_size=2, limit=_BEST) or run.itemsets(limit=_BEST)
-    print_table(best := list(itemsets), ITEMSET_COLUMNS, itemsets.runs)
-    if not best or best[0].size == 1:
-        for miss in run.candidates(level=2 if best else 1, limit=1).to_arrow(flat=True).to_pylist():
-            say(
-                f"{'No pair' if best else 'Nothing'} is frequent. The highest support is "
-                f"{miss['support_count']:,} of {_some(run.n_baskets, 'basket')} "
-                f"({percent(miss['support'])}), for {miss['labels']}."
-            )
-
-
-def _some(count: int | None, one: str, several: str = "") -> str:
-    return f"1 {one}" if count == 1 else f"{count:,} {several or one + 's'}"
+    print_table(list(itemsets), ITEMSET_COLUMNS, itemsets.runs)
+    if miss := closest_miss(run):
+        say(miss)
 
 
 def _extent(info: "apriori_db.RunInfo | apriori_db.DatasetInfo | apriori_db.Estimate") -> str:
-    dropped = f"; {_some(info.n_rows_dropped, 'row')} dropped for a NULL or blank value"
-    extent = f"{_some(info.n_baskets, 'basket')} of {_some(info.n_items, 'item')}"
+    dropped = f"; {some(info.n_rows_dropped, 'row')} dropped for a NULL or blank value"
+    extent = f"{some(info.n_baskets, 'basket')} of {some(info.n_items, 'item')}"
     return f"{extent}{dropped}." if info.n_rows_dropped else f"{extent}."
 
 
@@ -95,11 +87,11 @@ def print_estimates(estimates: list["apriori_db.Estimate"], form: str) -> None:
         return
     for each in estimates:
         say(f"{'Source' if each.by_value is None else each.by_value}: {_extent(each)}")
-        frequent = _some(each.n_frequent_items, "item is", "items are")
+        frequent = some(each.n_frequent_items, "item is", "items are")
         say(f"Level 1: {frequent} in {each.min_count:,} or more baskets.")
         say(
-            f"Level 2: {_some(each.n_candidate_pairs, 'candidate')}, and "
-            f"{_some(each.n_pairs_within_baskets, 'pair')} within baskets, "
+            f"Level 2: {some(each.n_candidate_pairs, 'candidate')}, and "
+            f"{some(each.n_pairs_within_baskets, 'pair')} within baskets, "
             f"to count by {each.method}."
         )
         if not each.is_within_limit:

@@ -4,7 +4,6 @@ import numpy as np
 from numpy.typing import NDArray
 from sqlalchemy import select
 
-from apriori_db.errors import LedgerError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.ledger.schema import itemset_totals
 from apriori_db.mining.totals import Totals, figures_for
@@ -29,8 +28,6 @@ def load_totals(run: StoredRun, itemset_ids: NDArray[np.integer]) -> Totals:
             listed = query.where(run.database.is_among(own.itemset_id, some))
             found, *columns = run.database.fetch_columns(connection, listed)
             if len(found) < len(some) or any(None in column for column in columns):
-                raise LedgerError(
-                    f"Run {run.run_id} has been edited. `apriori-db verify` says how."
-                )
+                raise run.edited()
             figures[:, ids.searchsorted(found)] = columns
     return Totals(**dict(zip(names, figures[:, places], strict=True)))

@@ -182,7 +182,7 @@ def _store_rules(
     has_totals = connection.scalar(
         select(totals.itemset_id).where(totals.run_id == run_id).limit(1)
     )
-    order = np.argsort(rules.antecedents.astype(np.int64) << 32 | rules.consequents)
+    order = rules.order_by_items()
     for start in range(0, len(rules), _ROWS_AT_ONCE):
         current_watch().check()
         some = rules.where(order[start : start + _ROWS_AT_ONCE])

@@ -34,6 +34,10 @@ class RuleSet:
             self.lattice, self.itemsets[rows], self.antecedents[rows], self.consequents[rows]
         )
 
+    def order_by_items(self) -> Positions:
+        """Order by antecedent, and then by consequent."""
+        return np.argsort(self.antecedents.astype(np.int64) << 32 | self.consequents)
+
     @cached_property
     def counts(self) -> tuple[Counts, Counts, Counts]:
         """Give the baskets that hold the antecedent, the consequent, and both."""

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 
 class Offer(NamedTuple):
-    """An item to offer, and the strongest rule from part of the basket to it."""
+    """An item to offer with a whole basket, and the strongest rule to it from part of that."""
 
     item: str
     label: str

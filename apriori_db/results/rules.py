@@ -25,6 +25,7 @@ from apriori_db.results.names import Sized, groups_named, holding
 from apriori_db.results.ranking import Ranking, Tested, Totalled, check_options
 from apriori_db.results.rows import Page, Rows
 from apriori_db.results.totals import TOTALS, check_totals, total_columns, total_of
+from apriori_db.results.wording import some
 
 log = logging.getLogger(__name__)
 
@@ -97,10 +98,10 @@ def store_rules(run: StoredRun, rules: RuleSet, threshold: Fraction) -> None:
     with run.database.writing() as connection:
         old = connection.execute(before.with_for_update()).first()
         replace_rules(run.database, connection, run.run_id, rules, threshold)
-    log.info("Stored %s rules of run %d in apriori_rules.", f"{len(rules):,}", run.run_id)
+    log.info("Stored %s of run %d in apriori_rules.", some(len(rules), "rule"), run.run_id)
     if old and old.min_confidence is not None:
         share = f"{float(100 * Fraction(old.min_confidence)):g}%"
-        log.warning("They replace its %s rules at %s confidence.", f"{old.n_rules:,}", share)
+        log.warning("That replaces its %s at %s confidence.", some(old.n_rules, "rule"), share)
 
 
 def select_rules(run: StoredRun, rules: RuleSet, wanted: RuleFilter) -> Rows[Rule]:
@@ -117,12 +118,12 @@ def select_rules(run: StoredRun, rules: RuleSet, wanted: RuleFilter) -> Rows[Rul
     rules = ranking.passing(rules.where(is_wanted), values, len(rules))
 
     def pages(n_rows: int) -> Iterator[Page]:
-        for some in ranking.pages(_by_items(rules), values, n_rows):
-            x, y, xy = some.counts
+        for own in ranking.pages(rules.where(rules.order_by_items()), values, n_rows):
+            x, y, xy = own.counts
             supports = x / run.record.n_baskets, y / run.record.n_baskets
-            measures = (values(some, name) for name in _LISTED)
-            totals = total_columns(run, some.itemsets)
-            yield *sides(run, some), xy, x, y, *supports, *measures, *totals
+            measures = (values(own, name) for name in _LISTED)
+            totals = total_columns(run, own.itemsets)
+            yield *sides(run, own), xy, x, y, *supports, *measures, *totals
 
     return Rows(Rule, len(rules), wanted.get("limit"), pages, [run])
 
@@ -137,12 +138,8 @@ def values_of(run: StoredRun, rules: RuleSet, name: str) -> NDArray[Any]:
 
 def strongest_first(run: StoredRun, rules: RuleSet, sort: str) -> RuleSet:
     """Order by a measure, undefined values last; ties go by count and then by items."""
-    rules = _by_items(rules)
+    rules = rules.where(rules.order_by_items())
     return rules.where(Ranking({"sort": sort}, _SORTABLE).order(rules, partial(values_of, run)))
-
-
-def _by_items(rules: RuleSet) -> RuleSet:
-    return rules.where(np.argsort(rules.antecedents.astype(np.int64) << 32 | rules.consequents))
 
 
 def sides(run: StoredRun, rules: RuleSet) -> list[pa.ListArray]:

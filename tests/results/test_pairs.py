@@ -106,6 +106,28 @@ def test_categories():
     assert without.verify().ok
 
 
+def test_a_table_of_categories_has_their_plain_names():
+    mined_by_aisle(baskets_of("ad*2 be*2"), min_count=3)
+    assert "\ndairy + fruit " in cli("pairs", "--categories").stdout
+    assert cli_json("pairs", "--categories")[0]["item_a"] == "aisle=dairy"
+    assert cli("pairs").stderr == "No pair of items is in 3 or more baskets.\n"
+
+
+@pytest.mark.parametrize(
+    ("min_count", "reason"),
+    [
+        (3, ""),
+        (4, "No pair is frequent. The highest support is 3 of 6 baskets (50.0%), for a + b.\n"),
+        (6, "Nothing is frequent. The highest support is 5 of 6 baskets (83.3%), for a.\n"),
+    ],
+)
+def test_an_empty_list_blames_the_threshold_only_where_it_is_the_cause(min_count, reason):
+    apriori_db.mine(baskets_of("ab*3 a*2 b"), min_count=min_count)
+    for command in (["pairs"], ["rules", "--min-confidence", "1%"]):
+        result = cli(*command, "--at-least", "lift", 9)
+        assert ("0 of 0" in result.stdout, result.stderr) == (True, reason)
+
+
 def test_an_excluded_item_is_never_taken_for_a_category_of_its_name():
     lines = [(1, "tea", "tea", "Ayr"), (1, "chai", "tea", "Ayr"), (2, "chai", "tea", "Bath")]
     load_rows("shop.db", lines, "basket INTEGER, item TEXT, aisle TEXT, town TEXT")

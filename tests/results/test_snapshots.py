@@ -101,4 +101,5 @@ def test_save_says_what_it_replaced():
     apriori_db.mine(baskets_of("ab*3 a"), min_count=1)
     assert "replace" not in cli("rules", "--min-confidence", "62.5%", "--save").stderr
     said = cli("rules", "--min-confidence", "1", "--save").stderr
-    assert "replace its 2 rules at 62.5% confidence" in said
+    assert "Stored 1 rule of run 1" in said
+    assert "replaces its 2 rules at 62.5% confidence" in said
