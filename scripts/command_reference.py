@@ -15,7 +15,7 @@ Each section is what `apriori-db COMMAND --help` prints.
 - Data goes to standard output, and notes and progress to standard error. A table shows 20 rows and
   the total; CSV and JSON are whole unless `--limit` is given.
 - The exit status is 0 on success, 2 for a wrong call and 1 for any other failure. Under
-  `--format json` a failure prints `{"ok": false, "error": …, "kind": …}`.
+  `--format json` a failure [prints JSON too](sharing.md#json-for-scripts).
 - Two different values for an option that takes one are refused.
 """
 
