@@ -82,11 +82,15 @@ def pages_of(connection: Connection, table: TableClause) -> int | None:
     return pages
 
 
-def page_ranges(n_pages: int, step: int) -> list[Expression]:
+def page_ranges(
+    connection: Connection, table: TableClause, n_pages: int, step: int
+) -> list[Expression]:
     """Give conditions that cover every page there can be, whatever the size was said to be."""
+    # A join hides `ctid`, unless it has its table's name.
+    name = connection.dialect.identifier_preparer.format_table(table).replace("%%", "%")
     bounds = [0, *range(step, n_pages, step), 2**32 - 1]
     return [
-        literal_column(f"(ctid >= '({first},0)' AND ctid < '({after},0)')")
+        literal_column(f"({name}.ctid >= '({first},0)' AND {name}.ctid < '({after},0)')")
         for first, after in pairwise(bounds)
     ]
 

@@ -13,6 +13,7 @@ import apriori_db
 from apriori_db.api.execution import Execution
 from apriori_db.api.task import open_task
 from apriori_db.datasets import days
+from apriori_db.datasets.staging.bundles import Bundles
 from apriori_db.datasets.window import Span
 from apriori_db.ledger.location import locate
 from apriori_db.sources.selection import Selection
@@ -153,7 +154,9 @@ def test_more_notations(store_of, caplog, notation, money, casts, options):
 @on_postgres
 @pytest.mark.parametrize("where", [None, "orders.state IS DISTINCT FROM 'void' AND shop <> 'y'"])
 @pytest.mark.parametrize("key", ["VARCHAR", "NUMERIC"])
-def test_scattered_lines_and_their_orders_in_slices(store_of, caplog, monkeypatch, key, where):
+@pytest.mark.parametrize("way", [0, 1], ids=["joined-first", "bundled-first"])
+def test_scattered_lines_and_their_orders(store_of, caplog, monkeypatch, key, where, way):
+    monkeypatch.setattr(Bundles, "_cheapest", lambda _, ways: ways[way])
     monkeypatch.setattr("apriori_db.datasets.staging.bundles._SHARED_FROM_PAGES", 0)
     monkeypatch.setattr("apriori_db.datasets.staging.bundles._PAGES_BUNDLED_AT_ONCE", 1)
     monkeypatch.setattr("apriori_db.datasets.dataset._SHARED_FROM_LINES", 0)
@@ -170,6 +173,16 @@ def test_scattered_lines_and_their_orders_in_slices(store_of, caplog, monkeypatc
     )
     options = {"date": "orders.at", "customer": "orders.who", "amount": "paid", "label": "shop"}
     assert_as_packed(store, caplog, join=("lines.basket=orders.id",), where=where, **options)
+
+
+@on_postgres
+def test_a_joined_table_with_an_odd_name_is_cut_by_its_pages(store_of, caplog, monkeypatch):
+    monkeypatch.setattr("apriori_db.datasets.staging.bundles._SHARED_FROM_PAGES", 0)
+    url, _ = store = store_of([(n // 3, n % 7, *[None] * 4) for n in range(900)])
+    execute(url, """CREATE TABLE "100% :Lines" AS SELECT * FROM lines""")
+    execute(url, "CREATE TABLE goods AS SELECT DISTINCT item AS id, item < '3' AS kind FROM lines")
+    options = {"table": "100% :Lines", "join": ("100% :Lines.item=goods.id",)}
+    assert_as_packed(store, caplog, item="goods.kind", **options)
 
 
 _TEXT = st.none() | st.text(' ab1"\\,[\t\xe9', max_size=2)

@@ -18,7 +18,7 @@ from apriori_db.databases.work_tables.postgres import Connections, PostgresTable
 from apriori_db.datasets.dataset import n_parts_for
 from apriori_db.datasets.staging.base import Roles
 from apriori_db.errors import SourceError
-from apriori_db.sources.stores.lines import Scan
+from apriori_db.sources.stores.lines import OrderSplit, Scan
 from apriori_db.sources.stores.postgres import Reader
 from apriori_db.watch import WORKERS
 
@@ -36,22 +36,19 @@ _LARGE_OBJECT_CHANGES = (
 
 
 class Bundles:
-    """Each has a `lot`, which is a hash of its basket's key."""
+    """The copy, made from one snapshot. A bundle's `lot` is a hash of its basket's key."""
 
     def __init__(self, reader: Reader, connections: Connections, roles: Roles) -> None:
         self._reader, self._connections, self._roles = reader, connections, roles
         lines, tables = reader.lines, connections.tables
         connection, key = tables.connection, lines.columns["basket"]
-        with tables.transaction(), tables.read_only():
+        with tables.transaction(), tables.usual_plans(), tables.read_only():
             pages = reader.pages(connection)
             self._is_exact = all(reader.is_exact(connection, part) for part in key)
-            # A window's lines are best found once, and by the store's own choice of plan.
-            self._split = None if lines.window else lines.by_order(connection)
-        scans = [self._split.lines if self._split else lines.scan]
-        if pages and pages > _SHARED_FROM_PAGES and not lines.window:
-            scans = list(map(scans[0].where, page_ranges(pages, math.ceil(pages / WORKERS))))
-        is_long = pages is None or pages > _PAGES_BUNDLED_AT_ONCE * len(scans)
-        queries = [self._bundles_of(scan, is_long=is_long) for scan in scans]
+            queries = self._shares(pages, None)
+            # To bundle before the join is quicker, unless few orders pass and an index finds them.
+            if not lines.window and (split := lines.by_order(connection)):
+                queries = self._cheapest([queries, self._shares(pages, split)])
         self.table = tables.create_like("source", queries[0])
         self._may_write = lines.has_user_sql or pages is None
         with tables.transaction():
@@ -86,8 +83,23 @@ class Bundles:
         self._connections.each_filling(fill, range(0, _N_LOTS, step))
         return stored
 
+    def _cheapest(self, ways: list[list[Query]]) -> list[Query]:
+        connection = self._connections.tables.connection
+        return min(ways, key=lambda way: self._reader.plan_of(connection, way[0])["Total Cost"])
+
+    def _shares(self, pages: int | None, split: OrderSplit | None) -> list[Query]:
+        """Select the bundles, in a share for each connection."""
+        lines = self._reader.lines
+        scans = [split.lines if split else lines.scan]
+        # A window's lines are best found once, and by the store's own choice of plan.
+        if lines.table is not None and pages and pages > _SHARED_FROM_PAGES and not lines.window:
+            connection, step = self._connections.tables.connection, math.ceil(pages / WORKERS)
+            scans = list(map(scans[0].where, page_ranges(connection, lines.table, pages, step)))
+        is_long = pages is None or pages > _PAGES_BUNDLED_AT_ONCE * len(scans)
+        queries = [self._bundles_of(scan, is_long=is_long) for scan in scans]
+        return [self._with_orders(query, split) for query in queries] if split else queries
+
     def _bundles_of(self, scan: Scan, *, is_long: bool) -> Query:
-        """Where the lines have been parted from their orders, a whole bundle is joined to one."""
         roles, reader = {role: self._roles[role] for role in scan.columns}, self._reader
         apart = [] if self._is_exact else [reader.key(scan.columns["basket"]).label("spelling")]
         if is_long:
@@ -99,14 +111,14 @@ class Bundles:
         # Keys that are equal in several spellings all go to one lot.
         spelling = func.concat(*key).collate("C") if self._is_exact else ""
         lot = func.hashtext(spelling).bitwise_and(_N_LOTS - 1).label("lot")
-        query = select(*shared, *arrays, lot).group_by(*shared, *(own[c.name] for c in apart))
-        if self._split is None:
-            return query
-        bundles, orders = query.subquery("bundles"), self._split.orders
-        joined = bundles.outerjoin(orders.rows, orders.columns["basket"][0] == bundles.c.key_0)
-        query = select(bundles, *chain(*(self._roles[role] for role in self._split.roles)))
+        return select(*shared, *arrays, lot).group_by(*shared, *(own[c.name] for c in apart))
+
+    def _with_orders(self, query: Query, split: OrderSplit) -> Query:
+        bundles, (order_key,) = query.subquery("bundles"), split.orders.columns["basket"]
+        joined = bundles.outerjoin(split.orders.rows, order_key == bundles.c.key_0)
+        query = select(bundles, *chain(*(self._roles[role] for role in split.roles)))
         # The order makes the planner see that a merge join is cheaper.
-        return query.select_from(joined).where(*self._split.conditions).order_by(bundles.c.key_0)
+        return query.select_from(joined).where(*split.conditions).order_by(bundles.c.key_0)
 
     def _copy(self, tables: PostgresTables, query: Query) -> None:
         """Run a user's SQL, or a view's, read-only. Then only a temporary table can be filled."""

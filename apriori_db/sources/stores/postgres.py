@@ -10,11 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from sqlalchemy import Connection, func, literal_column, select, text
 from sqlalchemy.sql.compiler import IdentifierPreparer
+from sqlalchemy.sql.expression import TableClause
 
 from apriori_db.databases.backend import driver_of
 from apriori_db.databases.connect import spare_connections
 from apriori_db.databases.postgres import BACKEND, export_snapshot, page_ranges, pages_of
-from apriori_db.databases.statements import Expression, run
+from apriori_db.databases.statements import Expression, Query, run
 from apriori_db.sources.lines import BATCH_LINES, BLANKS, Batch, Sink
 from apriori_db.sources.stores.forms import BINARY, INTEGERS, TEXTS, UUIDS
 from apriori_db.sources.stores.lines import Scan
@@ -129,9 +130,10 @@ class Reader(RangeReader):
     def read_scan(self, connection: Connection, scan: Scan, sink: Sink, watch: Watch) -> None:
         if connection.dialect.driver != "psycopg":
             return super().read_scan(connection, scan, sink, watch)
-        if (pages := self._pages_scanned(connection, scan)) is None:
+        table = scan.table
+        if table is None or (pages := self._pages_scanned(connection, scan, table)) is None:
             return self._read_cursor(connection, scan, sink)
-        within = page_ranges(pages, _PAGES_AT_ONCE)
+        within = page_ranges(connection, table, pages, _PAGES_AT_ONCE)
         ranges = (replace(scan, conditions=[each, *scan.conditions]) for each in within)
         with ExitStack() as stack:
             spares = self.spares(connection, stack, watch) if pages > _PAGES_AT_ONCE else []
@@ -149,14 +151,16 @@ class Reader(RangeReader):
         sizes = [pages_of(connection, table) for table in self.lines.tables()]
         return None if self.lines.table is None or None in sizes else sizes[0]
 
-    def _pages_scanned(self, connection: Connection, scan: Scan) -> int | None:
+    def plan_of(self, connection: Connection, query: Query) -> Any:
+        return run(connection, f"EXPLAIN (FORMAT JSON) {self.sql(query)}").scalar_one()[0]["Plan"]
+
+    def _pages_scanned(self, connection: Connection, scan: Scan, table: TableClause) -> int | None:
         """Give a table's size, if the plan is one local pass over it and no step besides."""
-        if scan.table is None or (connection.dialect.server_version_info or ()) < (14,):
+        if (connection.dialect.server_version_info or ()) < (14,):
             return None
-        query = scan.select(*scan.values)
-        plan = run(connection, f"EXPLAIN (FORMAT JSON) {self.sql(query)}").scalar_one()[0]["Plan"]
+        plan = self.plan_of(connection, scan.select(*scan.values))
         is_one_pass = plan["Node Type"] == "Seq Scan" and "Plans" not in plan
-        return pages_of(connection, scan.table) if is_one_pass else None
+        return pages_of(connection, table) if is_one_pass else None
 
     def _read_cursor(self, connection: Connection, scan: Scan, sink: Sink) -> None:
         """Let Arrow take the driver's tuples, which is much quicker than COPY through psycopg."""

@@ -168,9 +168,6 @@ class StoreReader:
         """Cast a role's value, with NULL as the empty text."""
         return func.coalesce(self.key(parts), "")
 
-    def texts(self) -> dict[str, Expression]:
-        return {role: self.text(parts) for role, parts in self.lines.columns.items()}
-
     def sql(self, query: Query) -> str:
         return render(query, self.lines.dialect)
 

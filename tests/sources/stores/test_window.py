@@ -282,7 +282,9 @@ def test_postgres_plans_no_pass_over_a_table_for_a_week(new_postgres, column):
         event.listen(source.engine, "before_cursor_execute", note)
         assert source.last_day(WEEK.last) == WEEK.last
         source.keep_to(*WEEK)
-        staged = source.reader.sql(source.lines.select(*source.reader.texts().values()))
+        staged = source.reader.sql(
+            source.lines.select(*map(source.reader.text, source.lines.columns.values()))
+        )
         assert n_lines(source) == len(query(url, staged)) == 3 * 9
     dated = [sql for sql in [*statements, staged] if "DATE '" in sql and "EXPLAIN" not in sql]
     assert len(dated) > 2
