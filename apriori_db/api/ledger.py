@@ -12,8 +12,8 @@ from apriori_db.databases.statements import Result, run
 from apriori_db.databases.user_sql import one_query
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.database import DIED, LedgerDatabase
-from apriori_db.ledger.datasets import DatasetInfo, list_datasets, unname_dataset
-from apriori_db.ledger.jobs import find_runs, keep_latest, latest_of, latest_unit
+from apriori_db.ledger.datasets import DatasetInfo, find_dataset, list_datasets, unname_dataset
+from apriori_db.ledger.jobs import find_runs, keep_latest, latest_of, latest_unit, none_found
 from apriori_db.ledger.location import LedgerLocation, locate
 from apriori_db.ledger.reading import RunInfo, StoredRun, list_runs
 from apriori_db.ledger.runs import UNFINISHED, delete_runs, unit_of
@@ -122,10 +122,12 @@ class Ledger:
         with self._database.reading() as connection:
             return list_datasets(connection)
 
-    def delete_dataset(self, name: str) -> None:
-        """Remove a dataset's name, and its baskets unless a run still needs them."""
+    def delete_dataset(self, name: str) -> bool:
+        """Remove a name, and say whether its baskets went too. A run or name may need them."""
         with self._database.writing() as connection:
+            fingerprint = find_dataset(connection, name).fingerprint
             unname_dataset(connection, name)
+            return all(each.fingerprint != fingerprint for each in list_datasets(connection))
 
     def sql(self, query: str) -> QueryRows:
         """Run one read-only query, and give its rows as named tuples."""
@@ -165,11 +167,7 @@ class Ledger:
         with self._database.reading() as connection:
             if found := latest_of(connection, statuses, job):
                 return found
-        owner = "ledger" if job is None else f"job {job!r}"
-        raise LedgerError(
-            f"The {owner} has no {' or '.join(statuses)} run. "
-            "`apriori-db runs` lists all there are, and --run picks one."
-        )
+            raise none_found(connection, statuses, job)
 
     def _stored(self, name: int | str | None) -> StoredRun:
         return StoredRun(self._database, self._find(name)[0])

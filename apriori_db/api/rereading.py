@@ -21,6 +21,8 @@ from apriori_db.options import flag_of
 from apriori_db.sources.opening import SourceLike
 from apriori_db.sources.selection import SQL_OPTIONS
 
+SOURCE = "--source (in Python, source=)"
+
 
 def plan_of(run: StoredRun) -> Plan:
     try:
@@ -50,7 +52,7 @@ def read_again(
     recorded = run.record.source
     if source is None:
         if not (is_url(recorded) or Path(recorded).is_absolute()):
-            raise UsageError(f"Run {run.run_id} read {recorded}, which is gone. Give --source.")
+            raise UsageError(f"Run {run.run_id} read {recorded}, which is gone. Give {SOURCE}.")
         # Where the ledger is the store, its URL has the password that the record lacks.
         is_ledger = is_url(recorded) and describe(to_url(recorded)) == run.database.description
         source = run.database.url if is_ledger else recorded
@@ -60,7 +62,7 @@ def read_again(
         )
     except SourceError as error:
         if source is recorded and is_url(recorded) and "password" in str(error):
-            way_out = "A run keeps no password: give --source the URL with it."
+            way_out = f"A run keeps no password: give {SOURCE} the URL with it."
             raise SourceError(f"{str(error).rstrip('.')}. {way_out}") from error
         raise
 

@@ -67,7 +67,7 @@ def _own_datasets(
         if dataset is None or dataset.fingerprint != run.record.fingerprint:
             raise SourceError(
                 f"The source has changed since run {run.run_id}, which kept no snapshot of it. "
-                "`apriori-db rerun` mines it as it is now."
+                f"`apriori-db rerun --run {run.run_id}` mines it as it is now."
             )
         datasets.append(replace(dataset, group=run.record.by_value))
     return datasets

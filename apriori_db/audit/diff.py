@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from apriori_db.errors import LedgerError, UsageError, suggest
+from apriori_db.errors import UsageError, suggest
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.levels import Counts, Itemsets
 from apriori_db.mining.lookup import distinct
@@ -15,7 +15,7 @@ from apriori_db.mining.measures import Floats, Table, p_value
 from apriori_db.mining.settings import as_names
 from apriori_db.mining.universe import Universe, joint_universe
 from apriori_db.results.columns import as_lists, named
-from apriori_db.results.names import Sized, holding, too_many
+from apriori_db.results.names import Sized, groups_in, holding, too_many
 from apriori_db.results.ranking import Tested, check_options, is_significant
 from apriori_db.results.rows import Page, Rows, in_pages
 from apriori_db.results.true_counts import true_counts
@@ -134,20 +134,13 @@ def diff(a: Sequence[StoredRun], b: Sequence[StoredRun], wanted: ChangeFilter) -
 def _groups(runs: Sequence[StoredRun], joint: Universe, wanted: Sized) -> list[list[int]]:
     """Find the named items in any of the runs, as groups of each of which one is required."""
 
-    def items(name: str) -> list[int]:
-        if not (found := joint.named(name)):
-            raise LedgerError(joint.unknown(name))
-        return found
+    def refusal(name: str, items: list[int]) -> UsageError:
+        counts = _side(runs, joint, [np.array(items, np.int32)[:, None]]).counts
+        texts = (joint.texts[item] for item in items)
+        return too_many(name, dict(zip(texts, counts.tolist(), strict=True)), runs)
 
-    groups = []
-    for name in as_names(wanted.get("containing", ())):
-        if len(found := items(name)) > 1:
-            counts = _side(runs, joint, [np.array(found, np.int32)[:, None]]).counts
-            texts = (joint.texts[item] for item in found)
-            raise too_many(name, dict(zip(texts, counts.tolist(), strict=True)), runs)
-        groups.append(found)
-    any_of = [item for name in as_names(wanted.get("containing_any", ())) for item in items(name)]
-    return [*groups, any_of] if any_of else groups
+    all_of, any_of = wanted.get("containing", ()), wanted.get("containing_any", ())
+    return groups_in(joint, as_names(all_of), as_names(any_of), refusal)
 
 
 def _frequent_in_any(runs: Sequence[StoredRun], joint: Universe) -> list[Itemsets]:

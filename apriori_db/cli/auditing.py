@@ -111,12 +111,10 @@ def _error_of(ledger: "apriori_db.Ledger", found: "apriori_db.Verification") -> 
     if found.source_changed:
         days = ", ".join(found.changed_days)
         days = days and f" The days that differ: {days}."
-        again = (
-            "rerun --without lookback" if ledger.run(run_id).options.get("lookback") else "rerun"
-        )
+        in_full = " --without lookback" if ledger.run(run_id).options.get("lookback") else ""
         return (
             f"{against} has changed since run {run_id}, so it cannot confirm the run.{days} "
-            f"`{again}` and `diff` show what has changed."
+            f"`rerun --run {run_id}{in_full}` and `diff` show what has changed."
         )
     return f"Run {run_id} does not match {against}." if found.problems else None
 
@@ -151,9 +149,13 @@ def diff(
     if others == (b is not None):
         raise click.UsageError("Name two runs, or one run and --others.")
     wanted["limit"] = page_limit(form, wanted["limit"])
-    run = ledger.run(a)
-    changes = run.diff_from_others(**wanted) if others else run.diff(ledger.run(b), **wanted)
-    before, after = (f"run {n}" if n.isdigit() else n for n in ((a, b) if b else ("the others", a)))
+    runs = {name: ledger.run(name) for name in (a, b) if name is not None}
+    # A year is no id, though it looks like one.
+    titles = {name: f"run {name}" if name == str(run.id) else name for name, run in runs.items()}
+    if b is None:
+        changes, before, after = runs[a].diff_from_others(**wanted), "the others", titles[a]
+    else:
+        changes, before, after = runs[a].diff(runs[b], **wanted), titles[a], titles[b]
     columns: Columns = {
         "change": lambda row: row.change,
         "itemset": lambda row: Named(row.items, row.labels),

@@ -7,6 +7,7 @@ from typing import Any
 import click
 
 OPTION_HEADINGS = {
+    "What to repeat": "run without",
     "Where the order lines are": "table query basket item label join where dataset source",
     "What else to read": (
         "date amount customer category ignore-case time-zone date-format decimal-mark"
@@ -15,7 +16,7 @@ OPTION_HEADINGS = {
     "What to find": (
         "min-support min-count top max-size exclude min-confidence offers offers-by prune"
     ),
-    "Nightly jobs": "run name keep lookback without",
+    "Nightly jobs": "name keep lookback",
     "How a file is written": (
         "layout encoding separator quotes skip header split item-columns fill-down null no-null "
         "as-is"
@@ -34,6 +35,8 @@ class CommandWithHeadings(click.Command):
             for each in self.get_params(ctx)
             if isinstance(each, click.Option) and (row := each.get_help_record(ctx))
         }
+        required = [each.name for each in self.params if each.required]
+        _section(formatter, "Required", [options.pop(n) for n in required if n in options])
         for title, names in OPTION_HEADINGS.items():
             _section(formatter, title, [options.pop(n) for n in names.split() if n in options])
         _section(formatter, "Other options", list(options.values()))

@@ -35,8 +35,10 @@ def delete(
         runs = f"run{'s' * (len(ids) > 1)} {', '.join(map(str, ids))}"
         note(f"Deleted {runs}." if ids else "There was no older run.")
     elif dataset is not None and not names and keep is None:
-        ledger.delete_dataset(dataset)
-        note(f"Deleted the dataset {dataset!r}.")
+        if ledger.delete_dataset(dataset):
+            note(f"Deleted the dataset {dataset!r}.")
+        else:
+            note(f"Removed the name {dataset!r}. A run or another name still has its baskets.")
     else:
         raise click.UsageError("Say what to delete: --run ID or --dataset NAME.")
 

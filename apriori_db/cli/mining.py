@@ -55,7 +55,7 @@ def mine(source: str | None, by: str | None, dry_run: bool, form: str, **given: 
 
 @click.command("import", cls=CommandWithHeadings)
 @click.argument("source")
-@click.option("--name", required=True, help="The name for `mine --dataset`.")
+@click.option("--name", required=True, metavar="NAME", help="The name for `mine --dataset`.")
 @options.declared(Selection, but=["by"])
 @options.declared(Window, but=["lookback"])
 @options.output_format
@@ -92,7 +92,8 @@ def rerun(
 ) -> None:
     """Make a job's next run, or repeat a run on today's data.
 
-    Any option given overrides the run's own. That changes a job only if --run or --name names it.
+    Any option given overrides the run's own. A job goes forward only if --run or --name names it,
+    or if its latest run is repeated as it is.
 
     \b
     Examples:

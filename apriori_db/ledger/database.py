@@ -87,15 +87,23 @@ class LedgerDatabase(ABC):
         if revision is None and not create:
             place = f" (schema {self.schema_name})" if self.schema_name else ""
             raise LedgerError(
-                f"There is no ledger in {self.description}{place}. "
-                "`apriori-db mine` makes one; --db or APRIORI_DB points to another."
+                f"There is no ledger in {self.description}{place}. `apriori-db mine` makes one; "
+                "--db or APRIORI_DB points to another, with --schema if it has one on Postgres."
             )
         if revision != schema.REVISION:
             from apriori_db.ledger.migrate import migrate
 
-            with self.migrating() as connection:
-                self.revision_in(connection)  # A newer release may have been first.
-                migrate(connection)
+            try:
+                with self.migrating() as connection:
+                    self.revision_in(connection)  # A newer release may have been first.
+                    migrate(connection)
+            except LedgerError as error:
+                if revision is None:
+                    raise
+                raise LedgerError(
+                    f"The ledger has the older format {revision}, and opens once its owner has "
+                    f"run `apriori-db upgrade`. {error}"
+                ) from error
         if revision is not None:
             self.mark_dead_runs()
 

@@ -1,5 +1,6 @@
 """Jobs: the runs that share a name. A job goes forward a unit at a time."""
 
+import shlex
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -8,10 +9,10 @@ from sqlalchemy import Connection, column, func, or_, select, table
 from apriori_db.errors import LedgerError, suggest
 from apriori_db.ledger.database import LedgerDatabase
 from apriori_db.ledger.ids import take_turn
-from apriori_db.ledger.runs import delete_runs
+from apriori_db.ledger.runs import UNFINISHED, delete_runs
 from apriori_db.ledger.schema import runs
 
-_LATEST = table("apriori_latest_runs", column("job"), column("run_id"))
+_LATEST = table("apriori_latest_runs", column("job"), column("name"), column("run_id"))
 
 
 def latest_unit(connection: Connection, job: str) -> Sequence[Any]:
@@ -31,14 +32,15 @@ def find_runs(connection: Connection, name: int | str) -> list[int]:
         return [int(name)]
     if unit := latest_unit(connection, name):
         return [record.run_id for record in unit]
+    # The repeat of one group has that group's name, and must not stand in for the job's own.
+    of_job = select(func.max(_LATEST.c.run_id)).where(_LATEST.c.name == name)
     named = or_(runs.c.name == name, runs.c.by_value == name) & (runs.c.status == "complete")
-    if found := connection.scalar(select(func.max(runs.c.run_id)).where(named)):
+    of_any = select(func.max(runs.c.run_id)).where(named)
+    if found := connection.scalar(of_job) or connection.scalar(of_any):
         return [found]
     jobs = sorted(filter(None, connection.scalars(select(runs.c.job).distinct())))
     if name in jobs:
-        raise LedgerError(
-            f"The job {name!r} has no complete run. `apriori-db runs` lists its runs."
-        )
+        raise none_found(connection, ["complete"], name)
     if is_id:
         raise LedgerError(f"There is no run {name}. `apriori-db runs` lists them.")
     raise LedgerError(f"There is no job or run {name!r}. {suggest(name, jobs)}")
@@ -51,6 +53,16 @@ def latest_of(
     latest = select(func.max(runs.c.run_id)).where(runs.c.status.in_(statuses))
     found: int | None = connection.scalar(latest.where(runs.c.job == job) if job else latest)
     return found
+
+
+def none_found(connection: Connection, statuses: Sequence[str], job: str | None) -> LedgerError:
+    """Say that a job, or the whole ledger, has no run of these statuses, and what to do."""
+    owner = "ledger" if job is None else f"job {job!r}"
+    way_out = "`apriori-db runs` lists all there are, and --run picks one."
+    if stopped := latest_of(connection, UNFINISHED, job):
+        resume = f"apriori-db resume --run {shlex.quote(job or str(stopped))}"
+        way_out = f"Run {stopped} has stopped, and `{resume}` goes on with it."
+    return LedgerError(f"The {owner} has no {' or '.join(statuses)} run. {way_out}")
 
 
 def running_units(connection: Connection, job: str) -> set[int]:

@@ -71,7 +71,8 @@ class PostgresLedger(LedgerDatabase):
             if self.schema_name and connection.scalar(select(func.current_schema())) is None:
                 connection.execute(CreateSchema(self.schema_name, if_not_exists=True))
             may_create = func.has_schema_privilege(func.current_schema(), "CREATE")
-            if not connection.scalar(select(may_create)):
+            is_new = not self.has_table(connection, schema.VERSION_TABLE)
+            if is_new and not connection.scalar(select(may_create)):
                 raise LedgerError(
                     f"The role of {self.description} may not create the ledger's tables. Give "
                     "--schema a schema where it has USAGE and CREATE, or give another --db."

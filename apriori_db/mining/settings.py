@@ -66,7 +66,7 @@ class Settings:
 
     min_support: Share | None = option(None, "SHARE", "The threshold, such as 0.5% or 0.005.")
     min_count: int | None = option(None, "N", "The threshold, in baskets.")
-    top: int | None = option(None, "N", "Find the N best itemsets of two or more items.")
+    top: int | None = option(None, "N", "Find the N commonest itemsets of two or more items.")
     max_size: int | None = option(None, "N", "Stop at itemsets of N items.")
     prune: bool = option(True, None, "Skip the itemsets that have an infrequent subset.")
     exclude: tuple[str, ...] = option((), "ITEM", "Leave an item out; repeatable.")

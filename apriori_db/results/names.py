@@ -1,7 +1,8 @@
 """From the names that people type to a run's items. No question guesses among several."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from typing import Any, TypedDict
 
 import numpy as np
@@ -10,6 +11,7 @@ from numpy.typing import NDArray
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.settings import as_names
+from apriori_db.mining.universe import Universe
 
 log = logging.getLogger(__name__)
 _MOST_CHOICES = 20
@@ -27,10 +29,14 @@ class Sized(Containing, total=False):
 
 def find_item(run: StoredRun, name: str) -> int | None:
     """Find the one item that a name stands for, if there is any."""
-    found, counts = run.universe.named(name), run.items.support_counts
-    if len(found) < 2:
-        return found[0] if found else None
-    raise too_many(name, {run.universe.texts[item]: counts[item] for item in found}, [run])
+    if len(found := run.universe.named(name)) > 1:
+        raise _too_many_in(run, name, found)
+    return found[0] if found else None
+
+
+def _too_many_in(run: StoredRun, name: str, items: list[int]) -> UsageError:
+    counts = run.items.support_counts
+    return too_many(name, {run.universe.texts[item]: counts[item] for item in items}, [run])
 
 
 def too_many(name: str, counts: Mapping[str, int], runs: Sequence[StoredRun]) -> UsageError:
@@ -50,12 +56,7 @@ def too_many(name: str, counts: Mapping[str, int], runs: Sequence[StoredRun]) ->
 
 def items_named(run: StoredRun, names: Sequence[str]) -> list[int]:
     """Give the items in order, each once. An unknown name is refused."""
-    items = set()
-    for name in as_names(names):
-        if (item := find_item(run, name)) is None:
-            raise LedgerError(run.universe.unknown(name))
-        items.add(item)
-    return sorted(items)
+    return [item for (item,) in groups_named(run, {"containing": names})]
 
 
 def items_withheld(run: StoredRun, names: Sequence[str]) -> list[int]:
@@ -78,10 +79,7 @@ def groups_named(
     *,
     prefer_category: bool = False,
 ) -> list[list[int]]:
-    """Read an option and its `_any` twin as groups of items, of each of which one is required.
-
-    Among "any of", a shared label stands for all its items.
-    """
+    """Read an option and its `_any` twin as groups of a run's items."""
 
     def in_full(name: str) -> str:
         found = run.universe.categories_named(name) if prefer_category else []
@@ -91,10 +89,28 @@ def groups_named(
         [in_full(name) for name in as_names(wanted.get(own) or ())]
         for own in (option, f"{option}_any")
     )
-    groups = [[item] for item in items_named(run, all_of)]
+    return groups_in(run.universe, all_of, any_of, partial(_too_many_in, run))
+
+
+def groups_in(
+    universe: Universe,
+    all_of: Sequence[str],
+    any_of: Sequence[str],
+    refusal: Callable[[str, list[int]], UsageError],
+) -> list[list[int]]:
+    """Give groups of items, of each of which one is required. An unknown name is refused.
+
+    A shared label stands for all its items among `any_of`, and meets the `refusal` among `all_of`.
+    """
+    found = {name: universe.named(name) for name in (*all_of, *any_of)}
+    for name, items in found.items():
+        if not items:
+            raise LedgerError(universe.unknown(name))
+        if len(items) > 1 and name in all_of:
+            raise refusal(name, items)
+    groups = [[item] for item in sorted({found[name][0] for name in all_of})]
     if any_of:
-        found = (run.universe.named(name) or items_named(run, [name]) for name in any_of)
-        groups.append(sorted({item for own in found for item in own}))
+        groups.append(sorted({item for name in any_of for item in found[name]}))
     return groups
 
 

@@ -360,8 +360,9 @@ def find_jobs(connection: Connection) -> None:
     units: dict[str, int] = {}
     for run in runs:
         job, value = run.name, run.by_value or "(blank)"
-        if run.by_value is not None and (job == value or n_sharing[run.lease] > 1):
-            job = None if job == value else job.removesuffix(f": {value}")
+        if run.by_value is not None:
+            is_repeat = n_sharing[run.lease] == 1  # One group alone is not its job's next run.
+            job = None if job == value or is_repeat else job.removesuffix(f": {value}")
         connection.execute(
             text(
                 "UPDATE apriori_run_records SET job = :job, unit_id = :unit, "

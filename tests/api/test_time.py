@@ -211,11 +211,48 @@ def test_trying_other_options_leaves_the_job_alone(store):
     assert query("apriori.db", "SELECT min_count FROM apriori_latest_runs") == [(2,)]
 
 
+def test_only_a_plain_repeat_of_the_latest_run_joins_a_job_unnamed(store):
+    cli_json("mine", store, *FLAGS, "--name", "my job", "--last", "30d", "--to", "2024-02-01")
+    cli_json("rerun", "--run", "my job", "--without", "to", "--min-count", 2)
+    for outside in ([1], [2, "--source", store], [2, "--no-snapshot"]):
+        assert "give --run 'my job'." in cli("rerun", "--run", *outside).stderr
+        assert query("apriori.db", "SELECT run_id FROM apriori_latest_runs") == [(2,)]
+    assert "for a whole job" in failure(cli("rerun", "--run", 1, "--keep", 1), 2)
+    cli_json("rerun", "--run", 2)
+    assert query("apriori.db", "SELECT run_id, min_count FROM apriori_latest_runs") == [(6, 2)]
+
+
+def test_one_group_repeats_outside_its_job(store):
+    cli_json("mine", store, *FLAGS, "--per", "year", "--name", "c", "--keep", 1)
+    (repeat,) = cli_json("rerun", "--run", 2024, "--min-count", 2)
+    assert (repeat["name"], repeat["job"]) == ("c: 2024", None)
+    assert cli_json("show", "--run", "c: 2024")["run_id"] == 1
+    cli_json("rerun", "--run", "c")
+    latest = query("apriori.db", "SELECT run_id, name FROM apriori_latest_runs ORDER BY 1")
+    assert latest == [(4, "c: 2024"), (5, "c: 2999")]
+    assert cli_json("show", "--run", "c: 2024")["run_id"] == 4
+
+
+def test_a_job_whose_first_run_failed_is_told_to_resume(store):
+    failure(cli("mine", store, *FLAGS, "--name", "ff", "--min-confidence", 0, "--max-rules", 1))
+    assert "`apriori-db resume --run ff`" in failure(cli("rerun", "--run", "ff"))
+    assert "`apriori-db resume --run 1`" in failure(cli("rerun"))
+    cli_json("resume", "--run", "ff", "--max-rules", 99)
+    assert [run["job"] for run in cli_json("rerun", "--run", "ff")] == ["ff"]
+
+
+def test_diff_tells_a_year_from_an_id(store):
+    cli_json("mine", store, *FLAGS, "--per", "year")
+    heading = cli("diff", 2024, 2).stdout.splitlines()[0]
+    assert "in 2024 " in heading
+    assert "in run 2 " in heading
+
+
 def test_rerun_drops_the_options_that_it_is_to_go_without(store):
     job = {"name": "job", "lookback": "3d", "to": "2024-04-01", "exclude": "a", "per": "year"}
     apriori_db.mine_per(store, **DATED, **job)
     execute(store, "DELETE FROM lines WHERE basket = 2")
-    assert "`rerun --without lookback`" in failure(cli("verify", "--source", store))
+    assert "`rerun --run 1 --without lookback`" in failure(cli("verify", "--source", store))
     (run,) = apriori_db.open_ledger().rerun("job", without=["lookback", "--to", "exclude", "per"])
     assert (run.name, run.fingerprint) == (
         "job",

@@ -243,6 +243,6 @@ def test_rerun_of_a_dataset_keeps_its_categories():
 
 def test_rerun_of_baskets_that_were_in_memory_asks_for_them():
     run = apriori_db.mine(baskets_of("ab"), min_count=1)
-    with pytest.raises(apriori_db.UsageError, match="--source"):
+    with pytest.raises(apriori_db.UsageError, match=r"--source \(in Python, source="):
         run.rerun()
     assert counts(run.rerun(baskets_of("c"))) == {("c",): 1}

@@ -20,6 +20,12 @@ def test_each_option_of_a_long_command_has_a_heading(name):
     assert "Other options" not in text
 
 
+def test_the_name_of_a_dataset_is_not_a_jobs():
+    text = cli("import", "--help").output
+    assert "Required:\n  --name" in text
+    assert "Nightly jobs" not in text
+
+
 def test_the_command_reference_is_current():
     script = runpy.run_path(str(ROOT / "scripts" / "command_reference.py"))
     assert script["PAGE"].read_text(encoding="utf-8") == script["reference"]()

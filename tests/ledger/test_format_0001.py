@@ -8,9 +8,10 @@ import sys
 from pathlib import Path
 
 import pytest
+from sqlalchemy import make_url
 
 import apriori_db
-from tests.harness.processes import dense_baskets, started, wait_until
+from tests.harness.processes import dense_baskets, failure, started, wait_until
 from tests.harness.support import (
     LINES,
     ROOT,
@@ -47,6 +48,7 @@ for more in (dict(max_candidates=16), dict(max_candidates=16, snapshot=False)):
         apriori_db.mine(store, **given, **more)
 with suppress(apriori_db.LimitError):
     apriori_db.mine(store, **given, min_confidence=0, max_rules=1)
+apriori_db.open_ledger(db).run(4).rerun()
 """
 
 
@@ -150,6 +152,23 @@ def test_a_kill_during_the_migration_loses_nothing(old, monkeypatch):
 
 
 @pytest.mark.parametrize("db", ["postgres"], indirect=True)
+@pytest.mark.parametrize("rights", ["USAGE", "USAGE, CREATE"])
+def test_a_reader_hears_that_the_owner_must_upgrade(old, rights):
+    role = f"reader_{old.rpartition('/')[2]}"
+    execute(
+        old,
+        f"""CREATE ROLE {role} LOGIN PASSWORD 'x' IN ROLE pg_read_all_data;
+        GRANT {rights} ON SCHEMA public TO {role}""",
+    )
+    reader = make_url(old).set(username=role, password="x").render_as_string(hide_password=False)
+    message = failure(cli("runs", "--db", reader))
+    assert "its owner has run `apriori-db upgrade`" in message
+    assert "may not create" not in message
+    apriori_db.upgrade(old)
+    assert cli("runs", "--db", reader).exit_code == 0
+
+
+@pytest.mark.parametrize("db", ["postgres"], indirect=True)
 def test_a_dashboard_keeps_its_own_views_and_its_rights(old):
     role = f"dashboard_{old.rpartition('/')[2]}"
     execute(
@@ -158,7 +177,7 @@ def test_a_dashboard_keeps_its_own_views_and_its_rights(old):
         CREATE VIEW newest AS SELECT max(started_at) AS started, count(*) AS n FROM apriori_runs""",
     )
     apriori_db.open_ledger(old).run(1).rerun()
-    assert query(old, "SELECT n FROM newest") == [(10,)]
+    assert query(old, "SELECT n FROM newest") == [(11,)]
     tables = "SELECT relname FROM pg_class WHERE relname ~ '^apriori' AND relkind IN ('r', 'v')"
     assert query(old, f"{tables} AND NOT has_table_privilege('{role}', oid, 'SELECT')") == []
     kinds = (

@@ -169,7 +169,7 @@ def test_schema_keeps_everything_of_ours_apart(new_postgres, name):
     run = Site(db, db).mine(schema=name, progress=lambda *_: seen.update(query(db, public)))
     assert seen == {("lines",)}
     assert counts(run.rerun()) == brute_force(dense_baskets(), 20)[0]
-    assert "There is no ledger" in failure(cli("runs", "--db", db))
+    assert "with --schema" in failure(cli("runs", "--db", db))
     ledger = apriori_db.open_ledger(db, schema=name)
     assert counts(apriori_db.mine(dataset=run.info.dataset, db=db, schema=name, min_count=20))
     assert ledger.sql("SELECT count(DISTINCT run_id) FROM apriori_runs, lines") == [(3,)]
@@ -216,7 +216,9 @@ def test_a_named_dataset_stays_until_its_name_and_its_runs_have_gone(site):
     assert "'2011'" in failure(cli("mine", "--dataset", "2012", "--db", site.db, "--top", 1))
     run = apriori_db.mine(dataset="2011", db=site.db, min_count=20)
     assert counts(run) == brute_force(dense_baskets(), 20)[0]
-    assert cli("delete", "--dataset", "2011", "--db", site.db).exit_code == 0
+    assert "still has its baskets" in cli("delete", "--dataset", "2011", "--db", site.db).stderr
+    apriori_db.import_dataset(site.store, db=site.db, name="unused", **LINES)
+    assert "Deleted the dataset" in cli("delete", "--dataset", "unused", "--db", site.db).stderr
     assert not run.verify().problems
     assert cli("delete", "--run", run.id, "--db", site.db).exit_code == 0
     assert n_private_rows(site.db) == 0

@@ -70,7 +70,7 @@ def size_problems(audit: Audit) -> Iterator[str]:
 
 
 def top_problems(audit: Audit) -> Iterator[str]:
-    """Under --top, the threshold is the count of the last of the best itemsets."""
+    """Under --top, the threshold is the count of the last of the commonest itemsets."""
     if (top := audit.settings.top) and audit.is_complete:
         counts = np.sort(audit.frequent.counts_by_id[audit.frequent.first_id(2) :])
         if (stored := audit.run.record.min_count) != (counts[-top] if len(counts) >= top else 1):
