@@ -8,6 +8,7 @@ from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.levels import Counted, Positions
 from apriori_db.report import items, neighbours, pairs
 from apriori_db.report.commands import ledger_flags, shell_word, typed_share
+from apriori_db.report.partners import partner_table
 from apriori_db.report.rules import DerivedRules, rule_table, rules_by_item
 
 
@@ -18,6 +19,7 @@ def contents(
     record, options, n_items = run.record, run.options, len(run.universe)
     detailed = items.best_sellers(run, items.MAX_DETAILED)
     offers = items.offer_table(run, detailed) if options.get("offers") else None
+    partners = partner_table(run, rejected, detailed)
     return {
         "run": {
             "id": run.run_id,
@@ -36,10 +38,11 @@ def contents(
         "items": items.item_table(
             run,
             names,
-            offers["other"] if offers else [],
+            partners["rows"]["other"] + (offers["other"] if offers else []),
             is_detailed=np.isin(np.arange(n_items), detailed),
             n_rules=rules_by_item(derived.rules, n_items),
         ),
+        "partners": partners,
         "offers": offers,
         "pairs": _pairs(run, rejected[1], detailed) if len(rejected) > 1 else None,
         "rules": rule_table(run, derived.rules)
@@ -59,7 +62,6 @@ def _pairs(run: StoredRun, rejected: Counted, detailed: Positions) -> dict[str, 
     return {
         "lists": lists,
         "matrix": pairs.matrix(run, lists, [frequent, rejected]),
-        "partners": neighbours.partner_table(run, frequent, rejected, detailed),
         "substitutes": neighbours.substitutes(run, detailed),
         "counts": neighbours.pair_counts(frequent, rejected),
     }

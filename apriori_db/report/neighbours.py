@@ -1,44 +1,21 @@
-"""What level 2 knows of each item: its partners, its substitutes, and its count with any other."""
+"""What level 2 knows of each item: its substitutes, and its count with any other."""
 
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 from apriori_db.ledger.reading import StoredRun
 from apriori_db.mining.levels import Counted, Positions
 from apriori_db.mining.lookup import stacked
-from apriori_db.offers.ranking import strongest, worth_offering
-from apriori_db.offers.sales import Sales, places_in_groups
-from apriori_db.report.columns import Columns, item_ids, listed, measured
+from apriori_db.offers.sales import places_in_groups
+from apriori_db.report.columns import item_ids, listed
 from apriori_db.results.pairs import select_pairs
-from apriori_db.results.totals import TOTALS, pair_ids, total_columns
 
-MAX_PARTNERS = 10
 MAX_SUBSTITUTES = 5
 MAX_SUBSTITUTE_PAIRS = 20_000
 MAX_PAIR_COUNTS = 300_000
 # No pair nearer to chance is significant, and g is far quicker to work out than a p-value.
 _WELL_BELOW_CHANCE = {"g": -2}
-
-
-def partner_table(
-    run: StoredRun, frequent: Counted, rejected: Counted, items: Positions
-) -> Columns:
-    """Rank as offers are ranked. An item's partners are items, and a category's are categories."""
-    universe = run.universe
-    sales = Sales(run.record.n_baskets, run.items.support_counts, universe.categories)
-    pairs = stacked(frequent, rejected)
-    pairs = worth_offering(pairs.where(np.equal(*universe.is_category[pairs.itemsets.T])), sales)
-    pairs = strongest(pairs.where(np.isin(pairs.itemsets[:, 0], items)), sales, "g", MAX_PARTNERS)
-    ours, theirs = pairs.itemsets.T
-    totals = total_columns(run, pair_ids(run, frequent, np.sort(pairs.itemsets)))
-    return {
-        "item": ours.tolist(),
-        "other": theirs.tolist(),
-        **measured(sales.table(ours, theirs, pairs.counts), "confidence", "lift", "g"),
-        **listed(pa.table(totals, names=list(TOTALS)), ["revenue"]),
-    }
 
 
 def substitutes(run: StoredRun, items: Positions) -> dict[str, Any]:

@@ -116,7 +116,8 @@ def test_an_item(show, shop, shop_run, item):
     page = show(shop)
     page.fill("#search", item)
     assert f"In {len(holding(item))} of 600 baskets" in text(page, "item")
-    partners = [other for other in FREQUENT if other != item and lift(item, other) > 1]
+    repeated = [other for other in CATEGORY_OF if other != item and len(holding(item, other)) > 1]
+    partners = [other for other in repeated if lift(item, other) > 1]
     partners.sort(key=lambda other: -g(item, other))
     shown = rows(page, "partners")
     assert [row[0] for row in shown] == partners

@@ -63,12 +63,43 @@ def test_an_unknown_name_a_rare_item_and_one_with_no_rules_are_told_apart(show):
     assert len(rows(page, "rules")) == 2
 
 
-def test_a_slow_seller_is_led_to_its_partners(show):
-    page = show(apriori_db.mine(baskets_of("ab*2 c*9 d"), min_count=5, offers=1))
+@pytest.mark.parametrize(
+    "options", [{"min_count": 99}, {"min_count": 5, "max_size": 1}, {"top": 3}]
+)
+def test_every_item_has_its_partners(show, monkeypatch, db, options):
+    monkeypatch.setattr("apriori_db.counting.all_pairs.PIECE_PAIRS", 10)
+    cap(monkeypatch, partners_MAX_PARTNERS=2)
+    baskets = baskets_of("abx*4 ac*3 ade*2 bc*2 e*9 ef f*9 gax")
+    page = show(apriori_db.mine(baskets, db=db, exclude=["x"], **options))
+    expected = {"a": "d2 b4", "b": "a4 c2", "c": "a3 b2", "d": "a2 e2", "e": "d2", "f": "", "g": ""}
+    for item, partners in expected.items():
+        page.fill("#search", item)
+        assert [row[0] + row[1] for row in rows(page, "partners")] == partners.split()
+    assert "None of the run's items is repeatedly bought with it" in text(page, "partners")
+
+
+def test_a_partner_is_named_however_little_it_sells(show, monkeypatch):
+    cap(monkeypatch, items_MAX_NAMED=1, items_MAX_DETAILED=1)
+    page = show(apriori_db.mine(baskets_of("ab*2 a*3 c*4"), min_count=5))
+    page.fill("#search", "a")
+    page.locator("#partners td a").click()
+    assert "only for the best-selling items" in text(page, "partners")
+    assert run_command(page, "partners").splitlines()[1].startswith("a,a,2,")
+
+
+@pytest.mark.parametrize("bound", [{"partners_MAX_LINES": 23}, {"partners_MAX_PAIRS_WITHIN": 6}])
+def test_past_the_bounds_a_slow_seller_is_led_to_its_partners(show, monkeypatch, bound):
+    cap(monkeypatch, **bound)
+    page = show(apriori_db.mine(baskets_of("ab*2 c*9 d ef*5"), min_count=5, offers=1))
+    page.fill("#search", "e")
+    assert "among the items that are in 5 or more baskets" in text(page, "partners")
+    assert [row[:2] for row in rows(page, "partners")] == [["f", "5"]]
     for item, has_partners in [("d", False), ("a", True)]:
         page.fill("#search", item)
         assert ("partners are the offers below" in text(page, "partners")) == has_partners
     assert rows(page, "offers")[0][:2] == ["b bought together", "2"]
+    assert "too much in its baskets for this page" in text(page, "partners")
+    assert run_command(page, "partners").splitlines()[1].startswith("b,b,2,")
 
 
 def test_runs_that_kept_no_baskets(show):
@@ -84,6 +115,7 @@ def test_runs_that_kept_no_baskets(show):
     press(page, "changes", "Gone")
     assert "z" in [row[0].split()[0] for row in rows(page, "changes")]
     page.fill("#search", "b")
+    assert "The run kept no baskets" in text(page, "partners")
     assert page.locator("#partners .command").count() == 0  # `partners` needs the baskets.
 
 

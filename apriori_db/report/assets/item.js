@@ -18,36 +18,46 @@ function standing(item) {
   ];
 }
 
-/** Say why the page has no pairs for an item, unless it has. */
+/** Say why the page has none of an item's pairs from level 2, unless it has. */
 function whyUnpaired(item) {
-  if (whyUncounted(item)) return ["No pair with it is listed, since ", whyUncounted(item), ". "];
+  if (whyUncounted(item)) return ["None is listed, since ", whyUncounted(item), ". "];
   if (!data.pairs) return `No other item is in ${threshold}. `;
   return !item.is_detailed && onlyBestSellers;
 }
 
 function partners(item) {
+  const isAmongAll = data.partners.are_among_all && !item.is_category;
   const all = run.dataset && [
     "To count every partner, however rare: ",
     command("partners --format csv", [item]),
   ];
-  if (whyUnpaired(item)) {
+  const whyNotAll =
+    !data.partners.are_among_all &&
+    !item.is_category &&
+    (run.dataset
+      ? "The run has too much in its baskets for this page to count rarer pairs. "
+      : "The run kept no baskets in which to count rarer pairs. ");
+  const whyNone = isAmongAll ? !item.is_detailed && onlyBestSellers : whyUnpaired(item);
+  if (whyNone) {
     const offered = data.offers ? rowsAbout(item, data.offers) : [];
     const seeOffers =
       offered.some((row) => row.reason === "together") &&
       `Its strongest partners are the offers below that are marked “${REASONS.together}”. `;
-    return note(whyUnpaired(item), seeOffers, all);
+    return note(whyNone, whyUncounted(item) && whyNotAll, seeOffers, all);
   }
-  const rows = rowsAbout(item, data.pairs.partners);
-  const among = `the ${item.is_category ? "categories" : "items"} that are in ${threshold}`;
+  const rows = rowsAbout(item, data.partners.rows);
+  const among = isAmongAll
+    ? "the run's items"
+    : `the ${item.is_category ? "categories" : "items"} that are in ${threshold}`;
   if (!rows.length)
     return note(`None of ${among} is repeatedly bought with it more often than by chance. `, all);
+  const earning = rows.filter((row) => row.revenue !== null);
+  const money = earning.length > 0 && revenue;
   return [
     note(`What is bought with it most beyond chance, among ${among}.`),
-    table([otherColumn("Partner"), together, revenue, itsShare, lift, evidence], rows),
+    table([otherColumn("Partner"), together, money, itsShare, lift, evidence], rows),
     note(
-      revenue &&
-        rows.some((row) => row.revenue === null) &&
-        `Revenue is counted for pairs in ${threshold}. `,
+      revenue && earning.length < rows.length && `Revenue is counted for pairs in ${threshold}. `,
       all,
     ),
   ];
