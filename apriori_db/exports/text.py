@@ -71,6 +71,8 @@ def write_csv(
     """Write CSV in which no text is a formula to a spreadsheet. `clean` is applied to all text."""
 
     def cell(value: Any) -> str:
+        if type(value) is float and isfinite(value):  # Most of a result's distinct values are.
+            return repr(value + 0)
         if isinstance(value, str):
             return clean("'" + value if _FORMULA.match(value) else value)
         if isinstance(value, Decimal) and value.is_finite():
