@@ -134,7 +134,7 @@ class Reader(RangeReader):
         if table is None or (pages := self._pages_scanned(connection, scan, table)) is None:
             return self._read_cursor(connection, scan, sink)
         within = page_ranges(connection, table, pages, _PAGES_AT_ONCE)
-        ranges = (replace(scan, conditions=[each, *scan.conditions]) for each in within)
+        ranges = [replace(scan, conditions=[each, *scan.conditions]) for each in within]
         with ExitStack() as stack:
             spares = self.spares(connection, stack, watch) if pages > _PAGES_AT_ONCE else []
             return self.read_ranges([connection, *spares], ranges, sink, watch)

@@ -1,16 +1,17 @@
 """Reading ranges of a table's rows, with each column of a range concatenated by the database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from itertools import pairwise
+from functools import cache
+from itertools import pairwise, starmap
 from typing import Any
 
 import pyarrow as pa
 from sqlalchemy import Connection, Integer, and_, cast, func, literal_column, select, true
 
-from apriori_db.databases.statements import Expression, run
+from apriori_db.databases.statements import Expression, render, run
 from apriori_db.sources.lines import Batch, Sink
 from apriori_db.sources.stores.forms import INTEGERS, TEXTS, split_column
 from apriori_db.sources.stores.lines import DayFilter, OrderSplit, Scan
@@ -129,42 +130,44 @@ class RangeReader(StoreReader, ABC):
         return [*ranges, orders.where(key.between(bounds[-1], most))]
 
     def read_ranges(
-        self, connections: list[Connection], ranges: Iterable[Scan], sink: Sink, watch: Watch
+        self, connections: list[Connection], ranges: list[Scan], sink: Sink, watch: Watch
     ) -> None:
-        """Read on several connections that share one snapshot."""
-        ranges = list(ranges)
+        """Read ranges of one scan, on several connections that share one snapshot."""
         unfit = self.unfit_forms(connections[0], ranges[0]) if ranges[1:] else set()
 
-        def read_range(connection: Connection, scan: Scan) -> None:
-            for batch in self._batches(connection, scan, unfit):
+        @cache  # To render it takes a twentieth as long as to read a range.
+        def sent(role: str, form: str) -> Expression:
+            aggregate = self.concatenated(ranges[0].columns[role], form)
+            return literal_column(render(aggregate, self.lines.dialect))
+
+        def batches(on: Connection, scan: Scan) -> list[Batch]:
+            """Read a range in each role's quickest form that no range has yet found unfit."""
+            forms = {
+                role: next(form for form in self.forms(role, parts) if (role, form) not in unfit)
+                for role, parts in scan.columns.items()
+            }
+            query = scan.select(func.count(), *starmap(sent, forms.items()))
+            size, *texts = self.fetch_row(on, self.sql(query))
+            if not size:
+                return []
+            columns = {
+                r: split_column(text, forms[r], size) for r, text in zip(forms, texts, strict=True)
+            }
+            if not (failed := {(role, forms[role]) for role in forms if columns[role] is None}):
+                return [pa.record_batch(columns)]
+            if any(form == TEXTS[-1] for _, form in failed):
+                return list(self.batches_of_rows(on, scan))
+            unfit.update(failed)
+            return batches(on, scan)
+
+        def read_range(on: Connection, scan: Scan) -> None:
+            for batch in batches(on, scan):
                 sink(batch)
 
         if connections[1:]:
             list(watch.map_with(connections, read_range, ranges))
         else:  # It may be a caller's, and bound to this thread. The others take its batches.
-            batches = (b for scan in ranges for b in self._batches(connections[0], scan, unfit))
-            list(watch.map(sink, batches))
-
-    def _batches(self, on: Connection, scan: Scan, unfit: set[tuple[str, str]]) -> list[Batch]:
-        """Read a range in each role's quickest form that no range has yet found `unfit`."""
-        forms = {
-            role: next(form for form in self.forms(role, parts) if (role, form) not in unfit)
-            for role, parts in scan.columns.items()
-        }
-        sent = (self.concatenated(scan.columns[role], form) for role, form in forms.items())
-        size, *texts = self.fetch_row(on, self.sql(scan.select(func.count(), *sent)))
-        if not size:
-            return []
-        columns = {
-            r: split_column(text, forms[r], size) for r, text in zip(forms, texts, strict=True)
-        }
-        failed = {(role, forms[role]) for role, own in columns.items() if own is None}
-        if not failed:
-            return [pa.record_batch(columns)]
-        if any(form == TEXTS[-1] for _, form in failed):
-            return list(self.batches_of_rows(on, scan))
-        unfit |= failed
-        return self._batches(on, scan, unfit)
+            list(watch.map(sink, (b for scan in ranges for b in batches(connections[0], scan))))
 
 
 def is_true(condition: Expression) -> Expression:
