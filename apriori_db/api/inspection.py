@@ -64,10 +64,11 @@ def inspect(
     The options are those of `mine`; whatever is given is kept, and the rest is filled in.
     """
     given = selection_from(options)
+    is_pipe = isinstance(source, str) and source == "-"  # A pipe cannot be read again.
     try:
-        return _inspect(source, given, progress, dated=source != "-")
+        return _inspect(source, given, progress, dated=not is_pipe)
     except DoubtError as doubt:
-        if not doubt.remedies or source == "-" or given.as_is:  # A pipe cannot be read again.
+        if not doubt.remedies or is_pipe or given.as_is:
             raise
         log.warning("%s", doubt.cause)
         first, *others = (selection_from({**asdict(given), **each}) for each in doubt.remedies)
@@ -87,8 +88,9 @@ def _inspect(
     def choose(connection: Connection, own: Selection, location: str) -> Selection:
         if isinstance(source, str | PathLike) and not is_url(source):
             location = str(source)  # The command names a file as it was typed.
-        own = replace(own, layout=given.layout)
-        if (search := Search(connection, own, location)).is_laid_out():
+        has_lines, own = own.layout == "lines", replace(own, layout=given.layout)
+        search = Search(connection, own, location)
+        if not has_lines and search.is_laid_out():
             found = Discovery(Choice(replace(own, basket=given.basket, item=given.item)))
         else:
             found = search.discover(watch, examine=True, detailed=True)

@@ -93,8 +93,8 @@ def formats(bench):
         )
 
     for kind in bench.choose(WRITERS, ["lines.csv", "baskets.jsonl"]):
-        # A sheet holds at most 1,048,576 rows.
-        fitting = ["store-100k", "store-1M"] if kind == "lines.xlsx" else sizes
+        # A sheet holds at most 1,048,576 rows, and a JSON document has a limit too.
+        fitting = ["store-100k", "store-1M"] if kind.endswith((".xlsx", ".json")) else sizes
         yield grow([mine(size, kind) for size in fitting])
     for kind in bench.choose(["sqlite", "csv", "parquet"], ["sqlite"]):
         yield grow([inspect(size, kind) for size in sizes])

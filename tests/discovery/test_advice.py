@@ -401,3 +401,20 @@ def test_columns_of_items_are_seen_beside_another_table():
     Path("shop/orders.csv").write_text(SHAPES["item columns.csv"])
     Path("shop/staff.csv").write_text(text(("desk", "floor"), ("A", 1), ("B", 2)))
     assert by_label(mined("shop")) == RIGHT
+
+
+@pytest.mark.parametrize("name", ["lines.csv", "lines.jsonl", "lines.parquet"])
+def test_inspect_takes_lines_whose_columns_are_named_basket_and_item(name):
+    frame = pd.DataFrame(LINES, columns=["basket", "item"])
+    frame.to_csv("lines.csv", index=False)
+    frame.to_json("lines.jsonl", orient="records", lines=True)
+    frame.to_parquet("lines.parquet", index=False)
+    found = apriori_db.inspect(name)
+    assert (found.n_baskets, found.n_items) == (24, 6)
+    assert (found.selection.basket, found.selection.item) == (("basket",), "item")
+
+
+@pytest.mark.parametrize("table", [pd.DataFrame(LINES), np.ones((3, 3), bool), BASKETS])
+def test_inspect_says_that_it_takes_no_python_object(table):
+    with pytest.raises(apriori_db.SourceError, match="Only a database or a file"):
+        apriori_db.inspect(table)

@@ -51,13 +51,14 @@ def json_lines(file: File, selection: Selection) -> LaidOut:
 
     def baskets() -> Iterator[Row]:
         for number, basket in enumerate(values(), 1):
-            if not isinstance(basket, list | None) or {list, dict} & set(map(type, basket or ())):
+            cells = [] if basket is None else basket
+            if not isinstance(cells, list) or (kinds := set(map(type, cells))) & {list, dict}:
                 raise SourceError(
                     f"Entry {number} of {file.place} is not an array of items: "
                     f'{json.dumps(basket)[:60]}. Write every basket like ["a", "b"], '
                     "or every order line as an object."
                 )
-            yield list(map(text_of, basket or []))
+            yield cells if kinds == {str} else list(map(text_of, cells))
 
     layout = None if selection.item else "baskets"
     return lay_out(Grid(file.place, lambda: [Chunk(baskets())], layout=layout), selection)

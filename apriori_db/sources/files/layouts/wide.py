@@ -6,7 +6,6 @@ Each becomes a table of `basket` and `item`. Rows with no key are numbered, if t
 import logging
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, partial
-from itertools import repeat
 
 import numpy as np
 import pyarrow as pa
@@ -14,9 +13,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from apriori_db.advice import DoubtError
-from apriori_db.sources.files.columns import as_text, decoded, is_filled, mapped, text_of
+from apriori_db.sources.files.columns import as_text, column_of, decoded, is_filled, mapped, text_of
 from apriori_db.sources.files.tables import Batches, Table, chunked
-from apriori_db.sources.lines import batch_of
 from apriori_db.sources.shape import NULL_WORDS
 
 logger = logging.getLogger(__name__)
@@ -39,14 +37,15 @@ def basket_lines(
     def batches(_: Sequence[str]) -> Batches:
         n_baskets = 0
         for chunk in chunked(baskets()):
-            keys: list[str] = []
-            items: list[str] = []
+            keys, sizes, items = list[str](), list[int](), list[str]()
             for key, cells in chunk:
                 if filled := list(filter(str.strip, cells)):
                     n_baskets += 1
-                    keys += repeat(str(n_baskets) if key is None else key, len(filled))
+                    keys.append(str(n_baskets) if key is None else key)
+                    sizes.append(len(filled))
                     items += filled
-            yield batch_of(basket=keys, item=items)
+            of_line = column_of(keys).take(np.arange(len(keys)).repeat(sizes))
+            yield pa.record_batch({"basket": of_line, "item": column_of(items)})
 
     return Table(place, ("basket", "item"), batches)
 
