@@ -75,7 +75,7 @@ def inspect(
         if first == given:
             raise
     found = inspect(source, progress=progress, **asdict(first))
-    commands = (_command(found.source, other) for other in others)
+    commands = (_command(found.source, other, found.min_support) for other in others)
     return replace(found, is_settled=False, other_commands=(*found.other_commands, *commands))
 
 
@@ -118,7 +118,7 @@ def _inspect(
     fuller = found.selection_with(*date_option, "amount", "customer", "category")
     # Categories are in so many baskets that nearly every few of them are frequent together.
     bound = {"max_size": "2"} if fuller.category else {}
-    fuller_command = _command(location, fuller, min_support=min_support, **bound)
+    fuller_command = _command(location, fuller, min_support, **bound)
     days = [segment.day for segment in dataset.segments if segment.day]
     distortions = found.best.distortions
     if dataset.n_rows_dropped:
@@ -139,11 +139,12 @@ def _inspect(
         amount=fuller.amount,
         customer=fuller.customer,
         category=fuller.category,
-        command=_command(location, selection, min_support=min_support),
+        command=_command(location, selection, min_support),
         fuller_command=None if fuller == selection else fuller_command,
-        other_commands=tuple(_command(location, other.filtered) for other in found.others),
+        other_commands=tuple(_command(location, own.filtered, min_support) for own in found.others),
     )
 
 
-def _command(location: str, selection: Selection, **more: str) -> str:
-    return command_for("mine", {"source": location, **asdict(selection), **more})
+def _command(location: str, selection: Selection, min_support: str, **more: str) -> str:
+    options = {"source": location, **asdict(selection), "min_support": min_support, **more}
+    return command_for("mine", options)

@@ -72,6 +72,7 @@ SHAPES = {
         ["@CONVERTED_FROM_TEXT\r", text(*map(numbered, BASKETS), separator=" ").replace("\n", "\r")]
     ),
     "no header.csv": text(*LINES),
+    "no header, customers.csv": text(*((key, item, f"c{key % 9}") for key, item in LINES)),
     "no header, day first.csv": text(*((f"2024-01-0{k // 8 - 86}", k, i, 1) for k, i in LINES)),
     "no header, notes.csv": text(["# Leeds"], ["# Made 2024-01-05"], *LINES),
     "notes.csv": text(("Shop", "Leeds"), ("Made", "2024-01-05"), (), ("order", "item"), *LINES),
@@ -418,3 +419,29 @@ def test_inspect_takes_lines_whose_columns_are_named_basket_and_item(name):
 def test_inspect_says_that_it_takes_no_python_object(table):
     with pytest.raises(apriori_db.SourceError, match="Only a database or a file"):
         apriori_db.inspect(table)
+
+
+@pytest.mark.parametrize("options", [{}, {"basket": "1", "item": "2", "where": '"3" >= 1'}])
+def test_the_number_1_is_not_taken_for_the_first_column(options):
+    Path("lines.csv").write_text(text(*((f"T{key}", item, 1) for key, item in LINES)))
+    assert counts(apriori_db.mine("lines.csv", header=False, min_count=2, **options)) == RIGHT
+
+
+@pytest.mark.parametrize("heading", ["source_table", "Source_Table"])
+def test_a_column_named_as_that_of_the_parts_is_never_mistaken_for_it(heading):
+    Path("shop").mkdir()
+    for month in (0, 1):
+        lines = [(key, item, "till") for key, item in LINES if key % 2 == month]
+        Path(f"shop/sales_{month}.csv").write_text(text(("order_id", "sku", heading), *lines))
+    assert counts(apriori_db.mine("shop", table="sales_*", min_count=2)) == RIGHT
+    with pytest.raises(apriori_db.SourceError, match="Rename that column"):
+        apriori_db.mine_by("shop", heading, table="sales_*", min_count=2)
+
+
+def test_the_other_choices_of_inspect_can_be_run():
+    Path("lines.csv").write_text(text(*LINES))
+    others = apriori_db.inspect("lines.csv").other_commands
+    assert others
+    for command in others:
+        result = cli(*shlex.split(command)[1:])
+        assert result.exit_code == 0, result.output

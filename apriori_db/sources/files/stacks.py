@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from apriori_db.advice import DoubtError, Options
+from apriori_db.errors import SourceError
 from apriori_db.sources.files.columns import as_text, key_column
 from apriori_db.sources.files.tables import (
     ORDINAL,
@@ -60,7 +61,13 @@ def stacked(parts: Tables, selection: Selection) -> LaidOut:
                 yield pa.record_batch(columns, [*wanted, PART])
 
     common = set.intersection(*map(_columns, tables.values()))
-    header = [*(name for name in first.header if name.casefold() in common), PART]
+    said = " ".join([*selection.basket, *selection.roles.values(), selection.where or ""])
+    if PART in common and PART in f"{said} {selection.query}".casefold():
+        raise SourceError(
+            f"{first.place} has a column {PART!r}, which is also what names each line's table "
+            "where several are read as one. Rename that column."
+        )
+    header = [*(name for name in first.header if name.casefold() in common - {PART}), PART]
     # Each part numbers its rows from 1.
     is_numbered = resolved.basket == ((ORDINAL,) if resolved.layout == "lines" else ())
     if is_numbered or PART in selection.basket:

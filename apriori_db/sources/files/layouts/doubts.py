@@ -88,7 +88,9 @@ def _keyed(rows: list[Row], *, has_title: bool = False) -> Options | None:
     if repeats and is_ragged and not has_header and _DAY.match(columns[0][0]):
         return {"header": False, "item_columns": tuple(positions[1:])}
     if repeats and others and not is_ragged:
-        return found | {"item": names[max(others, key=lambda at: _as_item(columns[at]))]}
+        keys = columns[key or 0]  # A column that the order decides, as a customer's, is no item.
+        varying = [at for at in others if _varies_within(keys, columns[at])]
+        return found | {"item": names[max(varying or others, key=lambda at: _as_item(columns[at]))]}
     undated = [names[at] for at in others if not all(map(_DAY.match, columns[at]))]
     if not has_header and 0 < len(undated) < len(others):
         return found | {"item_columns": tuple(undated)}
@@ -132,6 +134,10 @@ def _key_of_lines(columns: list[list[str]]) -> int | None:
 
 def _in_runs(values: list[str]) -> bool:
     return sum(1 for _ in groupby(values)) == len(set(values))
+
+
+def _varies_within(keys: list[str], values: list[str]) -> bool:
+    return len(set(zip(keys, values, strict=True))) > len(set(keys))
 
 
 def _as_item(values: list[str]) -> tuple[bool, bool, int]:

@@ -111,6 +111,8 @@ def _tests(tokens: list[str]) -> Iterator[list[str]]:
 
 
 def _name(token: str) -> str:
+    if token[0].isdigit():  # The number 1 is not the column "1" of a file without a header.
+        return ""
     if token[0] in '"`[':
         token = token[1:-1].replace(token[0] * 2, token[0])
     return token.casefold()
