@@ -188,7 +188,7 @@ def test_a_first_basket_of_one_rare_item_is_no_title(first, last):
         ("a.csv", "1,a\n1,b\n2,a\n", {"layout": "lines"}, "header=False"),
         ("a.csv", "a,b;c\na;b;c,d\nc\n", {}, "separator=';'"),
         ("a.csv", "a,b\n1,0\n1,many\n0,0\n", {"layout": "onehot"}, "'b' .* 'many'"),
-        ("a.csv.gz", gzip.compress(ROWS.encode())[:-9], {}, "Cannot read"),
+        ("a.csv.gz", gzip.compress(ROWS.encode(), mtime=0)[:-9], {}, "Cannot read"),
         ("a.jsonl", '["a"]\n["a",\n', {}, "line 2"),
         ("a.jsonl", '["a"]\n\n' * 400 + '["a"], ["b"]\n', {}, "line 801"),
         ("a.jsonl", '{"a": 1}\n' * 600 + "7\n", {}, "is '7', but the first"),
