@@ -59,7 +59,7 @@ def _import(
     options: Mapping[str, Any],
     progress: ProgressCallback | None,
 ) -> list[DatasetInfo]:
-    if not name.strip() or len(name) > 200:
+    if not isinstance(name, str) or not name.strip() or len(name) > 200:
         raise UsageError("--name takes a name of 1 to 200 characters.")
     selection, window = selection_from(options, source), Window(**part_for(Window, given(options)))
     if selection.by or window.lookback:

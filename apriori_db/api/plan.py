@@ -2,7 +2,10 @@
 
 from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields
+from datetime import date, tzinfo
 from typing import Any, Self
+
+import numpy as np
 
 from apriori_db.api.execution import Execution
 from apriori_db.datasets.dataset import Dataset
@@ -35,6 +38,8 @@ def given(options: Mapping[str, Any], source: SourceLike | None = None) -> dict[
     found = {}
     for name, value in options.items():
         name = option_named(name)
+        if isinstance(value, np.integer | np.bool_):
+            value = value.item()
         if value is None or (isinstance(value, tuple | list) and not value):
             continue
         if isinstance(_FIELDS[name].default, tuple):
@@ -43,8 +48,17 @@ def given(options: Mapping[str, Any], source: SourceLike | None = None) -> dict[
             value = query_text(value, source)
         elif _FIELDS[name].metadata["metavar"] in ("SHARE", "DAY"):
             value = str(value)
+        elif _FIELDS[name].type == str | None and name != "query":
+            value = _as_text(value, name)
         found[name] = value
     return found
+
+
+def _as_text(value: object, name: str) -> str:
+    """A DataFrame's columns may be numbered, and a job may be named for a day."""
+    if isinstance(value, bool) or not isinstance(value, str | int | date | tzinfo):
+        raise UsageError(f"`{name}` takes text, not a {type(value).__name__}.")
+    return str(value)
 
 
 def selection_from(options: Mapping[str, Any], source: SourceLike | None = None) -> Selection:

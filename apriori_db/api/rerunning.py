@@ -36,7 +36,7 @@ def rerun(
 ) -> list[int]:
     """Mine a run's own group again, or every group. Give the new runs' ids."""
     record, changes = run.record, dict(changes)
-    without = dict.fromkeys(map(option_named, as_names(changes.pop("without", None) or ())))
+    without = dict.fromkeys(map(option_named, as_names(changes.pop("without", None))))
     changes = given(changes, record.source if source is None else source)
     changed, plan = without | changes, _as_given(run)
     is_one_group = not (whole_unit or record.by_value is None or changed.keys() & {"per", "by"})

@@ -25,8 +25,8 @@ def latest_unit(connection: Connection, job: str) -> Sequence[Any]:
 
 def find_runs(connection: Connection, name: int | str) -> list[int]:
     """Find a run by its id, else a job's latest unit, else a run by its name or value."""
-    if isinstance(name, int):
-        return [name]
+    if not isinstance(name, str):
+        return [int(name)]
     is_id = name.isascii() and name.isdigit() and int(name) < 2**31
     if is_id and connection.scalar(select(runs.c.run_id).where(runs.c.run_id == int(name))):
         return [int(name)]

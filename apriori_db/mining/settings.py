@@ -43,13 +43,15 @@ def exact_share(share: Share, option: str) -> Fraction:
     return value
 
 
-def as_names(names: str | Sequence[str]) -> tuple[str, ...]:
+def as_names(names: str | Sequence[str] | None) -> tuple[str, ...]:
+    if names is None:
+        return ()
     is_one = isinstance(names, str) or not isinstance(names, Iterable)
     return (str(names),) if is_one else tuple(map(str, names))
 
 
 def check_count(value: int | None, option: str) -> None:
-    if value is not None and (not isinstance(value, int) or not 1 <= value < 2**63):
+    if value is not None and (type(value) is not int or not 1 <= value < 2**63):
         raise UsageError(
             f"{option} takes a whole number of at least 1 and below 2^63, not {value!r}."
         )

@@ -86,8 +86,7 @@ def groups_named(
         return run.universe.texts[found[0]] if len(found) == 1 else name
 
     all_of, any_of = (
-        [in_full(name) for name in as_names(wanted.get(own) or ())]
-        for own in (option, f"{option}_any")
+        [in_full(name) for name in as_names(wanted.get(own))] for own in (option, f"{option}_any")
     )
     return groups_in(run.universe, all_of, any_of, partial(_too_many_in, run))
 

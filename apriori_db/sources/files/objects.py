@@ -1,7 +1,7 @@
 """Python objects as sources: baskets, a pandas DataFrame, or anything with an Arrow stream."""
 
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from itertools import islice
@@ -80,6 +80,13 @@ def _iterable_lines(source: object, selection: Selection) -> Table:
 def _items(basket: Any) -> Row:
     if isinstance(basket, pa.Scalar):
         return _items(basket.as_py())
+    if isinstance(basket, tuple) and basket and not isinstance(basket[-1], Hashable):
+        raise SourceError(
+            f"A basket holds a {type(basket[-1]).__name__}, which is no item. Give pairs of a key "
+            "and a basket as a dict, and a DataFrame ungrouped, with `basket` and `item`."
+        )
+    if hasattr(basket, "columns"):
+        raise SourceError("A table is no basket. Join the tables into one, and mine that.")
     if _is_list(basket):
         return list(map(text_of, basket))
     if not text_of(basket):
@@ -93,7 +100,8 @@ def _items(basket: Any) -> Row:
 def _frame_lines(frame: "DataFrame", selection: Selection) -> LaidOut:
     if frame.empty:
         raise SourceError("There are no baskets in the DataFrame: it is empty.")
-    if set(selection.basket) & (set(frame.index.names) - set(frame.columns)):
+    named = {*selection.basket, *selection.roles.values()}
+    if named & (set(frame.index.names) - set(frame.columns)):
         frame = frame.reset_index()
     header = list(map(text_of, frame.columns))
     position = {name: at for at, name in enumerate(column_names(header))}

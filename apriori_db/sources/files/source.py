@@ -72,10 +72,17 @@ class TableSource(Source):
         for batch in batches:
             lines = {"basket": key_column([batch[key] for key in keys], tidies=self.tidies)}
             for option, name in (plain | computed).items():
-                column = decoded(batch[name]) if option in _TYPED else as_name(batch[name])
+                column = _typed(batch[name], option) if option in _TYPED else as_name(batch[name])
                 lines["group" if option == "by" else option] = column
             yield pa.record_batch(lines)
 
     def _is_sql(self, option: str, given: str) -> bool:
         columns = {tidy(name).casefold() for name in self._table.header}
         return option in SQL_OPTIONS and tidy(given).casefold() not in columns
+
+
+def _typed(column: pa.Array, option: str) -> pa.Array:
+    kind = (column := decoded(column)).type
+    if pa.types.is_nested(kind) or isinstance(kind, pa.BaseExtensionType):
+        raise SourceError(f"--{option} cannot read values of type {kind}. Name another column.")
+    return column
