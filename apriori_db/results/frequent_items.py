@@ -32,7 +32,9 @@ def load_frequent_items(run: StoredRun) -> FrequentItems:
     counts = np.zeros(max(ids, default=0) + 1, np.int64)
     counts[ids] = found
     categories, is_category = np.full(len(counts), -1, np.int32), np.zeros(len(counts), bool)
+    texts_by_id, labels_by_id = (dict(zip(ids, names, strict=True)) for names in (texts, labels))
     if run.options.get("category"):  # Only all the items tell which are categories.
         categories, is_category = run.universe.categories, run.universe.is_category
-    texts_by_id, labels_by_id = (dict(zip(ids, names, strict=True)) for names in (texts, labels))
+        for item in np.flatnonzero(is_category).tolist():  # An excluded one has no count.
+            texts_by_id[item] = labels_by_id[item] = run.universe.texts[item]
     return FrequentItems(texts_by_id, labels_by_id, counts, categories, is_category)

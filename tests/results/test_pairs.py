@@ -103,6 +103,7 @@ def test_categories():
     assert {row.item: row.support_count for row in run.partners("dairy")} == {"a": 4, "b": 4}
     without = run.rerun(exclude=["dairy"])
     assert without.why("aisle=dairy").verdict == "excluded"
+    assert without.pairs(containing=["a", "d"])[0][4:6] == ("fruit", "dairy")
     assert without.verify().ok
 
 
