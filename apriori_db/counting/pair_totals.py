@@ -33,14 +33,16 @@ class PairTotals:
 
     def counted(self) -> Counted:
         """Give the pairs that occur, in order of item."""
+        keys: NDArray[np.integer]
+        counts: NDArray[np.integer]
         if self._dense is None:
             keys, counts = self._keys[self._counts > 0], self._counts[self._counts > 0]
         else:
-            counts = self._dense.take(keys := np.flatnonzero(self._dense > 0)).astype(np.int64)
-        rows = keys // max(1, len(self._ids))
-        first, second = self._ids.take(rows), self._ids.take(keys - rows * len(self._ids))
+            keys = np.flatnonzero(self._dense > 0).astype(np.int32)
+            counts = self._dense.take(keys)
+        first, second = map(self._ids.take, np.divmod(keys, max(1, len(self._ids))))
         if (np.diff(self._ids) < 0).any():
             first, second = np.minimum(first, second), np.maximum(first, second)
             order = np.argsort(first.astype(np.int64) << 32 | second)
             first, second, counts = first.take(order), second.take(order), counts.take(order)
-        return Counted(np.column_stack((first, second)), counts)
+        return Counted(np.column_stack((first, second)), counts.astype(np.int64))

@@ -54,7 +54,7 @@ class SQLite(Backend):
         if began:
             begin_reading(driver)
         if isinstance(driver, _Connection):  # So that the tables which a join looks up stay cached.
-            driver.execute("PRAGMA cache_size = -16000")
+            driver.execute("PRAGMA cache_size = -8000")
         driver.set_authorizer(allow_reading)
         try:
             yield

@@ -89,7 +89,7 @@ class SQLiteEngine(CountingEngine):
         bitmap_byte=0.15,
         stored_bitmap=2,
         second_query=3e6,
-        slice_lines=600_000,  # Each slice hands over most pairs again, but a larger takes memory.
+        slice_lines=400_000,  # Each slice hands over most pairs again, but a larger takes memory.
         slice_matches=math.inf,  # They are never stored.
         span_baskets=1 << 30,  # A slice is one span, so that the item alone is the key.
     )
