@@ -341,14 +341,18 @@ def as_folder(kind):
     return "shop"
 
 
-def as_workbook(_):
+def workbook(**sheets):
     book = openpyxl.Workbook()
-    for name, rows in TABLES.items():
+    for name, rows in sheets.items():
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
     book.save("shop.xlsx")
     return "shop.xlsx"
+
+
+def as_workbook(_):
+    return workbook(**TABLES)
 
 
 def by_label(run):

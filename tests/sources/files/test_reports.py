@@ -4,7 +4,6 @@ import json
 import shlex
 from pathlib import Path
 
-import openpyxl
 import pandas as pd
 import pytest
 
@@ -21,6 +20,7 @@ from tests.discovery.test_advice import (
     quoted,
     saved,
     text,
+    workbook,
 )
 from tests.harness.support import brute_force, cli, counts
 
@@ -33,16 +33,6 @@ def report(sum_of, *last):
     for key, basket in ORDERS:
         rows += [*((key, item, 2.5) for item in basket), (*sum_of(key), 2.5 * len(basket))]
     return [*rows, *last]
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save("shop.xlsx")
-    return "shop.xlsx"
 
 
 MATRIX = [(key, *(int(item in basket) for item in MENU)) for key, basket in ORDERS]
