@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache
 
 from sqlalchemy import TableClause, literal, select
 
@@ -34,6 +35,7 @@ class Phraser:
         self._lines, self._store = reading.table, reading.table.store
         self._reader = reader_type(self._store.connection)
         self._dialect = self._store.connection.dialect
+        self.number = cache(self._number)  # A column of text is read whole for it.
 
     def option(self, found: Found | None) -> Phrase | None:
         """Name a column as COLUMN or TABLE.COLUMN, unless no join will do."""
@@ -87,7 +89,7 @@ class Phraser:
         name = self.column(column)
         return f"coalesce({name}, '') = ''" if column.holds_text else f"{name} IS NULL"
 
-    def number(self, column: Column) -> str:
+    def _number(self, column: Column) -> str:
         """Cast a column to a number, allowing for just the notations that it holds."""
         plain = self.quoted(column.name)
         if not column.holds_text:
