@@ -12,7 +12,7 @@ from apriori_db.databases.statements import Result, run
 from apriori_db.databases.user_sql import one_query
 from apriori_db.errors import LedgerError, UsageError
 from apriori_db.ledger.database import DIED, LedgerDatabase
-from apriori_db.ledger.datasets import DatasetInfo, find_dataset, list_datasets, unname_dataset
+from apriori_db.ledger.datasets import DatasetInfo, list_datasets, unname_dataset
 from apriori_db.ledger.jobs import find_runs, keep_latest, latest_of, latest_unit, none_found
 from apriori_db.ledger.location import LedgerLocation, locate
 from apriori_db.ledger.reading import RunInfo, StoredRun, list_runs
@@ -125,9 +125,7 @@ class Ledger:
     def delete_dataset(self, name: str) -> bool:
         """Remove a name, and say whether its baskets went too. A run or name may need them."""
         with self._database.writing() as connection:
-            fingerprint = find_dataset(connection, name).fingerprint
-            unname_dataset(connection, name)
-            return all(each.fingerprint != fingerprint for each in list_datasets(connection))
+            return unname_dataset(connection, name)
 
     def sql(self, query: str) -> QueryRows:
         """Run one read-only query, and give its rows as named tuples."""

@@ -179,8 +179,8 @@ def name_dataset(
         )
 
 
-def unname_dataset(connection: Connection, name: str) -> None:
-    """Remove a name. The baskets stay for as long as a run or another name needs them."""
+def unname_dataset(connection: Connection, name: str) -> bool:
+    """Remove a name, and say whether the baskets went. A run or another name may need them."""
     take_turn(connection)
     found = find_dataset(connection, name)
     if not found.is_named:
@@ -194,18 +194,18 @@ def unname_dataset(connection: Connection, name: str) -> None:
     connection.execute(
         update(runs).where(runs.c.dataset_name == found.dataset).values(dataset_name=None)
     )
-    free_if_unused(connection, found.dataset_id)
+    return free_if_unused(connection, found.dataset_id)
 
 
-def free_if_unused(connection: Connection, dataset_id: int) -> None:
-    """Delete a dataset that has no name and no run, with all that no other shares."""
+def free_if_unused(connection: Connection, dataset_id: int) -> bool:
+    """Delete a dataset that has no name and no run, with all that no other shares. Say if so."""
     records, members = schema.datasets, schema.dataset_segments
     users = (
         exists().where(t.c.dataset_id == dataset_id) for t in (schema.runs, schema.dataset_names)
     )
     unused = select(records.c.register_id).where(records.c.dataset_id == dataset_id)
     if (register_id := connection.scalar(unused.where(*(~use for use in users)))) is None:
-        return
+        return False
     own = select(members.c.segment_id).where(members.c.dataset_id == dataset_id)
     unshared = own.except_(select(members.c.segment_id).where(members.c.dataset_id != dataset_id))
     for each in (schema.segment_blocks, schema.segments):
@@ -213,6 +213,7 @@ def free_if_unused(connection: Connection, dataset_id: int) -> None:
     for each in schema.DATASET_TABLES:
         connection.execute(delete(each).where(each.c.dataset_id == dataset_id))
     free_editions(connection, register_id)
+    return True
 
 
 def load_dataset(

@@ -249,3 +249,14 @@ def test_texts_that_mean_something_to_a_bulk_load_stay_texts(db):
     run = apriori_db.mine(store, db=db, min_count=1, max_size=1, as_is=True, **LINES)
     assert {each.items for each in run.itemsets()} == {(item,) for item in items}
     assert run.verify().ok
+
+
+def test_deleting_a_dataset_says_whether_its_baskets_went():
+    for name in ("first", "second", "third"):
+        apriori_db.import_dataset([["tea", "jam"], ["tea"]], name=name)
+    run, ledger = apriori_db.mine(dataset="third", min_count=1), apriori_db.open_ledger()
+    assert ledger.delete_dataset("first") is False
+    assert ledger.delete_dataset("third") is False
+    ledger.delete(run.id)
+    assert ledger.delete_dataset("second") is True
+    assert ledger.datasets() == []
